@@ -1,0 +1,1 @@
+"""The ways in: transports, the proxy, MCP and hooks."""

@@ -1,0 +1,1 @@
+"""Prices, and what a reply's usage cost. No I/O."""

@@ -1,0 +1,1 @@
+"""The command line. Modules import what they need inside each command, so that it starts fast."""

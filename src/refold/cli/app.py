@@ -1,0 +1,26 @@
+"""The `refold` command."""
+
+import sys
+
+import typer
+
+from refold.cli import demo, memory, replay
+from refold.cli.common import printable
+from refold.errors import RefoldError
+
+app = typer.Typer(
+    help="Let an AI agent run for as long as it needs without forgetting.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (demo, replay, memory):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app()
+    except RefoldError as error:
+        sys.exit(f"refold: {printable(str(error))}")

@@ -1,0 +1,1 @@
+"""Records, recall and the briefing."""

@@ -1,0 +1,1 @@
+"""Recorded sessions: readers, the stand-in provider, scores and the audit."""

@@ -1,0 +1,1 @@
+"""When to fold, and what stays in view. No I/O."""

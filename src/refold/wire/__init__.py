@@ -1,0 +1,1 @@
+"""The providers' request, reply and stream formats. No I/O."""
