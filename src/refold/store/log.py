@@ -1,0 +1,132 @@
+"""Reading and appending to the log: entries, blobs and calls."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.store.database import insert_new
+from refold.store.schema import blobs, calls, counters, entries
+
+_IDS_PER_QUERY = 500
+
+
+class Entry(msgspec.Struct, frozen=True):
+    id: str
+    parent: str | None
+    scope: str
+    session: str
+    position: int
+    dialect: str
+    role: str
+    at: float
+    body: bytes | None
+
+
+class Blob(msgspec.Struct, frozen=True):
+    id: str
+    scope: str
+    session: str | None
+    entry: str | None
+    body: bytes
+
+
+class CallRow(msgspec.Struct, frozen=True):
+    id: str
+    scope: str
+    session: str
+    label: str | None
+    at: float
+    dialect: str
+    model: str
+    status: int
+    request: str
+    reply: str | None
+    length: int
+    seal: str
+    preamble: str
+    view: bytes
+    decision: bytes
+
+
+SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))
+SELECT_CALLS = sa.select(*(calls.c[name] for name in CallRow.__struct_fields__))
+
+_ERASURES = sa.select(counters.c.value).where(counters.c.name == "erasures")
+_NEWEST_CALLS = SELECT_CALLS.order_by(calls.c.seq.desc())
+_CALLS_WITH_REPLY = _NEWEST_CALLS.where(calls.c.reply == sa.bindparam("reply")).limit(20)
+_CALL_WITH_REQUEST = _NEWEST_CALLS.where(
+    calls.c.request == sa.bindparam("request"), calls.c.preamble == sa.bindparam("preamble")
+).limit(1)
+
+
+def chunks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
+
+
+def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: Sequence[Blob] = ()) -> None:
+    """What is already there stays as it is, so a forgotten entry is never archived again."""
+    for table, rows in ((entries, new_entries), (blobs, new_blobs)):
+        if rows:
+            connection.execute(insert_new(connection, table), [msgspec.structs.asdict(row) for row in rows])
+
+
+def add_call(connection: sa.Connection, call: CallRow) -> None:
+    connection.execute(calls.insert(), msgspec.structs.asdict(call))
+
+
+def erasures(connection: sa.Connection) -> int:
+    return int(connection.execute(_ERASURES).scalar_one())
+
+
+def entries_with_ref(connection: sa.Connection, ref: str) -> list[Entry]:
+    """The entries of any scope whose id starts with `ref`. The caller decides who may see them."""
+    query = SELECT_ENTRIES.where(entries.c.id >= ref, entries.c.id < ref + "g").limit(10)
+    return [Entry(*row) for row in connection.execute(query)]
+
+
+def ancestry(connection: sa.Connection, tip: str) -> list[Entry]:
+    """The branch that ends at an entry, oldest first."""
+    chain = sa.select(entries.c.id, entries.c.parent).where(entries.c.id == tip).cte("chain", recursive=True)
+    chain = chain.union_all(
+        sa.select(entries.c.id, entries.c.parent).join(chain, entries.c.id == chain.c.parent)
+    )
+    query = SELECT_ENTRIES.join(chain, entries.c.id == chain.c.id).order_by(entries.c.position)
+    return [Entry(*row) for row in connection.execute(query)]
+
+
+def forgotten_among(connection: sa.Connection, scope: str, ids: Sequence[str]) -> set[str]:
+    query = sa.select(entries.c.id).where(entries.c.scope == scope, entries.c.body.is_(None))
+    if connection.execute(query.limit(1)).first() is None:
+        return set()
+    return {
+        found for some in chunks(ids) for found in connection.scalars(query.where(entries.c.id.in_(some)))
+    }
+
+
+def read_blobs(connection: sa.Connection, ids: Sequence[str]) -> dict[str, bytes]:
+    query = sa.select(blobs.c.id, blobs.c.body)
+    return {
+        row.id: row.body
+        for some in chunks(ids)
+        for row in connection.execute(query.where(blobs.c.id.in_(some)))
+    }
+
+
+def calls_with_reply(connection: sa.Connection, reply: str) -> list[CallRow]:
+    """Newest first."""
+    return [CallRow(*row) for row in connection.execute(_CALLS_WITH_REPLY, {"reply": reply})]
+
+
+def call_with_request(connection: sa.Connection, request: str, preamble: str) -> CallRow | None:
+    row = connection.execute(_CALL_WITH_REQUEST, {"request": request, "preamble": preamble}).first()
+    return CallRow(*row) if row else None
+
+
+def last_known_reply(connection: sa.Connection, ids: Sequence[str]) -> str | None:
+    """The first of `ids` that is the reply of a logged call."""
+    for some in chunks(ids):
+        known = set(connection.scalars(sa.select(calls.c.reply).where(calls.c.reply.in_(some)).distinct()))
+        if known:
+            return next(entry_id for entry_id in some if entry_id in known)
+    return None

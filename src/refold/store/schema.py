@@ -1,0 +1,114 @@
+"""The tables of the log and the ledger. A change here needs a migration."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+Serial = BigInteger().with_variant(Integer, "sqlite")
+# Refs are looked up as ranges of ids, which needs byte order.
+Id = String().with_variant(String(collation="C"), "postgresql")
+
+# A scope of "" is no scope. Times are seconds since the epoch. Bodies are JSON.
+entries = Table(
+    "entries",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("parent", Id),
+    Column("scope", Id, nullable=False),
+    Column("session", Id, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("dialect", String, nullable=False),
+    Column("role", String, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("body", LargeBinary),  # null once forgotten
+    Index("entries_by_session", "session"),
+    Index("entries_by_scope", "scope", "seq"),
+    Index(
+        "forgotten_entries",
+        "scope",
+        "id",
+        sqlite_where=text("body IS NULL"),
+        postgresql_where=text("body IS NULL"),
+    ),
+    sqlite_autoincrement=True,
+)
+
+# What refold itself put in a window: checkpoints, hidden turns, previews, and each preamble.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("scope", Id, nullable=False),
+    Column("session", Id),  # null for a preamble, which sessions share
+    Column("entry", Id),  # the entry that this stands in for, if any
+    Column("body", LargeBinary, nullable=False),
+    Index("blobs_by_scope", "scope"),
+    Index("blobs_by_session", "session"),
+)
+
+# One row for each request of a client.
+calls = Table(
+    "calls",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False),
+    Column("scope", Id, nullable=False),
+    Column("session", Id, nullable=False),
+    Column("label", Text),  # the host's own name for the session
+    Column("at", Double, nullable=False),
+    Column("dialect", String, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("request", Id, nullable=False),  # the last entry of the request
+    Column("reply", Id),  # the last entry of the reply
+    Column("length", Integer, nullable=False),  # of the request, in entries
+    Column("seal", String, nullable=False),
+    Column("preamble", Id, nullable=False),
+    Column("view", LargeBinary, nullable=False),
+    Column("decision", LargeBinary, nullable=False),
+    Index("calls_by_reply", "reply"),
+    Index("calls_by_request", "request", "preamble"),
+    Index("calls_by_session", "session", "seq"),
+    Index("calls_by_label", "label", "seq", sqlite_where=text("label IS NOT NULL")),
+)
+
+# The ledger: one row for each pass that the provider billed.
+passes = Table(
+    "passes",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("call", Id, nullable=False),
+    Column("scope", Id, nullable=False),
+    Column("session", Id, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("input", BigInteger, nullable=False),
+    Column("cache_read", BigInteger, nullable=False),
+    Column("cache_write", BigInteger, nullable=False),
+    Column("cache_write_long", BigInteger, nullable=False),
+    Column("output", BigInteger, nullable=False),
+    Column("dollars", Double),  # null where the price is unknown
+    Index("passes_by_session", "session"),
+)
+
+# "erasures" rises with each forget, which tells every process to check what it holds.
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+)

@@ -1,0 +1,173 @@
+"""Anthropic content blocks: reading, normalising and writing them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from refold.wire.dialect import map_strings
+from refold.wire.message import (
+    Attachment,
+    Call,
+    Json,
+    Message,
+    Other,
+    Part,
+    Result,
+    Summary,
+    Text,
+    Thinking,
+    input_text,
+)
+
+THINKING = frozenset({"thinking", "redacted_thinking"})
+_SERVER_CALLS = frozenset({"server_tool_use", "mcp_tool_use"})
+_OPAQUE_FIELDS = frozenset({"encrypted_content", "encrypted_index", "encrypted_stdout", "data", "type"})
+
+
+def blocks_of(content: Any) -> list[Json]:
+    if isinstance(content, str):
+        return [text_block(content)]
+    return list(content or ())
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def read(message: Json) -> Message:
+    if message["role"] not in ("user", "assistant", "system"):
+        raise ValueError(f"unknown role {message['role']!r}")
+    parts = tuple(map(_part, blocks_of(message.get("content"))))
+    return Message(message["role"], parts, expires=message.get("clear_at") == "next_user_message")
+
+
+def _part(block: Json) -> Part:
+    kind = block["type"]
+    if kind == "text":
+        return Text(block["text"])
+    if kind == "tool_use" or kind in _SERVER_CALLS:
+        return Call(block["id"], block["name"], block.get("input"), by_server=kind != "tool_use")
+    if kind == "tool_result":
+        return _result(block)
+    if kind in THINKING:
+        return Thinking(block.get("thinking") or "", block.get("signature") or block.get("data") or "")
+    if kind in ("image", "document"):
+        source = block.get("source") or {}
+        return Attachment(kind, unmarked(block), source["data"] if source.get("type") == "text" else "")
+    if kind == "compaction" and block.get("content"):
+        return Summary(block["content"], block)
+    if kind.endswith("_tool_result") and "tool_use_id" in block:
+        content = block.get("content")
+        failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
+        text = input_text(_readable(content))
+        return Result(block["tool_use_id"], text, failed or bool(block.get("is_error")), by_server=True)
+    return Other(block)
+
+
+def _result(block: Json) -> Result:
+    texts, attachments, loaded = [], [], []
+    for inner in blocks_of(block.get("content")):
+        part = _part(inner)
+        if isinstance(part, Text):
+            texts.append(part.text)
+        elif isinstance(part, Attachment):
+            attachments.append(part)
+        elif inner["type"] == "tool_reference":
+            loaded.append(unmarked(inner))
+        else:
+            texts.append(input_text(_readable(inner)))
+    return Result(
+        block["tool_use_id"],
+        "\n".join(texts),
+        failed=bool(block.get("is_error")) or block.get("status") == "failed",
+        running=block.get("status") == "running",
+        attachments=tuple(attachments),
+        loaded_tools=tuple(loaded),
+    )
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _readable(v) for k, v in value.items() if v is not None and k not in _OPAQUE_FIELDS}
+    return [_readable(item) for item in value] if isinstance(value, list) else value
+
+
+def unmarked(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def essence(message: Json) -> Any:
+    blocks = blocks_of(message.get("content"))
+    if message["role"] != "assistant":
+        return _plain({**message, "content": blocks})
+    # Clients echo a reply loosely: they drop thinking and citations, and join or trim its texts.
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    rest = [_echoed(block) for block in blocks if block["type"] != "text" and block["type"] not in THINKING]
+    return ["assistant", "".join(text.split()), rest]
+
+
+def _echoed(block: Json) -> Any:
+    if block["type"] == "tool_use" or block["type"] in _SERVER_CALLS:
+        return [block["id"], block["name"], block.get("input") or {}]
+    return [block["type"], block["tool_use_id"]] if "tool_use_id" in block else _plain(block)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") == "tool_result":
+        value = {
+            **value,
+            "content": blocks_of(value.get("content")),
+            "is_error": value.get("is_error") or None,
+        }
+    return {key: _plain(item) for key, item in value.items() if item is not None and key != "cache_control"}
+
+
+def result_block(result: Result) -> Json:
+    content = [text_block(result.text)] if result.text.strip() else []
+    content += [attachment.block for attachment in result.attachments]
+    block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
+    block["content"] = [*content, *result.loaded_tools]
+    if result.running:
+        block["status"] = "running"
+    elif result.failed:
+        block["is_error"] = True
+    return block
+
+
+def merged_instructions(originals: Sequence[Json]) -> list[Json]:
+    """As one message, since a system message may only follow a user's."""
+    merged: Json = {}
+    content: list[Json] = []
+    for original in originals:
+        content += [
+            unmarked(block) for block in blocks_of(original.get("content")) if block != text_block("")
+        ]
+        merged |= {key: value for key, value in original.items() if key != "content" and value is not None}
+    if content:
+        merged["content"] = content
+    return [merged] if len(merged) > 1 else []
+
+
+def rewrite(block: Json, change: Callable[[str], str], attachments: bool) -> Json:
+    kind = block["type"]
+    if kind == "text":
+        text = change(block["text"])
+        if text == block["text"]:
+            return block
+        return {key: value for key, value in block.items() if key != "citations"} | {"text": text}
+    if kind == "tool_use":
+        return {**block, "input": map_strings(block.get("input"), change)}
+    if kind == "tool_result":
+        inner = [rewrite(item, change, attachments) for item in blocks_of(block.get("content") or None)]
+        return block if inner == blocks_of(block.get("content") or None) else {**block, "content": inner}
+    if kind in ("image", "document", "search_result"):
+        part = _part(block)
+        text = part.text if isinstance(part, Attachment) else msgspec.json.encode(block).decode()
+        if not attachments or (text and change(text) != text):
+            return text_block(change(text or f"[{kind} left out]"))
+    return block

@@ -1,0 +1,197 @@
+"""The Messages API as a dialect."""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from refold.wire.anthropic import blocks, caching
+from refold.wire.anthropic.stream import AnthropicRelay, is_hidden, to_reply
+from refold.wire.dialect import (
+    Dialect,
+    Endpoint,
+    Preamble,
+    Raw,
+    Refusal,
+    Relay,
+    Reply,
+    Request,
+    Window,
+    canonical,
+    field,
+)
+from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, input_text
+from refold.wire.size import tokens_in
+
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+# Every later Claude model is assumed to check, since leaving thinking out is always accepted.
+_UNCHECKED_MODELS = re.compile(r"claude-(?:[23]|[a-z]+-4|(?:opus|sonnet|fable|mythos)-5(?![-.]\d(?!\d)))")
+_TOO_LONG = re.compile(r"prompt is too long(?:: (\d+) tokens > (\d+))?|prompt_too_long|Input is too long")
+_TOO_MANY_ATTACHMENTS = re.compile(r"too (?:many|much) (?:images|media)|maximum of \d+ (?:PDF|images)", re.I)
+_ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error"}
+_ERROR_TYPES |= {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
+
+_split_body = msgspec.json.Decoder(dict[str, Raw]).decode
+_split_list = msgspec.json.Decoder(list[Raw]).decode
+
+
+class AnthropicMessages(Dialect):
+    name = "anthropic"
+
+    def endpoint(self, path: str) -> Endpoint | None:
+        if path.endswith("/v1/messages"):
+            return "generate"
+        return "count" if path.endswith("/v1/messages/count_tokens") else None
+
+    def parse(self, content: bytes, path: str) -> Request:
+        fields = _split_body(content)
+        history = _split_list(fields.pop("messages"))
+        thread = field(fields, "thread", {})
+        fields.pop("thread", None)  # a thread is append-only, so it could never be folded
+        edits = field(fields, "context_management", {}).get("edits") or ()
+        return Request(
+            fields,
+            history,
+            _preamble(bytes(fields.get("system", b"null")), bytes(fields.get("tools", b"null"))),
+            model=msgspec.json.decode(fields["model"], type=str),
+            stream=field(fields, "stream") is True,
+            structured=bool(
+                field(fields, "output_config", {}).get("format") or field(fields, "output_format")
+            ),
+            max_output=int(field(fields, "max_tokens", 0)),
+            remote_history=thread.get("type") == "continue",
+            compacts_itself=field(fields, "compaction") is not None
+            or any(edit["type"].startswith("compact") for edit in edits),
+            can_drop_thinking=field(fields, "thinking", {}).get("type") == "adaptive",
+        )
+
+    def ask_for_history(self, request: Request) -> tuple[int, bytes]:
+        message = "refold keeps no message threads: send the whole history."
+        return 404, _error(404, message, details={"error_code": "thread_not_found"})
+
+    def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
+        body: Json = dict(request.fields)
+        plan = caching.plan_markers(request, window)
+        if window.tools:
+            own = [
+                {"name": t.name, "description": t.description, "input_schema": t.schema} for t in window.tools
+            ]
+            body["tools"] = [*(_split_list(body["tools"]) if request.preamble.tool_names else ()), *own]
+        if plan.preamble:
+            name = "system" if field(request.fields, "system") else "tools"
+            marked = blocks.blocks_of(msgspec.json.decode(msgspec.json.encode(body.get(name))))
+            body[name] = caching.with_marker(marked, plan.preamble)
+        body["messages"] = caching.marked_messages(window.pieces, plan)
+        if window.altered:
+            _join_split_results(body["messages"], window)
+        changed: Json = {}
+        if window.drop_stale_thinking:
+            binding = {"prefix_mismatch_behavior": "drop_block"}
+            body["thinking"] = {**field(request.fields, "thinking"), "block_binding": binding}
+            if _BINDING_BETA not in (betas := headers.get("anthropic-beta", "")):
+                changed["anthropic-beta"] = f"{betas},{_BINDING_BETA}".lstrip(",")
+        return msgspec.json.encode(body), changed
+
+    def read(self, message: Json) -> Message:
+        return blocks.read(message)
+
+    def essence(self, message: Json) -> Any:
+        return blocks.essence(message)
+
+    def markers(self, message: Json) -> tuple[str, ...]:
+        return caching.lifetimes(blocks.blocks_of(message.get("content")))
+
+    def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
+        content = [blocks.text_block(part.text) if isinstance(part, Text) else part.block for part in parts]
+        return {"role": "user", "content": content}
+
+    def instructions(self, originals: Sequence[Json]) -> list[Json]:
+        return blocks.merged_instructions(originals)
+
+    def calls(self, calls: Sequence[Call]) -> list[Json]:
+        content = [
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input} for call in calls
+        ]
+        return [{"role": "assistant", "content": content}]
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        return [{"role": "user", "content": [blocks.result_block(result) for result in results]}]
+
+    def summary_turn(self, summary: Summary) -> Json:
+        block = {key: value for key, value in blocks.unmarked(summary.block).items() if value is not None}
+        return {"role": "assistant", "content": [block]}
+
+    def without_thinking(self, message: Json) -> Json | None:
+        kept = [
+            block for block in blocks.blocks_of(message["content"]) if block["type"] not in blocks.THINKING
+        ]
+        return {**message, "content": kept} if kept else None
+
+    def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
+        original = blocks.blocks_of(message.get("content") or None)
+        content = [blocks.rewrite(block, change, attachments) for block in original]
+        return message if content == original else {**message, "content": content}
+
+    def binds_thinking(self, model: str) -> bool:
+        return "claude" in model and not _UNCHECKED_MODELS.search(model)
+
+    def reply(self, content: bytes) -> Reply:
+        return to_reply(msgspec.json.decode(content, type=dict))
+
+    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+        content = [
+            block for reply in passes for block in reply.body["content"] if not is_hidden(block, hidden)
+        ]
+        return to_reply({**passes[-1].body, "content": content})
+
+    def relay(self, hidden: Collection[str]) -> Relay:
+        return AnthropicRelay(hidden)
+
+    def refusal(self, status: int, content: bytes) -> Refusal | None:
+        text = content.decode(errors="replace")
+        if status == 413 or (status == 400 and _TOO_MANY_ATTACHMENTS.search(text)):
+            return Refusal("too_large")
+        if status == 400 and (found := _TOO_LONG.search(text)):
+            return Refusal("too_long", *(int(number) for number in found.groups() if number))
+        if status == 400 and ("bound to a different conversation" in text or "block_binding" in text):
+            return Refusal("stale_thinking")
+        return None
+
+    def error(self, status: int, message: str) -> bytes:
+        return _error(status, message)
+
+
+def _error(status: int, message: str, **extra: Json) -> bytes:
+    error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message, **extra}
+    return msgspec.json.encode({"type": "error", "error": error})
+
+
+@lru_cache(maxsize=64)
+def _preamble(raw_system: bytes, raw_tools: bytes) -> Preamble:
+    system = blocks.blocks_of(msgspec.json.decode(raw_system) or None)
+    tools = msgspec.json.decode(raw_tools, type=list[dict[str, Any]] | None) or []
+    parts = {"system": list(map(blocks.unmarked, system)), "tools": list(map(blocks.unmarked, tools))}
+    # A deferred tool is no part of the prompt until a result loads it.
+    loaded = [tool for tool in parts["tools"] if not tool.get("defer_loading")]
+    return Preamble(
+        body=msgspec.json.encode({name: value for name, value in parts.items() if value}),
+        digest=hashlib.sha256(canonical([parts["system"], loaded])).hexdigest()[:32],
+        tokens=tokens_in("".join(block["text"] for block in system) + input_text(loaded)),
+        tool_names=frozenset(tool.get("name") or tool["type"] for tool in tools),
+        markers=caching.lifetimes([*tools, *system]),
+    )
+
+
+def _join_split_results(messages: list[Raw | Json], window: Window) -> None:
+    """All results of one reply belong in one message, also when refold gave some and the client others."""
+    shapes = [piece.shape for piece in window.pieces]
+    for index in range(len(shapes) - 1, 0, -1):
+        first, second = shapes[index - 1], shapes[index]
+        if first.role == second.role == "user" and first.closes and (second.closes or second.leaves_running):
+            pair = msgspec.json.decode(msgspec.json.encode(messages[index - 1 : index + 1]))
+            content = [block for message in pair for block in blocks.blocks_of(message["content"])]
+            content.sort(key=lambda block: block["type"] != "tool_result")
+            messages[index - 1 : index + 1] = [{**pair[1], "content": content}]

@@ -1,0 +1,221 @@
+"""What refold needs from an API format. Nothing outside this package knows a format's field names."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, Thinking, ToolSpec
+from refold.wire.shape import Shape
+from refold.wire.size import message_tokens
+from refold.wire.sse import Event
+
+Endpoint = Literal["generate", "count"]
+Raw = msgspec.Raw
+
+# What reading JSON of an unexpected shape raises. msgspec's errors are ValueErrors.
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, RecursionError)
+
+canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Preamble(msgspec.Struct, frozen=True):
+    """The system prompt and the client's tools: sent with every request, and no part of its identity."""
+
+    body: bytes  # a JSON object of request fields, without cache markers
+    digest: str
+    tokens: int
+    tool_names: frozenset[str]
+    markers: tuple[str, ...] = ()
+
+
+class Request(msgspec.Struct, frozen=True):
+    fields: dict[str, Raw]  # everything but the history
+    history: list[Raw]
+    preamble: Preamble
+    model: str
+    stream: bool = False
+    structured: bool = False  # the reply's text must match a schema
+    max_output: int = 0
+    lead: Sequence[Raw] = ()  # instructions that the format keeps at the front of the history
+    remote_history: bool = False  # the provider holds the earlier turns
+    compacts_itself: bool = False  # the client has asked the provider to compact
+    can_drop_thinking: bool = False
+    takes_hidden_turns: bool = True  # false if the reply cannot be continued, as with several choices
+
+
+class Piece(msgspec.Struct, frozen=True, gc=False):
+    """One encoded message of a window."""
+
+    raw: bytes | Raw
+    shape: Shape
+
+
+class Window(msgspec.Struct, frozen=True):
+    pieces: list[Piece]
+    tools: Sequence[ToolSpec] = ()
+    checkpoint_length: int = 0  # how many of the pieces are the checkpoint
+    recurs: bool = False  # the prefix has been seen before, so caching it should pay
+    pauses: bool = False  # the session outlasts the short cache between calls
+    altered: bool = False  # the pieces differ from the client's history
+    drop_stale_thinking: bool = False
+
+
+class Reply(msgspec.Struct):
+    messages: list[Json]  # as a client sends them back
+    usage: Json
+    body: Json
+    awaits_results: bool = False
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    """An upstream error that a different window may cure."""
+
+    kind: Literal["too_long", "too_large", "stale_thinking"]
+    tokens: int | None = None
+    limit: int | None = None
+
+
+class Relay(ABC):
+    """Joins the streams of several upstream passes into one for the client, hiding refold's calls."""
+
+    @abstractmethod
+    def feed(self, event: Event) -> bytes:
+        """What to send on now. The events that end a pass are held back for `finish`."""
+
+    @abstractmethod
+    def end_pass(self) -> tuple[Reply, bool]:
+        """The pass as upstream gave it, and whether it arrived whole. The next event opens a new pass."""
+
+    @abstractmethod
+    def finish(self, shown: Reply | None) -> bytes:
+        """The held events, made to agree with the reply that the client is to end up with."""
+
+    @abstractmethod
+    def fail(self, error_body: bytes) -> bytes:
+        """An error response as a stream event, for when the client already has its 200."""
+
+
+class Dialect(ABC):
+    name: str
+
+    # Requests
+
+    @abstractmethod
+    def endpoint(self, path: str) -> Endpoint | None: ...
+
+    @abstractmethod
+    def parse(self, content: bytes, path: str) -> Request:
+        """Split a body without decoding its history. Raises one of `MALFORMED`."""
+
+    def ask_for_history(self, request: Request) -> tuple[int, bytes] | None:
+        """For a request without its history, the error that makes the client send all of it."""
+        return None
+
+    @abstractmethod
+    def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
+        """The upstream body, and the headers to set."""
+
+    # Messages
+
+    @abstractmethod
+    def read(self, message: Json) -> Message: ...
+
+    @abstractmethod
+    def essence(self, message: Json) -> Any:
+        """What identifies a message: without thinking, cache markers, nulls and optional echoes."""
+
+    def markers(self, message: Json) -> tuple[str, ...]:
+        return ()
+
+    @abstractmethod
+    def user_turn(self, parts: Sequence[Text | Attachment]) -> Json: ...
+
+    @abstractmethod
+    def instructions(self, originals: Sequence[Json]) -> list[Json]:
+        """System messages from folded turns, to stand between a user turn and a reply."""
+
+    @abstractmethod
+    def calls(self, calls: Sequence[Call]) -> list[Json]: ...
+
+    @abstractmethod
+    def results(self, results: Sequence[Result]) -> list[Json]: ...
+
+    @abstractmethod
+    def summary_turn(self, summary: Summary) -> Json:
+        """A provider's compaction as the first message of a window."""
+
+    @abstractmethod
+    def without_thinking(self, message: Json) -> Json | None:
+        """None if nothing is left."""
+
+    @abstractmethod
+    def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
+        """A copy with `change` applied to its texts, results and input strings; its structure stays.
+
+        Without `attachments`, each image or document becomes a text that names its kind.
+        """
+
+    def binds_thinking(self, model: str) -> bool:
+        """Whether the model refuses thinking that was written under another prefix."""
+        return False
+
+    # Replies
+
+    @abstractmethod
+    def reply(self, content: bytes) -> Reply: ...
+
+    @abstractmethod
+    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+        """One reply with the content of all passes but the calls to `hidden`, and the last one's usage."""
+
+    @abstractmethod
+    def relay(self, hidden: Collection[str]) -> Relay: ...
+
+    @abstractmethod
+    def refusal(self, status: int, content: bytes) -> Refusal | None: ...
+
+    @abstractmethod
+    def error(self, status: int, message: str) -> bytes: ...
+
+    # The same for every dialect
+
+    def shape(self, raw: bytes | Raw) -> Shape:
+        original = msgspec.json.decode(raw, type=dict)
+        message = self.read(original)
+        results = message.of(Result)
+        signatures = "".join(part.signature or "unsigned" for part in message.of(Thinking))
+        return Shape(
+            digest=hashlib.sha256(canonical(self.essence(original))).digest(),
+            role=message.role,
+            tokens=message_tokens(message),
+            size=len(raw),
+            images=len(message.attachments),
+            opens=tuple(call.id for call in message.of(Call)),
+            closes=tuple(result.call_id for result in results if not result.running),
+            leaves_running=tuple(result.call_id for result in results if result.running),
+            seal=signatures and hashlib.sha256(signatures.encode()).hexdigest()[:16],
+            markers=self.markers(original),
+            has_summary=bool(message.of(Summary)),
+        )
+
+    def piece(self, message: Json) -> Piece:
+        raw = msgspec.json.encode(message)
+        return Piece(raw, self.shape(raw))
+
+
+def field(fields: Mapping[str, Raw], name: str, default: Any = None) -> Any:
+    value = msgspec.json.decode(fields[name]) if name in fields else None
+    return default if value is None else value
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return value

@@ -1,0 +1,45 @@
+"""The few facts about a message that every request needs, and the cuts that they allow."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from refold.wire.message import Role
+
+
+class Shape(msgspec.Struct, frozen=True, gc=False):
+    digest: bytes  # of what the message says, without what clients change between calls
+    role: Role
+    tokens: int
+    size: int
+    images: int
+    opens: tuple[str, ...]
+    closes: tuple[str, ...]
+    leaves_running: tuple[str, ...]
+    seal: str  # identifies the message's thinking; empty if it has none
+    markers: tuple[str, ...]  # the lifetime of each cache marker
+    has_summary: bool
+
+
+class Cut(msgspec.Struct, frozen=True):
+    """A position before which everything may be folded, if the calls still running are carried over."""
+
+    position: int
+    running: tuple[str, ...] = ()
+
+
+def legal_cuts(shapes: Sequence[Shape], start: int, running: Sequence[str] = ()) -> Iterator[Cut]:
+    """The cuts after `start`, itself a cut, that part no call from its result and split no reply."""
+    unanswered: set[str] = set()
+    background = dict.fromkeys(running)
+    for position in range(start + 1, len(shapes)):
+        before, after = shapes[position - 1], shapes[position]
+        unanswered.update(before.opens)
+        for call_id in before.closes:
+            unanswered.discard(call_id)
+            background.pop(call_id, None)
+        for call_id in before.leaves_running:
+            unanswered.discard(call_id)
+            background[call_id] = None
+        if not unanswered and after.role != "system" and not before.role == after.role == "assistant":
+            yield Cut(position, tuple(background))
