@@ -81,6 +81,10 @@ class Refusal(msgspec.Struct, frozen=True):
 class Relay(ABC):
     """Joins the streams of several upstream passes into one for the client, hiding refold's calls."""
 
+    def opens(self, event: Event) -> bool:
+        """Whether the event shows that the provider has accepted the request."""
+        return True
+
     @abstractmethod
     def feed(self, event: Event) -> bytes:
         """What to send on now. The events that end a pass are held back for `finish`."""
@@ -125,7 +129,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def essence(self, message: Json) -> Any:
-        """What identifies a message: without thinking, cache markers, nulls and optional echoes."""
+        """What identifies a message: without thinking, cache markers, nulls and optional echoes.
+
+        None for a message that is only thinking, which a client may leave out.
+        """
 
     def markers(self, message: Json) -> tuple[str, ...]:
         return ()
@@ -172,7 +179,7 @@ class Dialect(ABC):
         """One reply with the content of all passes but the calls to `hidden`, and the last one's usage."""
 
     @abstractmethod
-    def relay(self, hidden: Collection[str]) -> Relay: ...
+    def relay(self, request: Request, hidden: Collection[str]) -> Relay: ...
 
     @abstractmethod
     def refusal(self, status: int, content: bytes) -> Refusal | None: ...
@@ -187,8 +194,10 @@ class Dialect(ABC):
         message = self.read(original)
         results = message.of(Result)
         signatures = "".join(part.signature or "unsigned" for part in message.of(Thinking))
+        essence = self.essence(original)
         return Shape(
-            digest=hashlib.sha256(canonical(self.essence(original))).digest(),
+            digest=hashlib.sha256(canonical([original if essence is None else essence])).digest(),
+            incidental=essence is None,
             role=message.role,
             tokens=message_tokens(message),
             size=len(raw),

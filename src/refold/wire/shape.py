@@ -9,6 +9,7 @@ from refold.wire.message import Role
 
 class Shape(msgspec.Struct, frozen=True, gc=False):
     digest: bytes  # of what the message says, without what clients change between calls
+    incidental: bool  # a client may leave it out, so later ids do not depend on it
     role: Role
     tokens: int
     size: int

@@ -147,7 +147,7 @@ class AnthropicMessages(Dialect):
         ]
         return to_reply({**passes[-1].body, "content": content})
 
-    def relay(self, hidden: Collection[str]) -> Relay:
+    def relay(self, request: Request, hidden: Collection[str]) -> Relay:
         return AnthropicRelay(hidden)
 
     def refusal(self, status: int, content: bytes) -> Refusal | None:
