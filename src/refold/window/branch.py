@@ -1,0 +1,112 @@
+"""A request's history as a branch of the log: an id and a shape for each message, decoded only on demand."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import xxhash
+
+from refold.wire.chain import chain_id, chain_seed, ref_of
+from refold.wire.dialect import Dialect, Piece, Raw
+from refold.wire.message import Json, Message
+from refold.wire.shape import Shape
+
+FORGOTTEN = "[forgotten at the user's request]"
+
+Link = tuple[str, Shape]
+
+
+class KnownMessages:
+    """Remembers each message's id and shape by its bytes, so that a request decodes only what is new.
+
+    It holds no text. Two generations bound it without any bookkeeping on a hit.
+    """
+
+    def __init__(self, capacity: int = 60_000) -> None:
+        self._capacity = capacity
+        self._secret = secrets.randbits(64)
+        self._young: dict[tuple[str, str, int], Link] = {}
+        self._old: dict[tuple[str, str, int], Link] = {}
+
+    def links(self, dialect: Dialect, parent: str, raws: Sequence[bytes | Raw]) -> list[Link]:
+        if len(self._young) > max(self._capacity, 2 * len(raws)):
+            self._young, self._old = {}, self._young
+        young, links = self._young, []
+        for raw in raws:
+            key = (dialect.name, parent, xxhash.xxh3_128_intdigest(raw, self._secret))
+            link = young.get(key)
+            if link is None:
+                link = young[key] = self._old.get(key) or _link(dialect, parent, raw)
+            links.append(link)
+            if not link[1].incidental:
+                parent = link[0]
+        return links
+
+
+def _link(dialect: Dialect, parent: str, raw: bytes | Raw) -> Link:
+    shape = dialect.shape(raw)
+    return chain_id(parent, shape.digest), shape
+
+
+class Branch:
+    """An incidental message has no position of its own: it travels with the one that follows it."""
+
+    def __init__(self, dialect: Dialect, scope: str) -> None:
+        self.dialect = dialect
+        self.scope = scope
+        self.ids: list[str] = []
+        self.shapes: list[Shape] = []
+        self.forgotten: frozenset[int] = frozenset()
+        self._raws: list[bytes | Raw] = []
+        self._incidental: dict[int, list[tuple[str, Piece]]] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def extend(self, raws: Sequence[bytes | Raw], known: KnownMessages) -> None:
+        links = known.links(self.dialect, self.ids[-1] if self.ids else chain_seed(self.scope), raws)
+        for raw, (entry_id, shape) in zip(raws, links, strict=True):
+            if shape.incidental:
+                self._incidental.setdefault(len(self.ids), []).append((entry_id, Piece(raw, shape)))
+            else:
+                self.ids.append(entry_id)
+                self.shapes.append(shape)
+                self._raws.append(raw)
+
+    def ref(self, position: int) -> str:
+        return ref_of(self.ids[position])
+
+    def original(self, position: int) -> Json:
+        message = msgspec.json.decode(self._raws[position], type=dict)
+        if position not in self.forgotten:
+            return message
+        return self.dialect.rewrite(message, lambda _: FORGOTTEN, attachments=False)
+
+    def message(self, position: int) -> Message:
+        return self.dialect.read(self.original(position))
+
+    def incidental(self, position: int) -> list[Piece]:
+        return [piece for _, piece in self._incidental.get(position, ())]
+
+    def pieces(self, position: int) -> list[Piece]:
+        if position in self.forgotten:
+            return [*self.incidental(position), self.dialect.piece(self.original(position))]
+        return [*self.incidental(position), Piece(self._raws[position], self.shapes[position])]
+
+    def as_sent(self, start: int) -> Iterator[tuple[str, int, Piece]]:
+        """The id, position and untouched bytes of every message from `start` on."""
+        for position in range(start, len(self) + 1):
+            for entry_id, piece in self._incidental.get(position, ()):
+                yield entry_id, position, piece
+            if position < len(self):
+                yield self.ids[position], position, Piece(self._raws[position], self.shapes[position])
+
+    def last_reply(self) -> range:
+        """The positions of the latest run of assistant messages; empty if there is none."""
+        end = len(self)
+        while end and self.shapes[end - 1].role != "assistant":
+            end -= 1
+        start = end
+        while start and self.shapes[start - 1].role == "assistant":
+            start -= 1
+        return range(start, end)

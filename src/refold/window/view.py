@@ -1,0 +1,121 @@
+"""The stored state that turns a branch into a window, and the pure function that does so."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from refold.window.branch import Branch
+from refold.wire.dialect import Dialect, Piece
+from refold.wire.message import Text
+
+# The messages that a blob holds, by its id.
+Blobs = Callable[[str], Sequence[Piece]]
+
+DROPPED = ""
+
+
+class Layer(msgspec.Struct, frozen=True, array_like=True):
+    """One part of the checkpoint. A fold keeps earlier layers as they are, and so keeps them cached."""
+
+    blob: str
+    cut: int
+    lasting: bool = True
+
+
+class Meter(msgspec.Struct, omit_defaults=True):
+    """What the timing rule knows of the calls so far."""
+
+    reported: int = 0  # the last window's size, as the provider counted it
+    estimated: int = 0  # the same window, as refold estimated it
+    unfolded: int = 0  # what that request would have held without refold
+    limit: int = 0  # the model's window, where a refusal has taught it
+    rent: float = 0.0  # paid, since the last fold, for what a fold would have removed
+    spent: float = 0.0
+    unmanaged: float = 0.0  # the estimated bill without refold
+    warm_calls: int = 0
+    cold_calls: int = 0
+
+
+class View(msgspec.Struct, omit_defaults=True):
+    """Positions are those of the branch. Text lives in blobs, so that a view stays small."""
+
+    tools: str = ""  # blob of the definitions of refold's tools that the branch began with
+    layers: list[Layer] = []
+    running: tuple[str, ...] = ()  # calls still running at the cut
+    patches: dict[int, str] = {}  # blob sent in place of a message, or DROPPED
+    inserts: dict[int, str] = {}  # blob sent after a message
+    prefix: str = ""  # digest of the system prompt and tools as they were last sent
+    stripped: int = 0  # thinking before this position is left out
+    stale: int = 0  # thinking before this position was written under another prefix
+    dropping: bool = False  # the provider is asked to drop the stale thinking
+    seen: int = 0  # messages before this position have been sent upstream
+    forgotten: list[tuple[int, int]] = []  # ranges of positions
+    erasures: int = 0
+    records: tuple[str, ...] = ()  # the records that the session has been given
+    note: str = ""  # blob of the latest handover note that the model wrote
+    noticed: bool = False  # the agent has been told that a fold is due
+    next_probe: int = 0  # no side call is made before this position
+    probes_failed: int = 0
+    earlier: tuple[str, ...] = ()  # tips of the histories that the host compacted into this one
+    meter: Meter = msgspec.field(default_factory=Meter)
+
+    @property
+    def cut(self) -> int:
+        return self.layers[-1].cut if self.layers else 0
+
+    def blobs(self) -> list[str]:
+        named = [self.tools, self.note, *(layer.blob for layer in self.layers)]
+        return [blob for blob in (*named, *self.patches.values(), *self.inserts.values()) if blob]
+
+    def change_prefix(self, length: int) -> None:
+        """Record that the first `length` messages no longer follow what they were written after."""
+        self.stale = max(self.stale, length)
+        self.dropping = False
+
+
+def settle_thinking(view: View, *, binds: bool, can_drop: bool, round_open: bool) -> None:
+    """Deal with stale thinking for good, in the way that the model allows."""
+    if binds and view.stale > view.stripped:
+        view.dropping = can_drop and (view.dropping or round_open)
+        if not view.dropping:
+            view.stripped = view.stale
+    else:
+        view.dropping = False
+
+
+def checkpoint_pieces(view: View, blobs: Blobs) -> list[Piece]:
+    return [piece for layer in view.layers for piece in blobs(layer.blob)]
+
+
+def turn_pieces(branch: Branch, view: View, blobs: Blobs, position: int) -> list[Piece]:
+    """What stands in the window for one message of the branch."""
+    patch = view.patches.get(position)
+    pieces = branch.pieces(position) if patch is None else [] if patch == DROPPED else list(blobs(patch))
+    if position in view.inserts:
+        pieces += blobs(view.inserts[position])
+    return pieces
+
+
+def recent_pieces(branch: Branch, view: View, blobs: Blobs, hidden: Sequence[Piece] = ()) -> list[Piece]:
+    """The turns after the cut, then the hidden turns of the request in hand."""
+    pieces: list[Piece] = []
+    for position in range(view.cut, len(branch) + 1):
+        if position < len(branch):
+            turn = turn_pieces(branch, view, blobs, position)
+        else:
+            turn = [*branch.incidental(position), *hidden]
+        if position < view.stripped:
+            _add_without_thinking(branch.dialect, pieces, turn)
+        else:
+            pieces += turn
+    return pieces
+
+
+def _add_without_thinking(dialect: Dialect, pieces: list[Piece], turn: Sequence[Piece]) -> None:
+    for piece in turn:
+        if not piece.shape.seal:
+            pieces.append(piece)
+        elif rest := dialect.without_thinking(msgspec.json.decode(piece.raw)):
+            pieces.append(dialect.piece(rest))
+        elif pieces and pieces[-1].shape.role == "system":  # which must be followed by a reply
+            pieces.append(dialect.piece(dialect.user_turn([Text("(no reply)")]) | {"role": "assistant"}))
