@@ -1,0 +1,180 @@
+"""A reply's `usage`, in any dialect, as token counts per pass. Knows nothing of prices."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from refold.errors import InvalidInput
+
+_Fields = Mapping[str, Any]
+
+_ANSWER_KINDS = ("message", "fallback_message")
+_COUNT_NAMES = frozenset(
+    {
+        "input_tokens",
+        "output_tokens",
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+        "prompt_tokens",
+        "completion_tokens",
+        "iterations",
+    }
+)
+
+
+class Tokens(msgspec.Struct, frozen=True):
+    """Token counts that do not overlap: `input` is only what was neither read from nor written to a cache."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_long: int = 0  # Anthropic's 1 hour, OpenAI's 12 hours
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write + self.cache_write_long
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.cache_write_long + other.cache_write_long,
+            self.output + other.output,
+        )
+
+
+class Pass(msgspec.Struct, frozen=True):
+    """One run of a model. A single reply can bill several: a compaction, an advisor, a server tool loop."""
+
+    kind: str
+    model: str
+    tokens: Tokens
+    web_searches: int = 0
+    speed: str | None = None
+    service_tier: str | None = None
+
+
+def passes(usage: object, model: str) -> list[Pass]:
+    """Every billed pass of a reply, in order. `model` serves for those that name none of their own."""
+    if not isinstance(model, str) or not model:
+        raise InvalidInput(f"model must be a model id such as 'claude-sonnet-5', not {model!r}")
+    fields = _usage_fields(usage)
+    speed, service_tier = _text(fields, "speed"), _text(fields, "service_tier")
+    found = []
+    # The top level leaves out compaction and advisors, and repeats the rest: iterations replace it.
+    for entry in _iterations(fields) or [fields]:
+        kind = _kind(entry)
+        # An advisor is a separate model, which the request's fast mode does not cover.
+        pass_speed = None if kind == "advisor_message" else speed
+        found.append(Pass(kind, _text(entry, "model") or model, _tokens(entry), 0, pass_speed, service_tier))
+    if searches := _count(_nested(fields, "server_tool_use"), "web_search_requests"):
+        # Searches are reported for the whole reply, so they go on the pass that answered.
+        answer = max((i for i, each in enumerate(found) if each.kind in _ANSWER_KINDS), default=-1)
+        found[answer] = msgspec.structs.replace(found[answer], web_searches=searches)
+    return found
+
+
+def context_size(usage: object) -> int:
+    """The size of the prompt that the model last saw. Neither a compaction nor an advisor shows it."""
+    fields = _usage_fields(usage)
+    for entry in reversed(_iterations(fields)):
+        if _kind(entry) in _ANSWER_KINDS:
+            return _tokens(entry).prompt
+    return _tokens(fields).prompt
+
+
+def _tokens(fields: _Fields) -> Tokens:
+    if fields.get("prompt_tokens") is not None or fields.get("completion_tokens") is not None:
+        return _openai_tokens(fields, "prompt_tokens", "prompt_tokens_details", "completion_tokens")
+    if fields.get("input_tokens_details") is not None:
+        return _openai_tokens(fields, "input_tokens", "input_tokens_details", "output_tokens")
+    return _anthropic_tokens(fields)
+
+
+def _anthropic_tokens(fields: _Fields) -> Tokens:
+    by_lifetime = _nested(fields, "cache_creation")
+    long = _count(by_lifetime, "ephemeral_1h_input_tokens")
+    if fields.get("cache_creation_input_tokens") is None:
+        written = long + _count(by_lifetime, "ephemeral_5m_input_tokens")
+    else:
+        # A stream updates the total but not its split, so the total wins.
+        written = _count(fields, "cache_creation_input_tokens")
+        long = min(long, written)
+    return Tokens(
+        _count(fields, "input_tokens"),
+        _count(fields, "cache_read_input_tokens"),
+        written - long,
+        long,
+        _count(fields, "output_tokens"),
+    )
+
+
+def _openai_tokens(fields: _Fields, prompt_name: str, details_name: str, output_name: str) -> Tokens:
+    details = _nested(fields, details_name)
+    by_lifetime = _nested(details, "cache_write_tokens_details")
+    read = _count(details, "cached_tokens")
+    long = _count(by_lifetime, "ttl_12h_tokens")
+    written = max(_count(details, "cache_write_tokens"), long + _count(by_lifetime, "ttl_30m_tokens"))
+    fresh = max(0, _count(fields, prompt_name) - read - written)
+    return Tokens(fresh, read, written - long, long, _count(fields, output_name))
+
+
+def _usage_fields(usage: object) -> _Fields:
+    fields = _fields(usage, "usage")
+    if _COUNT_NAMES.isdisjoint(fields):
+        advice = "pass the reply's usage, not the reply" if "usage" in fields else "it has no token counts"
+        raise InvalidInput(f"this is not an Anthropic or OpenAI usage: {advice}")
+    return fields
+
+
+def _iterations(fields: _Fields) -> list[_Fields]:
+    entries = fields.get("iterations")
+    if entries is None:
+        return []
+    if not isinstance(entries, list | tuple):
+        raise InvalidInput(f"usage field iterations must be a list, not {type(entries).__name__}")
+    return [_fields(entry, "an entry of iterations") for entry in entries]
+
+
+def _kind(entry: _Fields) -> str:
+    return _text(entry, "type") or "message"
+
+
+def _fields(value: object, what: str) -> _Fields:
+    if type(value) is dict:
+        return value
+    declared = getattr(value, "__dict__", None)
+    # An SDK object keeps the fields that its version does not know apart from the others.
+    if extra := getattr(value, "__pydantic_extra__", None):
+        return {**(declared or {}), **extra}
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(declared, dict):
+        return declared
+    raise InvalidInput(f"{what} must be a dict or an SDK object, not {type(value).__name__}")
+
+
+def _nested(fields: _Fields, name: str) -> _Fields:
+    value = fields.get(name)
+    return {} if value is None else _fields(value, name)
+
+
+def _count(fields: _Fields, name: str) -> int:
+    value = fields.get(name)
+    if value is None:
+        return 0
+    if type(value) is float and value.is_integer():  # some gateways write 12.0
+        value = int(value)
+    if type(value) is not int or not 0 <= value < 2**63:
+        raise InvalidInput(f"usage field {name} must be a whole number, zero or more, not {value!r}")
+    return value
+
+
+def _text(fields: _Fields, name: str) -> str | None:
+    value = fields.get(name)
+    if value is None or isinstance(value, str):
+        return value
+    raise InvalidInput(f"usage field {name} must be a string, not {value!r}")
