@@ -1,0 +1,116 @@
+"""Lists of messages in the Anthropic or the OpenAI chat shape, alone or in a log of one request."""
+
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from refold.replay.transcripts.history import History, openai_blocks, text_of, tool_use
+from refold.replay.transcripts.lines import seconds
+from refold.replay.transcripts.model import Json, Transcript
+from refold.replay.transcripts.usage import ChatUsage
+
+
+class _Function(msgspec.Struct):
+    name: str
+    arguments: str | Json | None = None
+    input: str | None = None  # of a custom tool
+
+
+class _ToolCall(msgspec.Struct):
+    id: str
+    function: _Function | None = None
+    custom: _Function | None = None
+
+
+class Message(msgspec.Struct):
+    role: str
+    content: str | list[Json | str] | None = None
+    tool_calls: list[_ToolCall] | None = None
+    tool_call_id: str | None = None
+    timestamp: str | float | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: Message
+
+
+class Completion(msgspec.Struct):
+    id: str | None = None
+    model: str | None = None
+    created: float | None = None
+    usage: ChatUsage | None = None
+    choices: list[_Choice] | None = None
+
+    def record_usage(self, transcript: Transcript) -> None:
+        transcript.model = self.model or transcript.model
+        if self.usage:
+            transcript.usage.append(self.usage.recorded(self.id, self.model, self.created))
+
+
+class Log(Completion):
+    """A request, with the fields of its response either beside its own or under `response`."""
+
+    messages: list[Message] = msgspec.field(default_factory=list)
+    system: str | list[Json] | None = None
+    response: Completion | None = None
+
+
+class ChatHistory(History):
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._started = False
+        self._uses: Counter[str] = Counter()
+
+    def add(self, message: Message) -> None:
+        blocks = openai_blocks(message.content)
+        if message.role in ("system", "developer"):
+            self._add_instruction(text_of(blocks))
+            return
+        self._started = True
+        if message.role == "assistant":
+            self.reply(self.reply_blocks(message), seconds(message.timestamp))
+        elif message.role == "tool":
+            self.result(self.unique_id(message.tool_call_id), blocks)
+        else:
+            for block in blocks:
+                if block["type"] == "tool_result":
+                    call_id = self.unique_id(block.get("tool_use_id"))
+                    self.result(call_id, block.get("content"), is_error=bool(block.get("is_error")))
+                else:
+                    self.user([block], typed=[text_of([block])])
+
+    def reply_blocks(self, message: Message) -> list[Json]:
+        blocks = openai_blocks(message.content)
+        for call in message.tool_calls or ():
+            if tool := call.function or call.custom:
+                blocks.append(tool_use(call.id, tool.name, tool.arguments or tool.input))
+        for block in blocks:
+            if block["type"] == "tool_use":
+                self._uses[block["id"]] += 1
+                block["id"] = self.unique_id(block["id"])
+        return blocks
+
+    def unique_id(self, call_id: object) -> str:
+        """Some servers number the calls of every reply from zero, and Anthropic refuses a repeated id."""
+        uses = self._uses[str(call_id)]
+        return f"{call_id}_{uses}" if uses > 1 else str(call_id)
+
+    def _add_instruction(self, text: str) -> None:
+        if self._started:
+            self.operator(text)
+        else:
+            self._transcript.system = "\n\n".join(filter(None, [self._transcript.system, text]))
+
+
+def read(path: Path, log: Log) -> Transcript:
+    response = log.response or log
+    transcript = Transcript(path, "openai-chat" if response.choices else "messages", model=log.model)
+    transcript.system = text_of(log.system) or None
+    response.record_usage(transcript)
+    history = ChatHistory(transcript)
+    for message in log.messages:
+        history.add(message)
+    if response.choices:
+        history.add(response.choices[0].message)
+    return history.finish()

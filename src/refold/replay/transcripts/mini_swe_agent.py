@@ -1,0 +1,54 @@
+"""mini-swe-agent's trajectories. The action is a fenced command, and the next user message is its output."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from refold.replay.transcripts.chat import ChatHistory, Completion, Message
+from refold.replay.transcripts.history import text_of
+from refold.replay.transcripts.lines import seconds
+from refold.replay.transcripts.model import Json, Transcript
+
+_ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
+_FAILED = re.compile(r"\s*<returncode>-?[1-9]")
+
+
+class _Extra(msgspec.Struct):
+    response: Completion | None = None
+
+
+class _Message(Message):
+    extra: _Extra | None = None
+
+
+class _Trajectory(msgspec.Struct):
+    messages: list[_Message]
+
+
+def recognises(document: Json) -> bool:
+    return str(document.get("trajectory_format")).startswith("mini-swe-agent")
+
+
+def read(path: Path, document: Json) -> Transcript:
+    transcript = Transcript(path, "mini-swe-agent")
+    history = ChatHistory(transcript)
+    working = False
+    for message in msgspec.convert(document, _Trajectory).messages:
+        text = text_of(message.content)
+        if message.role == "assistant":
+            working = True
+            response = (message.extra and message.extra.response) or Completion()
+            response.record_usage(transcript)
+            commands = _ACTION.findall(text)  # the agent runs nothing unless there is exactly one
+            action = {"command": commands[0]} if len(commands) == 1 else None
+            history.reply(
+                history.reply_blocks(message), response.created or seconds(message.timestamp), action=action
+            )
+        elif message.role == "tool":
+            history.result(history.unique_id(message.tool_call_id), text, failed=bool(_FAILED.match(text)))
+        elif working:
+            history.user(text, failed=bool(_FAILED.match(text)))
+        else:
+            history.add(message)
+    return history.finish()

@@ -1,0 +1,82 @@
+"""What a reader returns. Nothing here knows any one file format."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """One call on the main branch: it was sent `messages[:position]` and answered `messages[position]`."""
+
+    position: int
+    time: float
+    inputs: list[Json]  # of its tool calls, or of the action that an agent without tools wrote as text
+
+
+@dataclass(frozen=True, slots=True)
+class TypedText:
+    """Text in `messages[position]` that a person typed, as opposed to what the host put there."""
+
+    position: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A failed tool call, flagged or not, whose output is in `messages[position]`."""
+
+    position: int
+    tool: str
+    input: Json
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """The host replaced `messages[:position]` by a summary."""
+
+    position: int
+    time: float | None
+    summary: str | None
+    tokens_before: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedUsage:
+    """What one response of the original run reported. `input` excludes both kinds of cached token."""
+
+    id: str | None
+    model: str | None
+    time: float | None
+    input: int
+    cache_read: int
+    cache_write: int
+    output: int
+    cache_write_long: int = 0  # the part of `cache_write` kept for an hour
+    subagent: bool = False
+    rewound: bool = False
+
+
+@dataclass(slots=True)
+class Transcript:
+    """A session's main branch, across the host's compactions. Times are seconds since the epoch.
+
+    `messages` is a valid Anthropic history without thinking. Roles alternate, starting with the user,
+    and every tool call has its result, except those of a final reply.
+    """
+
+    path: Path
+    format: str
+    messages: list[Json] = field(default_factory=list)
+    calls: list[ModelCall] = field(default_factory=list)
+    typed: list[TypedText] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    compactions: list[Compaction] = field(default_factory=list)
+    usage: list[RecordedUsage] = field(default_factory=list)
+    items: list[list[Json]] | None = None  # for each message, the Responses items that it was made from
+    model: str | None = None
+    system: str | None = None
+    broken_lines: int = 0
