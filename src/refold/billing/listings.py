@@ -66,6 +66,8 @@ def _bedrock_listing(providers: list[Provider], reach: str, plain_name: str) -> 
 
 def _makers_listing(providers: list[Provider], name: str) -> ModelInfo | None:
     maker = next((p for p in providers if p.model_match and p.model_match.is_match(name)), None)
+    # A few OpenAI ids, such as codex-mini-latest, do not give away their maker.
+    maker = maker or next((p for p in providers if p.id == "openai"), None)
     listings = maker.models if maker else ()
     return next((x for x in listings if x.id.lower() == name or _matches_whole(x.match, name)), None)
 

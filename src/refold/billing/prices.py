@@ -21,6 +21,9 @@ _READ_RATIO = 0.1
 _WRITE_RATIO = 1.25
 _LONG_WRITE_RATIO = 2.0
 
+# Published prices for this model disagree, so only its window is given.
+_UNLISTED_WINDOWS = {"claude-mythos-preview": _MILLION}
+
 # From GPT-5 on, the listed window includes room that only output can use.
 _GPT_OUTPUT_ROOM = 128_000
 _GPT_VERSION = re.compile(r"gpt-(\d)(?:[.-](\d\d?))?(?!\d)")
@@ -150,7 +153,7 @@ def _terms(
 
 def _listed_terms(model: str, speed: str | None, service_tier: str | None, when: datetime) -> _Terms:
     listing = find_listing(model)
-    window = listing.context_window if listing else None
+    window = listing.context_window if listing else _UNLISTED_WINDOWS.get(spellings(model)[-1])
     if model.lower().endswith(MILLION_WINDOW_SUFFIX):
         window = max(window or 0, _MILLION)
     if window and window > 2 * _GPT_OUTPUT_ROOM and _gpt_version(model) >= (5, 0):
