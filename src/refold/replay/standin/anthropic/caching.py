@@ -1,0 +1,89 @@
+"""Prompt caching: entries are written at markers, and found by looking back from them."""
+
+from collections.abc import Callable, Iterator
+
+from xxhash import xxh3_64_intdigest
+
+from refold.replay.standin.anthropic.blocks import LIFETIMES, THINKING, Block, read_markers
+from refold.replay.standin.anthropic.request import Request
+from refold.replay.standin.anthropic.seals import fingerprint
+from refold.replay.standin.errors import Refusal
+from refold.replay.standin.memory import Expiring
+from refold.replay.standin.script import Json
+
+MAX_MARKERS = 4
+LOOK_BACK = 20
+
+
+def find_markers(request: Request, blocks: list[Block]) -> dict[int, int]:
+    """Each marked position with its lifetime, the automatic marker included."""
+    found = [(index, life) for index, block in enumerate(blocks) if block.markers for life in block.markers]
+    if automatic := read_markers([{"cache_control": request.body.cache_control}]):
+        last = next((i for i in reversed(range(len(blocks))) if blocks[i].kind not in THINKING), None)
+        if last is not None:
+            if blocks[last].markers[-1:] not in ((), automatic):
+                raise Refusal("cache_control: the last block already has a marker with a different ttl")
+            found.append((last, automatic[0]))
+    if len(found) > MAX_MARKERS:
+        raise Refusal(
+            f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided. Found {len(found)}."
+        )
+    lifetimes = [life for _, life in found]
+    if lifetimes != sorted(lifetimes, reverse=True):
+        raise Refusal("a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block")
+    return dict(found)
+
+
+def bill_input(request: Request, cache: Expiring[int], now: float) -> Json:
+    """The input side of one pass's usage. Reads, renews and writes the cache."""
+    blocks = request.blocks()
+    sizes = [block.tokens for block in blocks]
+    key_at = _prefix_keys(request, blocks)
+    markers = [
+        (position, life, size)
+        for position, life in find_markers(request, blocks).items()
+        if (size := sum(sizes[: position + 1])) >= request.model.min_cached
+    ]
+    hit = -1
+    for marked, _, _ in markers:
+        hit = max(hit, next((p for p in _look_back(blocks, marked) if cache.get(key_at(p), now)), -1))
+    read = cached = sum(sizes[: hit + 1])
+    written = dict.fromkeys(LIFETIMES.values(), 0)
+    for position, life, size in [(hit, 0, read), *markers] if hit >= 0 else markers:
+        written[life or LIFETIMES["5m"]] += max(0, size - cached)
+        cached = max(cached, size)
+        key = key_at(position)
+        life = max(life, cache.get(key, now) or 0)
+        cache.put(key, life, until=now + life)
+    return {
+        "input_tokens": sum(sizes) - cached,
+        "cache_creation_input_tokens": cached - read,
+        "cache_read_input_tokens": read,
+        "cache_creation": {f"ephemeral_{ttl}_input_tokens": written[life] for ttl, life in LIFETIMES.items()},
+    }
+
+
+def _look_back(blocks: list[Block], marked: int) -> Iterator[int]:
+    steps = 0
+    for position in range(marked, -1, -1):
+        yield position
+        kind = blocks[position].kind
+        steps += not (kind in ("tool_use", "tool_result") and blocks[position - 1].kind == kind)
+        if steps == LOOK_BACK:
+            return
+
+
+def _prefix_keys(request: Request, blocks: list[Block]) -> Callable[[int], int]:
+    """Some parameters are part of the prefix: `speed` from the system prompt on, others from the messages."""
+    body = request.body
+    thinking = body.thinking or {}
+    settings = [
+        body.tool_choice or {"type": "auto"},
+        thinking.get("type"),
+        thinking.get("budget_tokens"),
+        (body.output_config or {}).get("effort"),
+    ]
+    seeds = [fingerprint([body.model, body.speed, settings][:depth]) for depth in (1, 2, 3)]
+    tools, head = len(request.tools.loaded), len(request.head)
+    keys = memoryview(b"".join([block.cache_key for block in blocks]))
+    return lambda p: xxh3_64_intdigest(keys[: 8 * (p + 1)], seeds[(p >= tools) + (p >= head)])

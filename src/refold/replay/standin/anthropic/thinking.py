@@ -1,0 +1,128 @@
+"""Preserved thinking: a block is bound to everything before it, and to the thinking block it followed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from refold.replay.standin.anthropic.blocks import THINKING, Block, Message, read_block
+from refold.replay.standin.anthropic.request import Request
+from refold.replay.standin.anthropic.seals import SummarySeal, ThinkingSeal, fingerprint, sign
+from refold.replay.standin.errors import Refusal
+from refold.replay.standin.script import Json
+
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_MULTIPLIER = 0x9E3779B97F4A7C15
+_MASK = 2**64 - 1
+
+
+@dataclass
+class Binding:
+    """Where a conversation stands, for the next thinking block."""
+
+    head: int
+    prefix: int
+    previous: int = 0
+    dropped: list[Json] = field(default_factory=list)
+
+
+def check_thinking(request: Request, skipped: int = 0) -> Binding:
+    """Refuse or drop the thinking that is no longer valid. `skipped` messages came before a compaction."""
+    drops = _drops_blocks(request)
+    _check_latest_is_whole(request.messages)
+    head = _extend(0, request.head)
+    prefix, previous, dropped = head, 0, []
+    checks = request.model.binds_thinking
+    for index, message in enumerate(request.messages):
+        stale = []
+        for block in message.blocks:
+            if block.kind not in THINKING:
+                prefix = (prefix * _MULTIPLIER + block.digest) & _MASK
+                if block.seal:
+                    prefix = _summarized_prefix(block, head, request.messages) or prefix
+                continue
+            seal = block.seal
+            # With no thinking before it, a block may have lost its elders: the oldest can be omitted.
+            if not checks or (
+                isinstance(seal, ThinkingSeal) and seal.prefix == prefix and previous in (0, seal.previous)
+            ):
+                previous = block.digest
+                continue
+            place = message.blocks.index(block)
+            if not drops:
+                raise _bound_elsewhere(request.messages, index, place)
+            stale.append(block)
+            path = f"messages.{skipped + index}.content.{place}"
+            dropped.append({"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"})
+        if stale:
+            request.messages[index] = Message(
+                message.role, tuple(b for b in message.blocks if b not in stale)
+            )
+    return Binding(head, prefix, previous, dropped)
+
+
+def sign_thinking(content: list[Json], binding: Binding) -> list[Json]:
+    """The reply's content with each thinking block signed for this conversation."""
+    prefix, previous = binding.prefix, binding.previous
+    places = [index for index, block in enumerate(content) if block.get("type") in THINKING]
+    signed = list(content)
+    for index in range(places[-1] + 1 if places else 0):
+        block = content[index]
+        if index in places:
+            text = fingerprint(block.get("thinking"))
+            signature = sign(ThinkingSeal(text, prefix, previous, places.index(index), len(places)))
+            signed[index] = {**block, "signature" if block["type"] == "thinking" else "data": signature}
+            previous = read_block(signed[index], "assistant").digest
+        else:
+            prefix = _extend(prefix, [read_block(block, "assistant")])
+    return signed
+
+
+def _extend(prefix: int, blocks: Iterable[Block]) -> int:
+    for block in blocks:
+        prefix = (prefix * _MULTIPLIER + block.digest) & _MASK
+    return prefix
+
+
+def _summarized_prefix(summary: Block, head: int, messages: list[Message]) -> int:
+    """The prefix that a signed summary stands for, if the kept turns can follow it directly; else 0."""
+    seal = summary.seal
+    first_kept = messages[0] if len(messages[0].blocks) > 1 or len(messages) == 1 else messages[1]
+    if (
+        isinstance(seal, SummarySeal)
+        and seal.head == head
+        and first_kept.role not in ("system", seal.last_role)
+    ):
+        return seal.prefix
+    return 0
+
+
+def _drops_blocks(request: Request) -> bool:
+    thinking = request.body.thinking or {}
+    if (control := thinking.get("block_binding")) is None:
+        return False
+    request.require_beta(BINDING_BETA, "thinking.block_binding")
+    if thinking.get("type") == "disabled":
+        raise Refusal("thinking.block_binding: requires thinking to be on")
+    behavior = control.get("prefix_mismatch_behavior") if isinstance(control, dict) else control
+    if not isinstance(control, dict) or behavior not in (None, "error", "drop_block"):
+        raise Refusal(
+            "thinking.block_binding.prefix_mismatch_behavior: Input should be 'error' or 'drop_block'"
+        )
+    return behavior == "drop_block"
+
+
+def _check_latest_is_whole(messages: list[Message]) -> None:
+    latest = next((message.blocks for message in reversed(messages) if message.role == "assistant"), ())
+    seals = [block.seal for block in latest if isinstance(block.seal, ThinkingSeal)]
+    whole = [place for seal in seals if seal.place == 0 for place in range(seal.total)]
+    if [seal.place for seal in seals] != whole:
+        raise Refusal(
+            "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified."
+        )
+
+
+def _bound_elsewhere(messages: list[Message], index: int, place: int) -> Refusal:
+    turn = sum(messages[i].role != messages[i + 1].role for i in range(index))
+    return Refusal(
+        f"messages.{turn}.content.{place}: Invalid `signature` in `thinking` block."
+        " The block is bound to a different conversation."
+    )

@@ -1,0 +1,66 @@
+"""Message threads: the server keeps the history, and a request carries only what is new."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from refold.replay.standin.anthropic.blocks import Block, Message, read_message
+from refold.replay.standin.anthropic.request import Request, Tools
+from refold.replay.standin.errors import Refusal
+from refold.replay.standin.script import Call, Json
+from refold.replay.standin.simulation import Simulation
+
+THREADS_BETA = "message-threads-2026-08-12"
+IDLE_SECONDS = 300
+
+
+@dataclass
+class Thread:
+    tools: Tools
+    system: tuple[Block, ...]
+    messages: list[Message]
+    continued: bool = False
+
+
+def join_thread(simulation: Simulation, call: Call, request: Request) -> Thread | None:
+    """Put the stored history in front of a `continue` request, and give the thread that it continues."""
+    body = request.body
+    if body.thread is None:
+        return None
+    request.require_beta(THREADS_BETA, "thread")
+    if body.compaction is not None or not all(
+        map(_keeps_all, (body.context_management or {}).get("edits", []))
+    ):
+        raise Refusal("thread: cannot be used with compaction or context edits")
+    if body.thread.get("type") != "continue":
+        return None
+    thread = simulation.conversations.get(str(body.thread.get("previous_message_id")), call.at)
+    if not isinstance(thread, Thread):
+        raise Refusal("thread: not found, or expired", status=404, code="thread_not_found")
+    if thread.continued:
+        raise Refusal("thread: this message has already been continued", code="thread_already_continued")
+    if request.head and [b.digest for b in request.head] != [
+        b.digest for b in thread.tools.loaded + thread.system
+    ]:
+        raise Refusal("thread: `system` and `tools` cannot change", code="thread_fingerprint_mismatch")
+    request.tools, request.system = thread.tools, thread.system
+    request.messages = thread.messages + request.messages
+    return thread
+
+
+def save_thread(simulation: Simulation, call: Call, request: Request, reply: Json) -> None:
+    messages = [*map(_unmarked, request.messages), read_message(reply)]
+    thread = Thread(request.tools, request.system, messages)
+    simulation.conversations.put(reply["id"], thread, until=call.at + IDLE_SECONDS)
+
+
+def _keeps_all(edit: Json) -> bool:
+    return edit.get("type") == "clear_thinking_20251015" and edit.get("keep") in ("all", {"type": "all"})
+
+
+def _unmarked(message: Message) -> Message:
+    if not any(block.markers for block in message.blocks):
+        return message
+    return Message(
+        message.role, tuple(msgspec.structs.replace(block, markers=()) for block in message.blocks)
+    )

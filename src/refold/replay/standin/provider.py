@@ -1,0 +1,137 @@
+"""The stand-in as an HTTP transport: routing, the record of calls and the framing of replies."""
+
+import itertools
+import re
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import httpx2
+import msgspec
+
+from refold.replay.standin.anthropic import endpoints as anthropic
+from refold.replay.standin.errors import Refusal, ScriptedResponse
+from refold.replay.standin.script import Call, Dialect, Json, Script
+from refold.replay.standin.server import serve
+from refold.replay.standin.simulation import Outcome, Simulation
+
+
+class _Route(NamedTuple):
+    path: str
+    dialect: Dialect
+    endpoint: Callable[[Simulation, Call], Outcome]
+    only_counts: bool = False
+
+
+_ROUTES = (
+    _Route(r"/messages$", "anthropic", anthropic.create),
+    _Route(r"/messages/count_tokens$", "anthropic", anthropic.count, only_counts=True),
+    _Route(r"/model/.+/invoke$|/models/[^/]+:(rawPredict|streamRawPredict)$", "anthropic", anthropic.create),
+)
+
+
+class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
+    """A provider for tests: it applies the real APIs' rules and answers from `script`.
+
+    `calls` lists the model calls, `counts` the token-counting ones, and `refused` those that broke a rule.
+    """
+
+    def __init__(
+        self,
+        script: Script | None = None,
+        *,
+        clock: Callable[[], float] = time.time,
+        window: int | None = None,
+        max_body: int = 32 * 1024 * 1024,
+        max_images: int | None = None,
+        thinking: bool = True,
+        keep_bodies: bool = True,
+        summary_tokens: int = 3500,
+        summarize: Callable[[Call], str | None] | None = None,
+    ):
+        super().__init__(
+            script,
+            clock=clock,
+            window=window,
+            max_images=max_images,
+            thinking=thinking,
+            summary_tokens=summary_tokens,
+            summarize=summarize,
+        )
+        self.max_body = max_body
+        self.keep_bodies = keep_bodies
+        self.calls: list[Call] = []
+        self.counts: list[Call] = []
+        self.refused: list[Call] = []
+        self._numbers = itertools.count()
+        self._last_answered: Call | None = None
+        self._lock = threading.Lock()
+
+    def serve(self) -> AbstractContextManager[str]:
+        """Listen on a free loopback port, and give its URL (without `/v1`)."""
+        return serve(self)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        await request.aread()
+        return self.handle_request(request)
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        path = request.url.path
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            return httpx2.Response(426)
+        if path.endswith("/api/hello"):
+            return httpx2.Response(200)
+        route = next((route for route in _ROUTES if re.search(route.path, path)), None)
+        if route is None or request.method != "POST":
+            error = {"type": "not_found_error", "message": f"The stand-in has no {request.method} {path}"}
+            return httpx2.Response(404, json={"type": "error", "error": error})
+        call = Call(route.dialect, path, request.headers, request.read(), self.clock(), next(self._numbers))
+        (self.counts if route.only_counts else self.calls).append(call)
+        response = self._respond(route, call)
+        call.status = response.status_code
+        if not self.keep_bodies:
+            self._drop_body_before(call)
+        return response
+
+    def _respond(self, route: _Route, call: Call) -> httpx2.Response:
+        headers = {"request-id" if call.dialect == "anthropic" else "x-request-id": call.make_id("req")}
+        try:
+            if len(call.content) > self.max_body:
+                raise Refusal("Request exceeds the maximum allowed number of bytes.", status=413)
+            outcome = route.endpoint(self, call)
+        except ScriptedResponse as scripted:
+            return scripted.response
+        except Refusal as refusal:
+            call.error = str(refusal)
+            self.refused.append(call)
+            return httpx2.Response(refusal.status, headers=headers, json=refusal.body(call))
+        call.reply, call.usage = outcome.body, outcome.body.get("usage", {})
+        if outcome.events is None:
+            headers["content-type"] = "application/json"
+            return httpx2.Response(200, headers=headers, content=msgspec.json.encode(outcome.body))
+        headers["content-type"] = "text/event-stream; charset=utf-8"
+        return httpx2.Response(200, headers=headers, stream=_EventStream(outcome.events, call.dialect))
+
+    def _drop_body_before(self, call: Call) -> None:
+        with self._lock:
+            earlier, self._last_answered = self._last_answered, call
+        if earlier:
+            earlier.drop_body()
+
+
+class _EventStream(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    def __init__(self, events: Iterable[Json], dialect: Dialect):
+        self._events, self._named = events, dialect != "chat"
+
+    def __iter__(self) -> Iterator[bytes]:
+        for event in self._events:
+            name = f"event: {event['type']}\n".encode() if self._named else b""
+            yield name + b"data: " + msgspec.json.encode(event) + b"\n\n"
+        if not self._named:
+            yield b"data: [DONE]\n\n"
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
