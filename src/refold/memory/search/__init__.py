@@ -1,0 +1,1 @@
+"""Finding passages of the log, and records, by their words and optionally by their meaning."""

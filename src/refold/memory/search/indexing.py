@@ -1,0 +1,133 @@
+"""Bringing the index up to date with the log."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import msgspec
+
+from refold.memory.search.passages import is_own_tool, spans, speaker
+from refold.memory.search.terms import terms
+from refold.store import index_writes
+from refold.store.database import Database
+from refold.store.index_schema import PASSAGE_BITS
+from refold.store.index_writes import Analysed, PassageRow
+from refold.store.log import Entry
+from refold.wire.dialect import MALFORMED
+from refold.wire.dialects import DIALECTS
+from refold.wire.message import Call, Json, Message, Result
+
+logger = logging.getLogger("refold")
+
+# Text is analysed outside the transaction, so other writers get the lock between batches.
+_BATCH_BYTES = 256_000
+_BATCH_ENTRIES = 500
+_FURTHEST_CALL = 200  # how many entries before its result a call is looked for
+
+
+def index_scope(database: Database, scope: str) -> Iterator[None]:
+    """Index what is waiting, yielding after each transaction."""
+    while True:
+        with database.read() as connection:
+            waiting = index_writes.waiting(connection, scope, _BATCH_ENTRIES)
+        for batch in _batches(waiting):
+            _index(database, scope, batch)
+            yield
+        if len(waiting) < _BATCH_ENTRIES:
+            return
+
+
+def index_branch(database: Database, scope: str, ids: Sequence[str]) -> None:
+    with database.read() as connection:
+        waiting = index_writes.waiting_among(connection, scope, ids)
+    for batch in _batches(waiting):
+        _index(database, scope, batch)
+
+
+def read_entry(entry: Entry) -> tuple[Json, Message] | None:
+    """None if it is forgotten or unreadable: one bad entry must not stop every search of its scope."""
+    if entry.body is None:
+        return None
+    try:
+        original = msgspec.json.decode(entry.body, type=dict)
+        return original, DIALECTS[entry.dialect].read(original)
+    except MALFORMED as error:
+        logger.warning("entry %s cannot be read for search: %s", entry.id, type(error).__name__)
+        return None
+
+
+def _batches(waiting: Sequence[tuple[int, int]]) -> Iterator[list[int]]:
+    batch: list[int] = []
+    filled = 0
+    for seq, size in waiting:
+        if batch and (filled + size > _BATCH_BYTES or len(batch) == _BATCH_ENTRIES):
+            yield batch
+            batch, filled = [], 0
+        batch.append(seq)
+        filled += size
+    if batch:
+        yield batch
+
+
+def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
+    with database.read() as connection:
+        entries = index_writes.entries_at(connection, seqs)
+    calls = _Calls(database)
+    analysed = []
+    for seq, entry in sorted(entries.items()):
+        if content := read_entry(entry):
+            original, message = content
+            analysed.append(_analyse(seq, entry, original, message, calls.own_among(entry, message)))
+    with database.write() as connection:
+        index_writes.add_entries(connection, scope, seqs, analysed)
+
+
+def _analyse(seq: int, entry: Entry, original: Json, message: Message, own_calls: set[str]) -> Analysed:
+    text = message.text
+    name = terms(speaker(original, message))
+    rows: list[PassageRow] = []
+    for span in islice(spans(message, own_calls), 1 << PASSAGE_BITS):
+        passage = text[span.start : span.stop]
+        if words := terms(passage):
+            if words[: len(name)] != name:
+                words = name + words
+            asks = passage.rstrip().endswith(("?", "？"))
+            passage_id = (seq << PASSAGE_BITS) + len(rows)
+            rows.append(PassageRow(passage_id, span.source, span.start, span.stop, asks, " ".join(words)))
+    return Analysed(seq, entry, " ".join(name), rows)
+
+
+class _Calls:
+    """Finds the tool that a result came from, which only the call names."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._seen: dict[str, tuple[str | None, dict[str, str]]] = {}
+
+    def own_among(self, entry: Entry, message: Message) -> set[str]:
+        """The ids of the calls to refold's own tools that this message answers."""
+        self._note(entry, message)
+        unmatched = {result.call_id for result in message.of(Result)}
+        own: set[str] = set()
+        for names in islice(self._calls_back_from(entry.id), _FURTHEST_CALL):
+            own.update(call for call in unmatched if is_own_tool(names.get(call, "")))
+            unmatched -= names.keys()
+            if not unmatched:
+                break
+        return own
+
+    def _note(self, entry: Entry, message: Message | None) -> None:
+        names = {call.id: call.name for call in message.of(Call)} if message else {}
+        self._seen[entry.id] = entry.parent, names
+
+    def _calls_back_from(self, entry_id: str | None) -> Iterator[dict[str, str]]:
+        while entry_id is not None:
+            if entry_id not in self._seen:
+                with self._database.read() as connection:
+                    entry = index_writes.entry_with_id(connection, entry_id)
+                if entry is None:
+                    return
+                content = read_entry(entry)
+                self._note(entry, content[1] if content else None)
+            entry_id, names = self._seen[entry_id]
+            yield names

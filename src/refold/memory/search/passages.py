@@ -1,0 +1,91 @@
+"""Cutting a message into the short spans that are indexed and returned."""
+
+import re
+from collections.abc import Container, Iterator
+from typing import Literal
+
+import msgspec
+
+from refold.wire.message import Attachment, Call, Json, Message, Other, Part, Result, Summary, part_text
+
+Source = Literal["user", "assistant", "tool", "system"]
+
+PASSAGE_LENGTH = 400
+
+# From the best place to cut to the worst.
+_BREAKS = (("\n\n",), ("\n",), (". ", "? ", "! ", "。"), (" ", "\t"), tuple(',;)]}>"、，'))
+_SPEAKER_PREFIX = re.compile(r"(?:\[[^\]\n]{1,40}\] )?(\w[\w.'-]{0,30}(?: \w[\w.'-]{0,30}){0,2}): ")
+_LONGEST_NAME = 64
+
+
+class Span(msgspec.Struct, frozen=True, gc=False):
+    start: int
+    stop: int
+    source: Source
+
+
+def is_own_tool(name: str) -> bool:
+    return "refold_" in name
+
+
+def spans(message: Message, own_calls: Container[str]) -> Iterator[Span]:
+    """Spans of `message.text`, without refold's own calls or the results of `own_calls`."""
+    offset = 0
+    for part in message.parts:
+        if text := part_text(part):
+            if _is_searchable(part, own_calls):
+                source = _source(message, part)
+                yield from (Span(offset + start, offset + stop, source) for start, stop in split(text))
+            offset += len(text) + 1
+
+
+def split(text: str) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges of at most `PASSAGE_LENGTH` characters."""
+    start = 0
+    while start < len(text):
+        stop = _next_cut(text, start)
+        yield start, stop
+        start = stop
+
+
+def speaker(original: Json, message: Message) -> str:
+    """The message's `name`, or else a name that it opens with, as in "Ann: hello"."""
+    if message.of(Result):
+        return ""
+    if isinstance(name := original.get("name"), str):
+        return name[:_LONGEST_NAME]
+    match = _SPEAKER_PREFIX.match(message.text)
+    return match[1] if match and match[1].istitle() else ""
+
+
+def _next_cut(text: str, start: int) -> int:
+    remaining = len(text) - start
+    if remaining <= PASSAGE_LENGTH:
+        return len(text)
+    shortest = PASSAGE_LENGTH // 4
+    earliest, latest = start + shortest, start + min(PASSAGE_LENGTH, remaining - shortest)
+    for marks in _BREAKS:
+        cuts = [found + len(mark) for mark in marks if (found := text.rfind(mark, earliest, latest)) >= 0]
+        if cuts:
+            return max(cuts)
+    return latest
+
+
+def _is_searchable(part: Part, own_calls: Container[str]) -> bool:
+    match part:
+        case Call():
+            return not is_own_tool(part.name)
+        case Result():
+            return part.call_id not in own_calls
+        case Attachment():
+            return bool(part.text)
+        case Other():
+            return "encrypted_content" not in part.block
+        case _:
+            return True
+
+
+def _source(message: Message, part: Part) -> Source:
+    if isinstance(part, Result):
+        return "tool"
+    return "assistant" if isinstance(part, Summary) else message.role

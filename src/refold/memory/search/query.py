@@ -1,0 +1,72 @@
+"""What a query asks for: its terms, and any date that it names."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from refold.memory.search.terms import terms
+
+MOST_TERMS = 128
+_CHARACTERS_FROM_EACH_END = 2_000
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?\b"
+_WRITTEN_DATE = re.compile(
+    rf"\b(?:{_DAY},? (?:of )?)?({'|'.join(_MONTHS)})\b(?: {_DAY})?(?:,? ?(\d{{4}})\b)?", re.I | re.A
+)
+_ISO_DATE = re.compile(r"\b(\d{4})-(\d\d)(?:-(\d\d))?\b", re.A)
+
+# People tell of a thing in the days after it happened. A day before covers time zones.
+_DAYS_BEFORE, _DAYS_AFTER = timedelta(1), timedelta(7)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Period(msgspec.Struct, frozen=True):
+    year: int | None
+    month: int
+    day: int | None
+
+    def holds(self, at: float) -> bool:
+        try:
+            moment = _EPOCH + timedelta(seconds=at)
+            first = datetime(self.year or moment.year, self.month, self.day or 1, tzinfo=UTC)
+            return first - _DAYS_BEFORE <= moment <= first + timedelta(1 if self.day else 31) + _DAYS_AFTER
+        except (ValueError, OverflowError):  # no such date
+            return False
+
+
+class Query(msgspec.Struct, frozen=True):
+    text: str
+    sequence: list[str]  # the terms in order, with repeats
+    terms: list[str]
+    periods: list[Period]
+
+
+def parse(text: str) -> Query:
+    """Of a long text only both ends are read: a question comes before a paste or after it."""
+    if len(text) > 2 * _CHARACTERS_FROM_EACH_END:
+        text = f"{text[:_CHARACTERS_FROM_EACH_END]}\n{text[-_CHARACTERS_FROM_EACH_END:]}"
+    sequence = terms(text)
+    distinct = list(dict.fromkeys(sequence))
+    if len(distinct) > MOST_TERMS:
+        distinct = distinct[: MOST_TERMS // 2] + distinct[-MOST_TERMS // 2 :]
+    return Query(text, sequence, distinct, list(_periods(text))[:4])
+
+
+def _periods(text: str) -> Iterator[Period]:
+    for match in _WRITTEN_DATE.finditer(text):
+        day_before, month, day_after, year = match.groups()
+        day = day_before or day_after
+        if day or year or (month.istitle() and match.start()):  # else "may" and "march" are verbs
+            yield Period(int(year) if year else None, _MONTHS.index(month.lower()) + 1, _number(day))
+    for year, month, day in _ISO_DATE.findall(text):
+        yield Period(int(year), int(month), _number(day))
+
+
+def _number(digits: str | None) -> int | None:
+    return int(digits) if digits else None

@@ -1,0 +1,65 @@
+"""Searching records. They are few and short, so each is scored whole."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from refold.memory.search.found import FoundRecord
+from refold.memory.search.query import Query
+from refold.memory.search.shortlist import rarity
+from refold.store import index_reads
+from refold.store.index_postings import Match
+from refold.store.index_schema import indexed_records
+from refold.store.index_writes import RECORD_POSTINGS, find_shelf
+
+_POSTINGS_PER_TERM = 2_000
+_SHORTLIST = 100
+# Rarity means little among a handful of records, so they are counted as if among this many more.
+_PRIOR_RECORDS = 20
+
+
+def search_records(
+    connection: sa.Connection,
+    query: Query,
+    scopes: Collection[str],
+    limit: int,
+    eligible: Callable[[sa.ColumnElement[str]], sa.ColumnElement[bool]] | None,
+) -> list[FoundRecord]:
+    shelves = [shelf for scope in set(scopes) if (shelf := find_shelf(connection, scope, "records"))]
+    counts = {shelf.id: RECORD_POSTINGS.counts(connection, shelf.id, query.terms) for shelf in shelves}
+    total = sum(shelf.size for shelf in shelves) + _PRIOR_RECORDS
+    weights = {
+        term: rarity(max(sum(held[term] for held in counts.values()), 1), total) for term in query.terms
+    }
+    condition = None
+    if eligible is not None:
+        condition = sa.exists().where(
+            indexed_records.c.id == RECORD_POSTINGS.rowid, eligible(indexed_records.c.record)
+        )
+    totals: dict[int, float] = {}
+    for shelf_id, held in counts.items():
+        for term in filter(held.__getitem__, held):
+            for rowid in RECORD_POSTINGS.newest(
+                connection, shelf_id, Match(term), _POSTINGS_PER_TERM, condition
+            ):
+                totals[rowid] = totals.get(rowid, 0.0) + weights[term]
+    if not totals:
+        return []
+    best = sorted(totals, key=lambda rowid: (totals[rowid], rowid), reverse=True)[: max(limit, _SHORTLIST)]
+    found = [
+        _score(record_id, words.split(" "), weights, rarity(1, total))
+        for record_id, words in index_reads.records_at(connection, best).items()
+    ]
+    return sorted(found, key=lambda record: -record.score)[:limit]
+
+
+def _score(record_id: str, words: Sequence[str], weights: Mapping[str, float], rare: float) -> FoundRecord:
+    counts = Counter(words)
+    shared = [term for term in weights if term in counts]
+    damping = 1.2 * (0.7 + 0.3 * len(words) / 25)
+    score = sum(weights[term] * counts[term] * 2.2 / (counts[term] + damping) for term in shared)
+    # A short query can be covered by a record, and a short record by a long message; one word does neither.
+    record_weight = sum(weights.get(term, rare) for term in counts)
+    needed = max(min(sum(weights.values()), record_weight), 2.5 * rare)
+    return FoundRecord(record_id, score, min(sum(weights[term] for term in shared) / needed, 1.0))

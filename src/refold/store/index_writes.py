@@ -1,0 +1,211 @@
+"""Adding to the search index and removing from it. Every writer locks its shelf first."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.store.database import Database, insert_new
+from refold.store.index_postings import Postings, among, rewrite_tables
+from refold.store.index_schema import (
+    PASSAGE_BITS,
+    indexed_entries,
+    indexed_records,
+    passages,
+    shelves,
+    unindexed,
+    vectors,
+)
+from refold.store.log import SELECT_ENTRIES, Entry
+from refold.store.schema import entries
+
+ShelfName = Literal["log", "records"]
+
+_REMOVED_AT_ONCE = 2_000
+
+PASSAGE_POSTINGS = Postings(passages)
+RECORD_POSTINGS = Postings(indexed_records)
+
+
+class Shelf(msgspec.Struct, frozen=True):
+    id: int
+    size: int
+    revision: int
+
+
+class PassageRow(msgspec.Struct, frozen=True, gc=False):
+    id: int
+    source: str
+    start: int
+    stop: int
+    asks: bool
+    terms: str
+
+
+class Analysed(msgspec.Struct, frozen=True):
+    """An entry that is ready to be indexed."""
+
+    seq: int
+    entry: Entry
+    speaker: str
+    passages: Sequence[PassageRow]
+
+
+_THE_SHELF = (shelves.c.scope == sa.bindparam("of_scope")) & (shelves.c.name == sa.bindparam("of_name"))
+_SHELF_FIELDS = (shelves.c.id, shelves.c.size, shelves.c.revision)
+_FIND_SHELF = sa.select(*_SHELF_FIELDS).where(_THE_SHELF)
+_REVISE_SHELF = (
+    shelves.update()
+    .where(_THE_SHELF)
+    .values(revision=shelves.c.revision + 1, size=shelves.c.size + sa.bindparam("growth"))
+    .returning(*_SHELF_FIELDS)
+)
+_WAITING = (
+    sa.select(unindexed.c.seq, sa.func.coalesce(sa.func.length(entries.c.body), 0))
+    .outerjoin(entries, entries.c.seq == unindexed.c.seq)
+    .where(unindexed.c.scope == sa.bindparam("scope"))
+    .order_by(unindexed.c.seq)
+    .limit(sa.bindparam("limit"))
+)
+
+
+def find_shelf(connection: sa.Connection, scope: str, name: ShelfName) -> Shelf | None:
+    row = connection.execute(_FIND_SHELF, {"of_scope": scope, "of_name": name}).first()
+    return Shelf(*row) if row else None
+
+
+def lock_shelf(connection: sa.Connection, scope: str, name: ShelfName, growth: int = 0) -> Shelf:
+    """Hold a shelf until the transaction ends, creating it if need be, and add `growth` to its size."""
+    values = {"of_scope": scope, "of_name": name, "growth": growth}
+    while (row := connection.execute(_REVISE_SHELF, values).first()) is None:
+        empty = {"scope": scope, "name": name, "size": 0, "revision": 0}
+        connection.execute(insert_new(connection, shelves), empty)
+    return Shelf(*row)
+
+
+def waiting(connection: sa.Connection, scope: str, limit: int) -> list[tuple[int, int]]:
+    """The `seq` and the size in bytes of a scope's oldest entries that are not indexed yet."""
+    return [(seq, size) for seq, size in connection.execute(_WAITING, {"scope": scope, "limit": limit})]
+
+
+def waiting_among(connection: sa.Connection, scope: str, ids: Collection[str]) -> list[tuple[int, int]]:
+    is_waiting = sa.exists().where(unindexed.c.seq == entries.c.seq, unindexed.c.scope == scope)
+    size = sa.func.coalesce(sa.func.length(entries.c.body), 0)
+    query = sa.select(entries.c.seq, size).where(among(connection, entries.c.id, ids), is_waiting)
+    return sorted((seq, size) for seq, size in connection.execute(query))
+
+
+def entries_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Entry]:
+    query = SELECT_ENTRIES.add_columns(entries.c.seq).where(among(connection, entries.c.seq, seqs))
+    return {row.seq: Entry(*row[:-1]) for row in connection.execute(query)}
+
+
+def entry_with_id(connection: sa.Connection, entry_id: str) -> Entry | None:
+    row = connection.execute(SELECT_ENTRIES.where(entries.c.id == entry_id)).first()
+    return Entry(*row) if row else None
+
+
+def add_entries(
+    connection: sa.Connection, scope: str, seqs: Collection[int], analysed: Sequence[Analysed]
+) -> None:
+    """Take `seqs` off the queue. One that has left it meanwhile was indexed by another, or forgotten."""
+    shelf = lock_shelf(connection, scope, "log")
+    claim = unindexed.delete().where(among(connection, unindexed.c.seq, seqs)).returning(unindexed.c.seq)
+    claimed = set(connection.scalars(claim))
+    new = [item for item in analysed if item.seq in claimed and item.passages]
+    if not new:
+        return
+    rows = [row for item in new for row in item.passages]
+    connection.execute(indexed_entries.insert(), [_entry_row(shelf, item) for item in new])
+    connection.execute(passages.insert(), list(map(msgspec.structs.asdict, rows)))
+    if scope:  # without one, a search reads the passages of its own branch and needs no postings
+        PASSAGE_POSTINGS.add(connection, shelf.id, [(row.id, row.terms) for row in rows])
+    lock_shelf(connection, scope, "log", len(rows))
+
+
+def add_record(connection: sa.Connection, record_id: str, scope: str, terms: str) -> None:
+    shelf = lock_shelf(connection, scope, "records", 1)
+    insert = insert_new(connection, indexed_records).returning(indexed_records.c.id)
+    rowid = connection.scalar(insert, {"record": record_id, "shelf": shelf.id, "terms": terms})
+    if rowid is None:
+        lock_shelf(connection, scope, "records", -1)
+    else:
+        RECORD_POSTINGS.add(connection, shelf.id, [(rowid, terms)])
+
+
+def remove(connection: sa.Connection, ids: Collection[str]) -> None:
+    """Entries must still have their rows in the log, with or without a body."""
+    logged = sa.select(entries.c.scope, entries.c.seq).where(among(connection, entries.c.id, ids))
+    for scope, seqs in _by_scope(connection, logged):
+        _remove_entries(connection, scope, seqs)
+    recorded = (
+        sa.select(shelves.c.scope, indexed_records.c.id)
+        .join(shelves, shelves.c.id == indexed_records.c.shelf)
+        .where(among(connection, indexed_records.c.record, ids))
+    )
+    for scope, rowids in _by_scope(connection, recorded):
+        _remove_records(connection, scope, rowids)
+
+
+def remove_scope(connection: sa.Connection, scope: str) -> None:
+    log, records = lock_shelf(connection, scope, "log"), lock_shelf(connection, scope, "records")
+    connection.execute(unindexed.delete().where(unindexed.c.scope == scope))
+    seqs = connection.scalars(sa.select(indexed_entries.c.seq).where(indexed_entries.c.shelf == log.id))
+    _remove_entries(connection, scope, seqs.all())
+    rowids = connection.scalars(sa.select(indexed_records.c.id).where(indexed_records.c.shelf == records.id))
+    _remove_records(connection, scope, rowids.all())
+    connection.execute(shelves.delete().where(shelves.c.scope == scope))
+
+
+def purge(database: Database) -> None:
+    PASSAGE_POSTINGS.compact(database)
+    RECORD_POSTINGS.compact(database)
+    rewrite_tables(database, [table.name for table in (passages, indexed_entries, indexed_records, vectors)])
+
+
+def of_entry(passage_id: sa.ColumnElement[int], seq: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    """A join that finds an entry's passages as a range of their ids."""
+    step = sa.literal_column(str(1 << PASSAGE_BITS), sa.BigInteger)
+    return (passage_id >= seq * step) & (passage_id < seq * step + step)
+
+
+def _entry_row(shelf: Shelf, item: Analysed) -> dict[str, object]:
+    copied = {name: getattr(item.entry, name) for name in ("session", "position", "role", "at")}
+    own = {"seq": item.seq, "speaker": item.speaker, "size": len(item.passages), "embedded": False}
+    return {"shelf": shelf.id, **copied, **own}
+
+
+def _by_scope(connection: sa.Connection, query: sa.Executable) -> list[tuple[str, list[int]]]:
+    """Sorted, so that writers lock shelves in one order."""
+    grouped: dict[str, list[int]] = {}
+    for scope, number in connection.execute(query):
+        grouped.setdefault(scope, []).append(number)
+    return sorted(grouped.items())
+
+
+def _remove_entries(connection: sa.Connection, scope: str, seqs: Sequence[int]) -> None:
+    shelf = lock_shelf(connection, scope, "log")
+    for start in range(0, len(seqs), _REMOVED_AT_ONCE):
+        some = seqs[start : start + _REMOVED_AT_ONCE]
+        chosen = among(connection, indexed_entries.c.seq, some)
+        query = sa.select(passages.c.id, passages.c.terms).join_from(
+            indexed_entries, passages, of_entry(passages.c.id, indexed_entries.c.seq)
+        )
+        rows = {row.id: row.terms for row in connection.execute(query.where(chosen))}
+        if scope:
+            PASSAGE_POSTINGS.remove(connection, shelf.id, list(rows.items()))
+        connection.execute(vectors.delete().where(among(connection, vectors.c.passage, rows)))
+        connection.execute(passages.delete().where(among(connection, passages.c.id, rows)))
+        connection.execute(indexed_entries.delete().where(chosen))
+        connection.execute(unindexed.delete().where(among(connection, unindexed.c.seq, some)))
+        lock_shelf(connection, scope, "log", -len(rows))
+
+
+def _remove_records(connection: sa.Connection, scope: str, rowids: Sequence[int]) -> None:
+    shelf = lock_shelf(connection, scope, "records")
+    delete = indexed_records.delete().where(among(connection, indexed_records.c.id, rowids))
+    removed = connection.execute(delete.returning(indexed_records.c.id, indexed_records.c.terms))
+    rows = [(rowid, terms) for rowid, terms in removed]
+    RECORD_POSTINGS.remove(connection, shelf.id, rows)
+    lock_shelf(connection, scope, "records", -len(rows))
