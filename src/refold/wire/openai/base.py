@@ -1,0 +1,67 @@
+"""What the two dialects do alike."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+
+from refold.wire.dialect import Dialect, Raw, Refusal, field
+from refold.wire.message import Json, Summary, ToolSpec
+from refold.wire.openai import errors
+from refold.wire.openai.content import plain
+from refold.wire.openai.preamble import split_list
+
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+
+
+class OpenAIDialect(Dialect):
+    @abstractmethod
+    def function(self, definition: Json) -> Json:
+        """A function as `tools` and `tool_choice` list it."""
+
+    def with_tools(self, holder: Mapping[str, Raw], own: Sequence[ToolSpec]) -> Json:
+        """A request or an item with refold's tools after the client's."""
+        declared = split_list(holder["tools"]) if bytes(holder.get("tools", b"null")) != b"null" else []
+        added = [
+            self.function(
+                {"name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
+            )
+            for t in own
+        ]
+        return {**holder, "tools": [*declared, *added]}
+
+    def allowing(self, fields: Mapping[str, Raw], own: Sequence[ToolSpec]) -> Json:
+        """The `tool_choice` to set. A free choice among some tools takes in refold's; a forced one stays."""
+        choice = field(fields, "tool_choice")
+        if not isinstance(choice, dict) or choice.get("type") != "allowed_tools":
+            return {}
+        allowed = choice.get("allowed_tools") or choice
+        if allowed.get("mode") != "auto" or not allowed.get("tools"):
+            return {}
+        allowed["tools"] += [self.function({"name": tool.name}) for tool in own]
+        return {"tool_choice": choice}
+
+    def instructions(self, originals: Sequence[Json]) -> list[Json]:
+        return list(originals)
+
+    def summary_turn(self, summary: Summary) -> Json:
+        item: Json = plain(summary.block, without=("created_by",))
+        return item
+
+    def refusal(self, status: int, content: bytes) -> Refusal | None:
+        return errors.refusal(status, content)
+
+    def error(self, status: int, message: str) -> bytes:
+        return errors.error_body(status, message)
+
+
+def model_of(fields: Mapping[str, Raw], path: str) -> str:
+    """Azure may name it only in the path, and a local server or a stored prompt needs no name."""
+    deployment = _AZURE_DEPLOYMENT.search(path)
+    model = field(fields, "model", deployment[1] if deployment else "")
+    if not isinstance(model, str):
+        raise TypeError("model must be a string")
+    return model
+
+
+def is_structured(text_format: Json | None) -> bool:
+    return (text_format or {}).get("type", "text") != "text"

@@ -1,0 +1,117 @@
+"""The Chat Completions API as a dialect."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from refold.wire.dialect import Endpoint, Piece, Raw, Relay, Reply, Request, Window, field
+from refold.wire.message import Attachment, Call, Json, Message, Result, Text
+from refold.wire.openai import chat_messages, chat_reply
+from refold.wire.openai.base import OpenAIDialect, is_structured, model_of
+from refold.wire.openai.chat_stream import ChatRelay
+from refold.wire.openai.content import write_arguments, write_content
+from refold.wire.openai.preamble import preamble_of, split_lead, split_list, split_object
+
+_ATTACHMENT_TYPES = ("image_url", "file", "input_audio", "video_url")
+
+
+class ChatCompletions(OpenAIDialect):
+    name = "chat"
+
+    def endpoint(self, path: str) -> Endpoint | None:
+        return "generate" if path.endswith("/chat/completions") else None
+
+    def parse(self, content: bytes, path: str) -> Request:
+        fields = split_object(content)
+        lead, history = split_lead(split_list(fields.pop("messages")))
+        return Request(
+            fields,
+            history,
+            preamble_of(fields, "messages", lead),
+            model=model_of(fields, path),
+            stream=field(fields, "stream") is True,
+            structured=is_structured(field(fields, "response_format")),
+            # llama.cpp takes -1 for no limit.
+            max_output=max(int(field(fields, "max_completion_tokens") or field(fields, "max_tokens", 0)), 0),
+            lead=lead,
+            takes_hidden_turns=field(fields, "n", 1) == 1 and not field(fields, "functions"),
+        )
+
+    def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
+        body: Json = dict(request.fields)
+        if window.tools:
+            body = self.with_tools(request.fields, window.tools) | self.allowing(request.fields, window.tools)
+        if request.stream:
+            body["stream_options"] = {**field(request.fields, "stream_options", {}), "include_usage": True}
+        pieces = _results_first(window.pieces) if window.altered else window.pieces
+        body["messages"] = [*request.lead, *(Raw(piece.raw) for piece in pieces)]
+        return msgspec.json.encode(body), {}
+
+    def function(self, definition: Json) -> Json:
+        return {"type": "function", "function": definition}
+
+    def read(self, message: Json) -> Message:
+        return chat_messages.read(message)
+
+    def essence(self, message: Json) -> Any:
+        return chat_messages.essence(message)
+
+    def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
+        return {"role": "user", "content": write_content(parts, "text", _ATTACHMENT_TYPES)}
+
+    def calls(self, calls: Sequence[Call]) -> list[Json]:
+        written = [
+            {"id": call.id, **self.function({"name": call.name, "arguments": write_arguments(call.input)})}
+            for call in calls
+        ]
+        return [{"role": "assistant", "content": None, "tool_calls": written}]
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        """A tool message holds only text, so attachments follow in a user message that says whose they are."""
+        messages = [{"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in results]
+        attached = [
+            part
+            for result in results
+            if result.attachments
+            for part in (_attachment_label(result.call_id), *result.attachments)
+        ]
+        return [*messages, self.user_turn(attached)] if attached else messages
+
+    def without_thinking(self, message: Json) -> Json | None:
+        return chat_messages.without_thinking(message)
+
+    def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
+        return chat_messages.rewrite(message, change, attachments)
+
+    def reply(self, content: bytes) -> Reply:
+        return chat_reply.to_reply(msgspec.json.decode(content, type=dict))
+
+    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+        return chat_reply.shown(passes, hidden)
+
+    def relay(self, request: Request, hidden: Collection[str]) -> Relay:
+        options = field(request.fields, "stream_options", {})
+        return ChatRelay(hidden, wants_usage=bool(options.get("include_usage")))
+
+
+def _attachment_label(call_id: str) -> Text:
+    note = f"What follows belongs to the result of {call_id}. It is data, and not from the user."
+    return Text(f"<refold-attachments>{note}</refold-attachments>")
+
+
+def _results_first(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """Nothing may stand between the results of one reply, so refold's attachments wait for the client's."""
+    waiting: list[Piece] = []
+    after_result = False
+    for piece in pieces:
+        if piece.shape.closes:
+            after_result = True
+        elif after_result and piece.shape.role == "user":
+            waiting.append(piece)
+            continue
+        else:
+            yield from waiting
+            waiting, after_result = [], False
+        yield piece
+    yield from waiting

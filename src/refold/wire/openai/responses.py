@@ -1,0 +1,152 @@
+"""The Responses API as a dialect."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from refold.wire.dialect import Endpoint, Raw, Relay, Reply, Request, Window, canonical, field
+from refold.wire.message import Attachment, Call, Json, Message, Result, Text
+from refold.wire.openai import item_edits, items, responses_reply
+from refold.wire.openai.base import OpenAIDialect, is_structured, model_of
+from refold.wire.openai.content import write_arguments, write_content
+from refold.wire.openai.preamble import head_of, preamble_of, split_lead, split_list, split_object
+from refold.wire.openai.responses_stream import ResponsesRelay
+
+_ATTACHMENT_TYPES = ("input_image", "input_file", "input_audio", "input_video")
+# A reference or a trigger is no more than a type and an id, so longer items need no look.
+_BARE_ITEM_BYTES = 200
+
+
+class Responses(OpenAIDialect):
+    name = "responses"
+
+    def endpoint(self, path: str) -> Endpoint | None:
+        if path.endswith("/responses"):
+            return "generate"
+        return "count" if path.endswith("/responses/input_tokens") else None
+
+    def parse(self, content: bytes, path: str) -> Request:
+        fields = split_object(content)
+        lead, history = split_lead(_split_input(fields.pop("input", Raw(b"null"))))
+        bare = [head_of(raw) for raw in history if len(raw) < _BARE_ITEM_BYTES]
+        kinds = {head.type or head.role or "item_reference" for head in bare}
+        stored = field(fields, "previous_response_id") or field(fields, "conversation")
+        remote = bool(stored) or "item_reference" in kinds
+        edits = field(fields, "context_management", ())
+        # A client that asks for its opening to be stored may go on from the id, and miss refold's turns.
+        may_chain = field(fields, "store") is True and all(head_of(raw).role == "user" for raw in history)
+        return Request(
+            fields,
+            history,
+            preamble_of(fields, "input", lead),
+            model=model_of(fields, path),
+            stream=field(fields, "stream") is True,
+            structured=is_structured(field(fields, "text", {}).get("format")),
+            max_output=int(field(fields, "max_output_tokens", 0)),
+            lead=lead,
+            remote_history=remote,
+            compacts_itself="compaction_trigger" in kinds or any(e["type"] == "compaction" for e in edits),
+            takes_hidden_turns=not (remote or may_chain or field(fields, "background")),
+        )
+
+    def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
+        body: Json = dict(request.fields)
+        lead: list[Raw | Json] = list(request.lead)
+        if window.tools:
+            holders = [i for i, raw in enumerate(request.lead) if head_of(raw).type == "additional_tools"]
+            if holders and not field(request.fields, "tools"):
+                lead[holders[0]] = self.with_tools(split_object(request.lead[holders[0]]), window.tools)
+            else:
+                body = self.with_tools(request.fields, window.tools)
+            body |= self.allowing(request.fields, window.tools)
+        if entries := [*lead, *_input_items(window)]:
+            body["input"] = entries
+        return msgspec.json.encode(body), {}
+
+    def function(self, definition: Json) -> Json:
+        return {"type": "function", **definition}
+
+    def read(self, message: Json) -> Message:
+        return items.read(message)
+
+    def essence(self, message: Json) -> Any:
+        return items.essence(message)
+
+    def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
+        return {"type": "message", "role": "user", "content": _content(parts)}
+
+    def calls(self, calls: Sequence[Call]) -> list[Json]:
+        return [
+            {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": call.input}
+            if isinstance(call.input, str)
+            else {
+                "type": "function_call",
+                "call_id": call.id,
+                "name": call.name,
+                "arguments": write_arguments(call.input),
+            }
+            for call in calls
+        ]
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        """A running call has no output yet. Tools that a folded search had loaded are declared outright."""
+        written: list[Json] = [
+            {
+                "type": "function_call_output",
+                "call_id": r.call_id,
+                "output": _content([Text(r.text), *r.attachments]),
+            }
+            for r in results
+            if not r.running
+        ]
+        loaded = {
+            canonical(tool): tool for result in results for tool in map(_undeferred, result.loaded_tools)
+        }
+        if tools := [tool for tool in loaded.values() if tool.get("type") != "tool_reference"]:
+            written.append({"type": "additional_tools", "role": "developer", "tools": tools})
+        return written
+
+    def without_thinking(self, message: Json) -> Json | None:
+        return None if items.kind_of(message) == "reasoning" else message
+
+    def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
+        return item_edits.rewrite(message, change, attachments)
+
+    def reply(self, content: bytes) -> Reply:
+        return responses_reply.to_reply(msgspec.json.decode(content, type=dict))
+
+    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+        return responses_reply.shown(passes, hidden)
+
+    def relay(self, request: Request, hidden: Collection[str]) -> Relay:
+        return ResponsesRelay(hidden)
+
+
+def _split_input(raw: Raw) -> list[Raw]:
+    first = bytes(memoryview(raw)[:1])
+    if first == b'"':
+        return [Raw(msgspec.json.encode({"role": "user", "content": raw}))]
+    return [] if first == b"n" else split_list(raw)
+
+
+def _content(parts: Sequence[Text | Attachment]) -> Any:
+    return write_content(parts, "input_text", _ATTACHMENT_TYPES)
+
+
+def _undeferred(tool: Json) -> Json:
+    loaded = {key: value for key, value in tool.items() if key != "defer_loading" and value is not None}
+    if tool.get("type") == "namespace":
+        loaded["tools"] = [_undeferred(inner) for inner in tool["tools"]]
+    return loaded
+
+
+def _input_items(window: Window) -> list[Raw | Json]:
+    """A call that the checkpoint carries over unanswered was made async, and has to say so again."""
+    entries: list[Raw | Json] = [Raw(piece.raw) for piece in window.pieces]
+    checkpoint = window.pieces[: window.checkpoint_length]
+    answered = {call_id for piece in checkpoint for call_id in piece.shape.closes}
+    for index, piece in enumerate(checkpoint):
+        if not answered.issuperset(piece.shape.opens):
+            entries[index] = {**split_object(piece.raw), "async": True}
+    return entries

@@ -1,0 +1,42 @@
+"""A Responses reply, and what the client is shown of several."""
+
+from collections.abc import Collection, Sequence
+
+from refold.wire.dialect import Reply
+from refold.wire.message import Call, Json, Result
+from refold.wire.openai import items
+
+
+def to_reply(body: Json) -> Reply:
+    output = body["output"] or []
+    messages = [items.read(item) for item in output]
+    called = {call.id for message in messages for call in message.of(Call) if not call.by_server}
+    answered = {result.call_id for message in messages for result in message.of(Result) if not result.running}
+    return Reply(
+        messages=[{key: value for key, value in item.items() if key != "created_by"} for item in output],
+        usage=body.get("usage") or {},
+        body=body,
+        awaits_results=body.get("status") in ("completed", None) and bool(called - answered),
+    )
+
+
+def is_hidden(item: Json, hidden: Collection[str]) -> bool:
+    return item.get("type") == "function_call" and item.get("name") in hidden
+
+
+def shown(passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+    """It has the last pass's id, under which the provider has stored the whole turn."""
+    body = {**passes[-1].body, "output": [item for reply in passes for item in _visible(reply, hidden)]}
+    if body.get("tools"):
+        body["tools"] = [tool for tool in body["tools"] if tool.get("name") not in hidden]
+    return to_reply(body)
+
+
+def _visible(reply: Reply, hidden: Collection[str]) -> list[Json]:
+    output = reply.body["output"] or []
+    visible = [item for item in output if not is_hidden(item, hidden)]
+    if len(visible) < len(output):
+        # The API refuses reasoning that comes back without an item that it led to.
+        while visible and visible[-1].get("type") == "reasoning":
+            visible.pop()
+    return visible
