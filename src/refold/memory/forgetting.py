@@ -1,0 +1,160 @@
+"""Forgetting a record, an entry, a session or a scope: in tables, index, refold's copies and files."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from refold.errors import NotFound, StoreError
+from refold.memory import inputs, lookup
+from refold.memory.service import Memory
+from refold.memory.sources import message_of, normalised, read_entries
+from refold.memory.writing import check_agent_may_change
+from refold.store import erase, records
+from refold.store.log import Entry, chunks
+from refold.store.records import Author, Record
+from refold.store.schema import blobs, calls, entries, passes
+from refold.wire.chain import ref_of
+
+logger = logging.getLogger("refold")
+
+_RECENT_VERSIONS = 10
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    records: int = 0  # versions
+    entries: int = 0
+    copies: int = 0  # checkpoints, briefings, recall results and the like
+    remaining_sources: tuple[str, ...] = ()  # entries that a forgotten record came from, or that repeat it
+    remaining_records: tuple[str, ...] = ()  # records that came from a forgotten entry
+    remaining_scopes: tuple[str, ...] = ()  # scopes nested in a forgotten one
+    scrubbed: bool = True  # false if the store was too busy for its files to be rewritten
+
+
+def forget(memory: Memory, scope: str | None, ref: object, author: Author = "person") -> Forgotten:
+    """A record with all its versions or, for a person, one entry."""
+    with memory.database.write() as connection:
+        erase.announce(connection)
+        found = (lookup.find if author == "person" else lookup.find_record)(connection, ref, scope)
+        versions: list[Record] = []
+        if isinstance(found, Entry):
+            outcome = erase_entries(memory, connection, found.scope, [found.id])
+        else:
+            lookup.check_own(found, scope)
+            versions = records.versions(connection, found.lineage)
+            for version in versions if author == "agent" else ():
+                check_agent_may_change(version)
+            outcome = erase_records(memory, connection, found.scope, [version.id for version in versions])
+    scrubbed = scrub(memory)
+    return replace(outcome, scrubbed=scrubbed, remaining_sources=_sources(memory, versions))
+
+
+def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten:
+    """The records that it wrote remain."""
+    inputs.check_session(session)
+    with memory.database.write() as connection:
+        erase.announce(connection)
+        holders = sa.union(*(sa.select(t.c.scope).where(t.c.session == session) for t in (entries, calls)))
+        home = next((name for name in connection.scalars(holders).all() if scope in (None, name)), None)
+        if home is None:
+            raise NotFound(f"unknown session {session!a}")
+        outcome = _erase_sessions(memory, connection, home, [session])
+    return replace(outcome, scrubbed=scrub(memory))
+
+
+def forget_scope(memory: Memory, scope: str, *, nested: bool = False) -> Forgotten:
+    column = records.records.c
+    with memory.database.write() as connection:
+        erase.announce(connection)
+        holders = [
+            sa.select(entries.c.scope).where(
+                records.within(entries.c.scope, scope), entries.c.body.is_not(None)
+            ),
+            *(sa.select(t.c.scope).where(records.within(t.c.scope, scope)) for t in (records.records, blobs)),
+        ]
+        present = sorted(connection.scalars(sa.union(*holders)))
+        doomed = [name for name in present if nested or name == scope]
+        if not doomed:
+            others = "; only scopes nested in it do" if present else ""
+            raise NotFound(f"the scope {scope} holds nothing{others}")
+        outcomes = []
+        for name in doomed:
+            versions = connection.scalars(sa.select(column.id).where(column.scope == name)).all()
+            ran = sa.union(
+                *(sa.select(t.c.session).where(t.c.scope == name) for t in (entries, calls, passes))
+            )
+            outcomes += [
+                erase_records(memory, connection, name, versions),
+                _erase_sessions(memory, connection, name, connection.scalars(ran).all()),
+                Forgotten(copies=connection.execute(blobs.delete().where(blobs.c.scope == name)).rowcount),
+            ]
+            memory.index.remove_scope(connection, name)
+    return Forgotten(
+        sum(outcome.records for outcome in outcomes),
+        sum(outcome.entries for outcome in outcomes),
+        sum(outcome.copies for outcome in outcomes),
+        remaining_scopes=tuple(name for name in present if name not in doomed),
+        scrubbed=scrub(memory),
+    )
+
+
+def erase_records(memory: Memory, connection: sa.Connection, scope: str, ids: Sequence[str]) -> Forgotten:
+    memory.index.remove(connection, ids)
+    erase.delete_records(connection, scope, ids, memory.clock())
+    return Forgotten(records=len(ids), copies=erase.delete_copies(connection, scope, ids))
+
+
+def erase_entries(memory: Memory, connection: sa.Connection, scope: str, ids: Sequence[str]) -> Forgotten:
+    memory.index.remove(connection, ids)
+    erase.blank_entries(connection, ids)
+    column = records.records.c
+    citing = [
+        record_id
+        for some in chunks(ids)
+        for record_id in connection.scalars(
+            sa.select(column.id).where(column.entry.in_(some)).order_by(column.seq)
+        )
+    ]
+    copies = erase.delete_copies(connection, scope, ids)
+    return Forgotten(entries=len(ids), copies=copies, remaining_records=tuple(citing))
+
+
+def scrub(memory: Memory) -> bool:
+    """The erasure is already committed, so a store that is too busy for this step is no error."""
+    try:
+        memory.index.purge()
+        scrubbed = erase.scrub_files(memory.database)
+    except StoreError as error:
+        logger.warning("%s", error)
+        scrubbed = False
+    if not scrubbed:
+        logger.warning("erased text may remain in the store's files until `refold prune --compact` is run")
+    return scrubbed
+
+
+def _erase_sessions(
+    memory: Memory, connection: sa.Connection, scope: str, sessions: Sequence[str]
+) -> Forgotten:
+    kept = sa.select(entries.c.id).where(entries.c.scope == scope, entries.c.body.is_not(None))
+    ids = [
+        id_
+        for some in chunks(sessions)
+        for id_ in connection.scalars(kept.where(entries.c.session.in_(some)))
+    ]
+    copies = erase.delete_traffic(connection, scope, sessions)
+    erase.mark(connection, "session", scope, sessions, memory.clock())
+    outcome = erase_entries(memory, connection, scope, ids)
+    return replace(outcome, copies=outcome.copies + copies)
+
+
+def _sources(memory: Memory, versions: Sequence[Record]) -> tuple[str, ...]:
+    refs = [version.entry for version in versions if version.entry and not version.source_gone]
+    for version in versions[-_RECENT_VERSIONS:]:
+        found = memory.index.search(inputs.check_query(version.text), version.scope, limit=20)
+        with memory.database.read() as connection:
+            for entry in read_entries(connection, [item.entry_id for item in found]):
+                if (message := message_of(entry)) and normalised(version.text) in normalised(message.text):
+                    refs.append(entry.id)
+    return tuple(dict.fromkeys(map(ref_of, refs)))

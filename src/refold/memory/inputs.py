@@ -1,0 +1,101 @@
+"""The limits on what memory accepts, and the checks that enforce them."""
+
+import re
+from datetime import UTC, date, datetime
+from typing import Literal, get_args
+
+from refold.errors import InvalidInput
+from refold.wire.chain import REF_LENGTH
+
+MAX_RECORD_CHARACTERS = 4_000
+MAX_NOTE_CHARACTERS = 1_000  # a quote, or the reason for a correction
+MAX_QUERY_CHARACTERS = 2_000  # any string is a valid query, so the rest is ignored
+MAX_HITS = 1_000
+
+Kind = Literal["fact", "decision", "rule", "preference", "dead_end", "task"]
+KINDS: tuple[str, ...] = get_args(Kind)
+FILE = "file"  # the kind of the memory tool's records
+
+When = datetime | date | str | float
+
+_LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_REF = re.compile(rf"[0-9a-f]{{{REF_LENGTH},32}}")
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+def check_storable(text: object, name: str, limit: int) -> str:
+    if not isinstance(text, str):
+        raise InvalidInput(f"{name} must be a string, not {type(text).__name__}")
+    if len(text) > limit:
+        raise InvalidInput(f"{name} has {len(text):,} characters, and the limit is {limit:,}")
+    if _UNSTORABLE.search(text):
+        raise InvalidInput(f"{name} holds a NUL or a byte that is not text")
+    return text
+
+
+def check_record_text(text: object) -> str:
+    if stripped := check_storable(text, "a record", MAX_RECORD_CHARACTERS).strip():
+        return stripped
+    raise InvalidInput("a record cannot be empty")
+
+
+def check_note(text: object, name: str) -> str | None:
+    return None if text is None else check_storable(text, name, MAX_NOTE_CHARACTERS).strip() or None
+
+
+def check_kind(kind: object, allowed: tuple[str, ...] = KINDS) -> str:
+    name = re.sub("[ -]", "_", kind.lower()) if isinstance(kind, str) else None
+    if name is None or name not in allowed:
+        raise InvalidInput(f"{_shown(kind)} is not a kind; use one of {', '.join(allowed)}")
+    return name
+
+
+def check_count(value: object, name: str, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < 1 or (most and value > most):
+        raise InvalidInput(f"{name} must be a whole number from 1" + (f" to {most:,}" if most else " up"))
+    return value
+
+
+def check_query(query: object) -> str:
+    if not isinstance(query, str):
+        raise InvalidInput(f"a query must be a string, not {type(query).__name__}")
+    return _UNSTORABLE.sub(" ", query[:MAX_QUERY_CHARACTERS])
+
+
+def check_ref(ref: object) -> str:
+    """A ref as people and models copy it: perhaps in brackets or capitals. A `Record` gives its id."""
+    text = str(ref).strip().strip("[]#").lower()
+    if not _REF.fullmatch(text):
+        raise InvalidInput(f"{_shown(ref)} is not a ref or a record's id, which have {REF_LENGTH} hex digits")
+    return text
+
+
+def check_session(session: object) -> str:
+    return check_storable(session, "a session's id", 200)
+
+
+def timestamp(when: When, *, end_of_day: bool = False) -> float:
+    """Seconds since the epoch. A time without a zone is UTC."""
+    try:
+        seconds = _seconds(when, end_of_day)
+    except (ValueError, TypeError, OverflowError):
+        seconds = -1
+    if not 0 <= seconds < _LATEST_TIME:
+        raise InvalidInput(
+            f"{_shown(when)} is not a time: give a datetime, ISO text (2026-03-01) or seconds since 1970"
+        )
+    return seconds
+
+
+def _seconds(when: When, end_of_day: bool) -> float:
+    if isinstance(when, str):
+        when = date.fromisoformat(when) if len(when) <= len("2026-03-01") else datetime.fromisoformat(when)
+    if isinstance(when, datetime):
+        return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
+    if isinstance(when, date):
+        return datetime.combine(when, (datetime.max if end_of_day else datetime.min).time(), UTC).timestamp()
+    return float(when)
+
+
+def _shown(value: object) -> str:
+    return ascii(value)[:60]

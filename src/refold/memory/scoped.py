@@ -1,0 +1,166 @@
+"""Memory's public names. Each works in the object's scope, or in the one given as `scope=`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from refold.errors import InvalidInput, NotFound
+from refold.memory import forgetting, inputs, lookup, sources, writing
+from refold.memory.forgetting import Forgotten
+from refold.memory.ingest import ingest
+from refold.memory.inputs import When
+from refold.memory.recall import Filters, Hit, recall
+from refold.memory.scopes import check_scope, readable_scopes
+from refold.memory.service import Memory
+from refold.memory.sources import Citation
+from refold.store import records
+from refold.store.records import Author, Record
+from refold.wire.chain import ref_of
+from refold.wire.message import Json
+
+Ref = str | Record
+
+_QUOTE_CANDIDATES = 50
+
+
+class ScopedMemory:
+    def __init__(self, memory: Memory, scope: str | None) -> None:
+        self._memory = memory
+        self.scope = None if scope is None else check_scope(scope)
+
+    def remember(
+        self,
+        text: str,
+        kind: str = "fact",
+        *,
+        pin: bool = False,
+        source: str | None = None,
+        quote: str | None = None,
+        author: Author = "person",
+        scope: str | None = None,
+    ) -> Record:
+        """Write a record. `source` is the ref of the entry that it came from, and `quote` must be in the log.
+
+        A duplicate returns the existing record. Otherwise `.similar` holds those that it may make obsolete.
+        """
+        if pin and author != "person":
+            raise InvalidInput("only a person pins a record")
+        return writing.remember(self._memory, self._writer(scope, author, source, quote), text, kind, pin=pin)
+
+    def correct(
+        self,
+        record: Ref,
+        text: str,
+        *,
+        reason: str | None = None,
+        kind: str | None = None,
+        source: str | None = None,
+        quote: str | None = None,
+        author: Author = "person",
+        scope: str | None = None,
+    ) -> Record:
+        """Supersede a record, and return the new version. Raises `Conflict` if it was corrected meanwhile."""
+        writer = self._writer(scope, author, source, quote)
+        return writing.correct(self._memory, writer, record, text, kind, reason)
+
+    def history(self, record: Ref, *, scope: str | None = None) -> list[Record]:
+        """Every version, oldest first."""
+        scope = self._named(scope)
+        with self._memory.database.read() as connection:
+            return records.versions(connection, lookup.find_record(connection, record, scope).lineage)
+
+    def pin(self, record: Ref, *, scope: str | None = None) -> Record:
+        """Put a record in every briefing and checkpoint."""
+        return writing.set_pinned(self._memory, self._named(scope), record, True)
+
+    def unpin(self, record: Ref, *, scope: str | None = None) -> Record:
+        return writing.set_pinned(self._memory, self._named(scope), record, False)
+
+    def forget(self, ref: Ref, *, scope: str | None = None) -> Forgotten:
+        """Erase a record with all its versions, or one entry of the log."""
+        return forgetting.forget(self._memory, self._named(scope), ref)
+
+    def forget_session(self, session: str, *, scope: str | None = None) -> Forgotten:
+        return forgetting.forget_session(self._memory, self._named(scope), session)
+
+    def forget_scope(self, scope: str, *, nested: bool = False) -> Forgotten:
+        """Erase all that a scope holds and, with `nested`, all that the scopes inside it hold."""
+        return forgetting.forget_scope(self._memory, check_scope(scope), nested=nested)
+
+    def ingest(
+        self, messages: Sequence[Any], *, at: When | Sequence[When] | None = None, scope: str | None = None
+    ) -> list[str]:
+        """Archive a conversation, and return a ref for each message. Doing it again adds nothing."""
+        return ingest(self._memory, self._named(scope), messages, at)
+
+    def recall(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        budget: int | None = None,
+        kind: str | None = None,
+        session: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        as_of: When | None = None,
+        scope: str | None = None,
+    ) -> list[Hit]:
+        """Current records, then passages of the log. `as_of` gives what was believed at that time."""
+        filters = Filters.checked(kind, session, since, until, as_of)
+        return recall(self._memory, self._named(scope), query, limit=limit, budget=budget, filters=filters)
+
+    def read(self, ref: Ref, *, scope: str | None = None) -> Json | Record:
+        """The original message, or the record. Without a scope, it reads what was logged without one."""
+        scope = (self.scope or "") if scope is None else check_scope(scope)
+        with self._memory.database.read() as connection:
+            found = lookup.find(connection, ref, scope)
+        if isinstance(found, Record):
+            return found
+        if found.body is None:
+            raise NotFound(f"{ref_of(found.id)} was forgotten")
+        return msgspec.json.decode(found.body, type=dict)
+
+    def records(
+        self, *, kind: str | None = None, as_of: When | None = None, scope: str | None = None
+    ) -> list[Record]:
+        """The current records, with those of enclosing scopes, oldest first."""
+        visible = records.records.c.scope.in_(readable_scopes(self._named(scope)))
+        conditions = Filters.checked(kind, as_of=as_of).record_conditions()
+        with self._memory.database.read() as connection:
+            return records.where(connection, visible, *conditions)
+
+    def _named(self, scope: str | None) -> str:
+        if scope is not None:
+            return check_scope(scope)
+        if self.scope is None:
+            raise InvalidInput(
+                'memory needs a scope: name one, as in Refold(scope="my-project"), or pass scope='
+            )
+        return self.scope
+
+    def _writer(
+        self, scope: str | None, author: Author, source: str | None, quote: str | None
+    ) -> writing.Writer:
+        scope = self._named(scope)
+        if author not in ("person", "agent"):
+            raise InvalidInput('the author is "person" or "agent"')
+        citation = self._citation(scope, source, inputs.check_note(quote, "the quote"))
+        claim = Citation("user" if author == "person" else "agent")
+        return writing.Writer(scope, author, citation or claim, self._memory.clock())
+
+    def _citation(self, scope: str, source: str | None, quote: str | None) -> Citation | None:
+        if source is not None:
+            with self._memory.database.read() as connection:
+                entry = lookup.find_entry(connection, source, scope)
+            if entry.body is None:
+                raise NotFound(f"{ref_of(entry.id)} was forgotten")
+            return sources.cite_quote([entry], quote) if quote else sources.cite_entry(entry)
+        if quote is None:
+            return None
+        found = self._memory.index.search(quote, scope, limit=_QUOTE_CANDIDATES)
+        with self._memory.database.read() as connection:
+            return sources.cite_quote(
+                sources.read_entries(connection, [item.entry_id for item in found]), quote
+            )

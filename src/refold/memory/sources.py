@@ -1,0 +1,83 @@
+"""Where a record came from. A quote counts only if it is found in the log."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.errors import InvalidInput
+from refold.store import log
+from refold.store.log import Entry
+from refold.store.records import Source
+from refold.store.schema import entries
+from refold.window.voices import split_voices
+from refold.wire.dialects import DIALECTS
+from refold.wire.message import Call, Message, Text, part_text
+
+_ENTRIES_PER_READ = 40
+_WITH_IDS = log.SELECT_ENTRIES.where(entries.c.id.in_(sa.bindparam("ids", expanding=True)))
+
+
+class Citation(NamedTuple):
+    source: Source
+    entry: str | None = None
+    session: str | None = None
+    quote: str | None = None
+
+
+def message_of(entry: Entry) -> Message | None:
+    """None once it is forgotten."""
+    return None if entry.body is None else DIALECTS[entry.dialect].read(msgspec.json.decode(entry.body))
+
+
+def normalised(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def voiced(message: Message) -> Iterator[tuple[Source, str]]:
+    """Each text of a message, with whose it is. Whatever a host or an operator added counts as a tool's."""
+    for part in message.parts:
+        if message.role == "user" and isinstance(part, Text):
+            for voice, text in split_voices(part.text):
+                yield ("user" if voice == "person" else "tool"), text
+        elif message.role == "assistant" and isinstance(part, Text | Call):
+            yield "agent", part_text(part)
+        elif text := part_text(part):
+            yield "tool", text
+
+
+def read_entries(connection: sa.Connection, ids: Sequence[str]) -> Iterator[Entry]:
+    """In the order given, a few at a time, so that a caller who stops early has read little."""
+    for start in range(0, len(ids), _ENTRIES_PER_READ):
+        some = ids[start : start + _ENTRIES_PER_READ]
+        found = {row.id: Entry(*row) for row in connection.execute(_WITH_IDS, {"ids": some})}
+        yield from (found[entry_id] for entry_id in some if entry_id in found)
+
+
+def find_quote(candidates: Iterable[Entry], quote: str) -> Citation | None:
+    """The user's words win over tool output, and both over an agent that repeated them."""
+    wanted = normalised(quote)
+    found: dict[Source, Citation] = {}
+    for entry in candidates:
+        message = message_of(entry)
+        for source, text in voiced(message) if message else ():
+            if source not in found and wanted in normalised(text):
+                found[source] = Citation(source, entry.id, entry.session, quote)
+        if "user" in found:
+            return found["user"]
+    return found.get("tool") or found.get("agent")
+
+
+def cite_quote(candidates: Iterable[Entry], quote: str) -> Citation:
+    if citation := find_quote(candidates, quote):
+        return citation
+    raise InvalidInput("that quote is not in the log; copy the words exactly, or leave the quote out")
+
+
+def cite_entry(entry: Entry) -> Citation:
+    """Without a quote to say which part is meant, an entry counts as its least trusted part."""
+    message = message_of(entry)
+    sources = {source for source, _ in voiced(message)} if message else set()
+    source: Source = "tool" if "tool" in sources else "user" if "user" in sources else "agent"
+    return Citation(source, entry.id, entry.session)

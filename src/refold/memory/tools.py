@@ -1,0 +1,121 @@
+"""The model's memory tools: their definitions, which every call pays for, and their answers."""
+
+from typing import Any
+
+from refold.errors import Conflict, InvalidInput, NotFound
+from refold.memory import framing, inputs, sources, writing
+from refold.memory.caller import Caller
+from refold.memory.reading import read_page
+from refold.memory.recall import as_text, recall
+from refold.memory.service import Memory
+from refold.memory.sources import Citation
+from refold.store.records import Record
+from refold.wire.message import Call, Json, Result, ToolSpec
+
+RECALL_TOKENS = 700
+WORTH_REMEMBERING = (
+    "Save one self-contained fact for later sessions. The test: would it hurt to lose this if the history "
+    "became three sentences now? Not for what the files or memory already hold."
+)
+
+_HITS = 12
+_NEIGHBOUR_TOKENS = 80
+_RECENT_ENTRIES = 40
+_STRING = {"type": "string"}
+
+RECALL = ToolSpec(
+    "refold_recall",
+    "Older turns may have left your context, but all are archived. Search them and saved memory with "
+    "`query`, or read one whole by its `ref`. Use it before guessing or redoing work.",
+    {"type": "object", "properties": {"query": _STRING, "ref": _STRING, "page": {"type": "integer"}}},
+)
+REMEMBER = ToolSpec(
+    "refold_remember",
+    WORTH_REMEMBERING,
+    {
+        "type": "object",
+        "properties": {
+            "text": _STRING,
+            "kind": {"type": "string", "enum": list(inputs.KINDS)},
+            "quote": {**_STRING, "description": "Exact words of the user or a tool that it rests on"},
+            "supersedes": {**_STRING, "description": "Id of a record that this corrects"},
+            "reason": {**_STRING, "description": "Why it changed"},
+        },
+        "required": ["text"],
+    },
+)
+
+
+def specs(scoped: bool) -> list[ToolSpec]:
+    return [RECALL, REMEMBER] if scoped else [RECALL]
+
+
+def answer(memory: Memory, call: Call, caller: Caller) -> Result:
+    """A model's mistake is a failed result. Only the store's failures are raised."""
+    try:
+        if not isinstance(call.input, dict):
+            raise InvalidInput("the input must be a JSON object")
+        # Models fill the arguments that they do not need with null or "".
+        given = {name: value for name, value in call.input.items() if value not in (None, "")}
+        if call.name == RECALL.name:
+            return _recall(memory, call.id, given, caller)
+        if call.name == REMEMBER.name and caller.scope:
+            return Result(call.id, receipt(_remember(memory, given, caller)))
+        raise InvalidInput(f"{call.name} is not available in this session")
+    except (InvalidInput, NotFound, Conflict) as error:
+        return Result(call.id, str(error), failed=True)
+
+
+def records_given(result: Result) -> tuple[str, ...]:
+    """The records that an answer showed. Add them to those held, so that the session hears of corrections."""
+    return framing.records_shown(result.text)
+
+
+def receipt(record: Record) -> str:
+    """What an agent is told of its write."""
+    outcome = (
+        "Already remembered:" if record.duplicate else "Corrected:" if record.version > 1 else "Remembered:"
+    )
+    lines = [outcome, framing.record_heading(record)]
+    if record.similar:
+        lines.append("These are similar. If one no longer holds, supersede it:")
+        lines += [framing.record_block(other, _NEIGHBOUR_TOKENS) for other in record.similar]
+    return "\n".join(lines)
+
+
+def _recall(memory: Memory, call_id: str, given: Json, caller: Caller) -> Result:
+    if "ref" in given:
+        page = read_page(memory, caller, given["ref"], _page_number(given.get("page") or 1))
+        return Result(call_id, page.text, attachments=page.attachments)
+    if "query" not in given:
+        raise InvalidInput("give a `query` to search for, or a `ref` to read")
+    budget = max(min(RECALL_TOKENS, caller.room) - 25, 1)
+    hits = recall(memory, caller.scope, given["query"], limit=_HITS, budget=budget, caller=caller)
+    return Result(call_id, as_text(hits))
+
+
+def _page_number(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 10 else value
+
+
+def _remember(memory: Memory, given: Json, caller: Caller) -> Record:
+    text = inputs.check_record_text(given.get("text", ""))
+    citation = _citation(memory, caller, text, inputs.check_note(given.get("quote"), "the quote"))
+    writer = writing.Writer(caller.scope, "agent", citation._replace(session=caller.session), caller.now)
+    if "supersedes" in given:
+        return writing.correct(
+            memory, writer, given["supersedes"], text, given.get("kind"), given.get("reason")
+        )
+    return writing.remember(memory, writer, text, given.get("kind", "fact"))
+
+
+def _citation(memory: Memory, caller: Caller, text: str, quote: str | None) -> Citation:
+    newest_first = caller.ancestors[::-1]
+    with memory.database.read() as connection:
+        if quote:
+            cited = sources.cite_quote(sources.read_entries(connection, newest_first), quote)
+        else:
+            cited = Citation("agent", newest_first[0] if newest_first else None)
+        # Text copied from a tool's output is the tool's, whatever the agent says it rests on.
+        copied = sources.find_quote(sources.read_entries(connection, newest_first[:_RECENT_ENTRIES]), text)
+    return copied._replace(quote=None) if copied and copied.source == "tool" else cited

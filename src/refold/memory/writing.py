@@ -1,0 +1,190 @@
+"""Writing, correcting and pinning records, and who may do which."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from itertools import count
+
+import sqlalchemy as sa
+
+from refold.errors import Conflict, InvalidInput
+from refold.memory import inputs
+from refold.memory.briefing import check_pin_fits
+from refold.memory.lookup import check_own, find_record
+from refold.memory.recall import matching_records
+from refold.memory.service import Memory
+from refold.memory.sources import Citation, normalised
+from refold.store import records
+from refold.store.records import Author, Record
+from refold.wire.chain import ref_of
+
+_SIMILAR = 0.5
+_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True)
+class Writer:
+    scope: str
+    author: Author
+    citation: Citation
+    at: float
+
+
+def remember(memory: Memory, writer: Writer, text: str, kind: str = "fact", *, pin: bool = False) -> Record:
+    """The new record with those like it, or the one that already says the same."""
+    text, kind = inputs.check_record_text(text), inputs.check_kind(kind)
+    key = key_of(normalised(text))
+    with memory.database.write() as connection:
+        existing = records.with_key(connection, writer.scope, key)
+        if existing is None:
+            written = add_version(memory, connection, writer, None, kind=kind, text=text, key=key)
+            # Only on PostgreSQL can another writer get in between.
+            existing = None if written else records.with_key(connection, writer.scope, key)
+        if existing and (existing.author, writer.author) == ("agent", "person"):
+            # A person's word protects a record from agents, so it must not be lost as a duplicate.
+            written = revise(
+                memory, connection, writer, existing, kind=kind, text=text, reason="confirmed by a person"
+            )
+        elif existing:
+            written = replace(existing, duplicate=True)
+        if written is None:
+            raise Conflict("the same record was changed by someone else just now; try again")
+        if pin:
+            written = _set_pinned(connection, written, True)
+    if written.duplicate:
+        return written
+    alike = matching_records(memory, writer.scope, text, limit=_NEIGHBOURS + 1, kinds=inputs.KINDS)
+    similar = [record for record, found in alike if found.coverage >= _SIMILAR and record.id != written.id]
+    return replace(written, similar=tuple(similar[:_NEIGHBOURS]))
+
+
+def correct(
+    memory: Memory, writer: Writer, ref: object, text: str, kind: str | None = None, reason: str | None = None
+) -> Record:
+    """`ref` names the version that the writer saw. If that is no longer current, someone else won."""
+    text, reason = inputs.check_record_text(text), inputs.check_note(reason, "the reason")
+    with memory.database.write() as connection:
+        old = find_record(connection, ref, writer.scope)
+        check_own(old, writer.scope)
+        if old.kind == inputs.FILE:
+            raise InvalidInput(f"record {old.id} is the file {old.path}; edit it with the memory tool")
+        if not old.current:
+            raise _superseded(connection, old)
+        if writer.author == "agent":
+            check_agent_may_change(old)
+        kind = inputs.check_kind(old.kind if kind is None else kind)
+        if (text, kind, writer.author) == (old.text, old.kind, old.author):
+            return replace(old, duplicate=True)
+        key = key_of(normalised(text))
+        twin = records.with_key(connection, writer.scope, key)
+        if twin and twin.id != old.id:
+            raise Conflict(f"record {twin.id} already says that; forget {old.id}, or use other words")
+        new = revise(memory, connection, writer, old, kind=kind, text=text, key=key, reason=reason)
+        if new.pinned:
+            _check_may_be_pinned(connection, new)
+        return new
+
+
+def set_pinned(memory: Memory, scope: str | None, ref: object, value: bool) -> Record:
+    """For people only: no tool of an agent leads here."""
+    with memory.database.write() as connection:
+        named = find_record(connection, ref, scope)
+        check_own(named, scope)
+        return _set_pinned(connection, records.versions(connection, named.lineage)[-1], value)
+
+
+def check_agent_may_change(record: Record) -> None:
+    if record.author == "person" or record.pinned:
+        raise InvalidInput(
+            f"record {record.id} was {'pinned' if record.pinned else 'written'} by a person, and only a person "
+            "can change it; tell the user if it is wrong"
+        )
+
+
+def key_of(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
+def revise(
+    memory: Memory,
+    connection: sa.Connection,
+    writer: Writer,
+    old: Record,
+    *,
+    kind: str,
+    text: str,
+    key: str | None = None,
+    reason: str | None = None,
+    path: str | None = None,
+) -> Record:
+    """Supersede `old`, or raise `Conflict`."""
+    writer = replace(writer, at=max(writer.at, old.at))  # a clock can step back
+    if not records.supersede(connection, old, writer.at):
+        raise _superseded(connection, old)
+    new = add_version(
+        memory, connection, writer, old, kind=kind, text=text, key=key or old.key, reason=reason, path=path
+    )
+    if new is None:
+        raise Conflict("someone else wrote the same just now")
+    return new
+
+
+def add_version(
+    memory: Memory,
+    connection: sa.Connection,
+    writer: Writer,
+    old: Record | None,
+    *,
+    kind: str,
+    text: str,
+    key: str,
+    reason: str | None = None,
+    path: str | None = None,
+) -> Record | None:
+    # Not random, so that a replayed session sends the same bytes.
+    candidates = (ref_of(key_of(f"{writer.scope} {old} {key} {writer.at!r} {n}")) for n in count())
+    record_id = next(candidate for candidate in candidates if not records.is_taken(connection, candidate))
+    record = Record(
+        id=record_id,
+        lineage=old.lineage if old else record_id,
+        version=old.version + 1 if old else 1,
+        scope=writer.scope,
+        kind=kind,
+        text=text,
+        key=key,
+        author=writer.author,
+        at=writer.at,
+        pinned=bool(old and old.pinned),
+        reason=reason,
+        path=path,
+        **writer.citation._asdict(),
+    )
+    if not records.add(connection, record):
+        return None
+    memory.index.add_record(connection, record.id, record.scope, records.searchable_text(text, path))
+    return record
+
+
+def _set_pinned(connection: sa.Connection, record: Record, value: bool) -> Record:
+    record = replace(record, pinned=value)
+    if value:
+        _check_may_be_pinned(connection, record)
+    if not records.set_pinned(connection, record.id, value):
+        raise _superseded(connection, record)
+    return record
+
+
+def _check_may_be_pinned(connection: sa.Connection, record: Record) -> None:
+    if record.kind == inputs.FILE:
+        raise InvalidInput(f"record {record.id} is a file of the memory tool, which cannot be pinned")
+    if record.source == "tool":
+        raise InvalidInput(
+            "a record from tool output is never briefed; correct it in your own words, then pin it"
+        )
+    check_pin_fits(connection, record)
+
+
+def _superseded(connection: sa.Connection, old: Record) -> Conflict:
+    current = records.current_versions(connection, [old.lineage]).get(old.lineage)
+    if current is None or current.id == old.id:
+        return Conflict(f"record {old.id} was changed by someone else first")
+    return Conflict(f"record {old.id} was already corrected; read {current.id}, and correct that if need be")

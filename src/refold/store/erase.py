@@ -1,0 +1,108 @@
+"""Erasing text from the store's tables and from its files. The caller sees to the search index."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+import sqlalchemy as sa
+
+from refold.store.database import Database, insert_new
+from refold.store.log import chunks
+from refold.store.records import records, tombstones, within
+from refold.store.schema import blobs, calls, counters, entries, passes
+from refold.wire.chain import REF_LENGTH
+
+_HEX_RUN = re.compile(rb"[0-9a-f]{%d,}" % REF_LENGTH)
+_FEW_REFS = 16
+
+
+def announce(connection: sa.Connection) -> None:
+    """Tell every process to check what it holds. Call it first: on PostgreSQL it queues erasers."""
+    connection.execute(
+        counters.update().where(counters.c.name == "erasures").values(value=counters.c.value + 1)
+    )
+
+
+def blank_entries(connection: sa.Connection, ids: Sequence[str]) -> None:
+    """The rows stay, so that a client which sends the messages again does not archive them again."""
+    for some in chunks(ids):
+        connection.execute(entries.update().where(entries.c.id.in_(some)).values(body=None))
+        connection.execute(records.update().where(records.c.entry.in_(some)).values(quote=None))
+
+
+def delete_records(connection: sa.Connection, scope: str, ids: Sequence[str], at: float) -> None:
+    for some in chunks(ids):
+        connection.execute(records.delete().where(records.c.id.in_(some)))
+    mark(connection, "record", scope, ids, at)
+
+
+def mark(connection: sa.Connection, kind: str, scope: str, ids: Sequence[str], at: float) -> None:
+    """Leave tombstones, or move those that are there to a later time."""
+    for some in chunks(ids):
+        these = (tombstones.c.kind == kind, tombstones.c.scope == scope, tombstones.c.id.in_(some))
+        connection.execute(tombstones.update().where(*these, tombstones.c.at < at).values(at=at))
+        rows = [{"id": id_, "kind": kind, "scope": scope, "at": at} for id_ in some]
+        connection.execute(insert_new(connection, tombstones), rows)
+
+
+def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str]) -> int:
+    """Delete the blobs that stand in for, or quote, any of these entries and records."""
+    if not ids:
+        return 0
+    whole, refs = set(ids), {id_[:REF_LENGTH].encode() for id_ in ids}
+    query = sa.select(blobs.c.id, blobs.c.entry, blobs.c.body).where(within(blobs.c.scope, scope))
+    rows = connection.execute(query.execution_options(yield_per=50))
+    doomed = [row.id for row in rows if row.entry in whole or _mentions(row.body, refs)]
+    for some in chunks(doomed):
+        connection.execute(blobs.delete().where(blobs.c.id.in_(some)))
+    return len(doomed)
+
+
+def delete_traffic(
+    connection: sa.Connection, scope: str, sessions: Sequence[str], until: float | None = None
+) -> int:
+    """Delete all that sessions left besides their entries. Returns the number of blobs."""
+    deleted = 0
+    preambles: set[str] = set()
+    for some in chunks(sessions):
+        used = sa.select(calls.c.preamble).where(calls.c.session.in_(some), calls.c.scope == scope)
+        preambles.update(connection.scalars(used.distinct()))
+        for table in (calls, passes):
+            delete = table.delete().where(table.c.session.in_(some), table.c.scope == scope)
+            connection.execute(delete if until is None else delete.where(table.c.at <= until))
+        deleted += connection.execute(
+            blobs.delete().where(blobs.c.session.in_(some), blobs.c.scope == scope)
+        ).rowcount
+    return deleted + _delete_unused_preambles(connection, preambles)
+
+
+def scrub_files(database: Database) -> bool:
+    """Rewrite a SQLite store, whose pages and write-ahead log keep stale copies of deleted rows.
+
+    False if another process was reading throughout, so that the old log could not be emptied.
+    """
+    if database.path is None:
+        return True
+    with database.read() as connection:
+        connection.exec_driver_sql("VACUUM")
+        busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+    return not busy
+
+
+def _delete_unused_preambles(connection: sa.Connection, candidates: Iterable[str]) -> int:
+    deleted = 0
+    for some in chunks(sorted(candidates)):
+        in_use = sa.select(calls.c.preamble).where(calls.c.preamble.in_(some))
+        deleted += connection.execute(
+            blobs.delete().where(blobs.c.id.in_(some), blobs.c.id.not_in(in_use))
+        ).rowcount
+    return deleted
+
+
+def _mentions(body: bytes, refs: Collection[bytes]) -> bool:
+    if len(refs) <= _FEW_REFS:
+        return any(ref in body for ref in refs)
+    return any(
+        run[start : start + REF_LENGTH] in refs
+        for run in _HEX_RUN.findall(body)
+        for start in range(len(run) - REF_LENGTH + 1)
+    )

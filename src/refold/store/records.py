@@ -1,0 +1,217 @@
+"""Records and their versions, as rows. Who may write what is decided in `refold.memory`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from refold.store.database import insert_new
+from refold.store.log import chunks
+from refold.store.schema import Id, Serial, entries, metadata
+
+Author = Literal["person", "agent"]
+Source = Literal["user", "tool", "agent"]
+
+_UNSUPERSEDED = sa.text("superseded_at IS NULL")
+
+records = sa.Table(
+    "records",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    sa.Column("id", Id, nullable=False, unique=True),
+    sa.Column("lineage", Id, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("scope", Id, nullable=False),
+    sa.Column("kind", sa.String, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("key", Id, nullable=False),
+    sa.Column("author", sa.String, nullable=False),
+    sa.Column("source", sa.String, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("pinned", sa.Boolean, nullable=False),
+    sa.Column("entry", Id),
+    sa.Column("session", Id),
+    sa.Column("quote", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("path", Id),
+    sa.Column("superseded_at", sa.Double),
+    sa.Index("records_by_lineage", "lineage", "version", unique=True),
+    sa.Index("records_by_scope", "scope", "pinned", "superseded_at"),
+    sa.Index("records_by_entry", "entry"),
+    sa.Index("records_by_session", "session"),
+    sa.Index(
+        "current_records",
+        "scope",
+        "key",
+        unique=True,
+        sqlite_where=_UNSUPERSEDED,
+        postgresql_where=_UNSUPERSEDED,
+    ),
+)
+
+# The record versions and sessions that were forgotten, so that an older export cannot bring them back.
+tombstones = sa.Table(
+    "tombstones",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("kind", sa.String, primary_key=True),
+    sa.Column("scope", Id, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One version of a durable fact. `str(record)` is its id."""
+
+    id: str
+    lineage: str  # the id of the first version
+    version: int
+    scope: str
+    kind: str
+    text: str
+    key: str = field(repr=False)  # no two current records of a scope share one
+    author: Author
+    source: Source  # the user's words, tool output, or only the agent's claim
+    at: float
+    pinned: bool = False
+    entry: str | None = None  # the log entry that it came from
+    session: str | None = None
+    quote: str | None = None  # words that were found in that entry
+    reason: str | None = None  # why this version replaced the one before
+    path: str | None = None  # for a file of Anthropic's memory tool
+    superseded_at: float | None = None
+
+    # Not stored. The last two are set only on the result of a write.
+    source_gone: Literal["forgotten", "pruned"] | None = field(default=None, compare=False)
+    duplicate: bool = field(default=False, compare=False, repr=False)
+    similar: tuple["Record", ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def current(self) -> bool:
+        return self.superseded_at is None
+
+    def __str__(self) -> str:
+        return self.id
+
+
+STORED = tuple(item.name for item in fields(Record) if item.name in records.c)
+CURRENT = records.c.superseded_at.is_(None)
+
+_SOURCE_GONE = sa.case(
+    (records.c.entry.is_(None), sa.null()),
+    (entries.c.id.is_(None), "pruned"),
+    (entries.c.body.is_(None), "forgotten"),
+)
+_SELECT = (
+    sa.select(*(records.c[name] for name in STORED), _SOURCE_GONE)
+    .select_from(records.outerjoin(entries, entries.c.id == records.c.entry))
+    .order_by(records.c.seq)
+)
+_IDS = records.c.id.in_(sa.bindparam("ids", expanding=True))
+_SCOPES = records.c.scope.in_(sa.bindparam("scopes", expanding=True))
+_WITH_IDS = _SELECT.where(_IDS)
+_WITH_KEY = _SELECT.where(
+    records.c.scope == sa.bindparam("scope"), records.c.key == sa.bindparam("key"), CURRENT
+)
+_PINNED = _SELECT.where(_SCOPES, records.c.pinned == sa.true(), CURRENT)
+_STANDING = sa.select(records.c.id, records.c.lineage, records.c.scope, CURRENT)
+_HELD_OR_PINNED = sa.union_all(
+    _STANDING.where(_IDS), _STANDING.where(_SCOPES, records.c.pinned == sa.true(), CURRENT)
+)
+_TAKEN = sa.union_all(
+    sa.select(records.c.id).where(records.c.id == sa.bindparam("id")),
+    sa.select(tombstones.c.id).where(tombstones.c.id == sa.bindparam("id")),
+)
+_later = records.alias("later")
+_CORRECTED_SOURCES = (
+    sa.select(records.c.entry, _later.c.id)
+    .join(_later, (_later.c.lineage == records.c.lineage) & _later.c.superseded_at.is_(None))
+    .where(records.c.entry.in_(sa.bindparam("ids", expanding=True)))
+    .where(_later.c.key != records.c.key, _later.c.entry.is_distinct_from(records.c.entry))
+    .order_by(records.c.seq)
+)
+
+
+def _read(connection: sa.Connection, query: sa.Executable, **values: Any) -> list[Record]:
+    return [Record(*row) for row in connection.execute(query, values)]
+
+
+def where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Record]:
+    """Oldest first."""
+    return _read(connection, _SELECT.where(*conditions))
+
+
+def with_ids(connection: sa.Connection, ids: Sequence[str]) -> dict[str, Record]:
+    return {record.id: record for some in chunks(ids) for record in _read(connection, _WITH_IDS, ids=some)}
+
+
+def with_key(connection: sa.Connection, scope: str, key: str) -> Record | None:
+    return next(iter(_read(connection, _WITH_KEY, scope=scope, key=key)), None)
+
+
+def versions(connection: sa.Connection, lineage: str) -> list[Record]:
+    return sorted(where(connection, records.c.lineage == lineage), key=lambda record: record.version)
+
+
+def current_versions(connection: sa.Connection, lineages: Sequence[str]) -> dict[str, Record]:
+    """By lineage."""
+    return {
+        record.lineage: record
+        for some in chunks(lineages)
+        for record in where(connection, records.c.lineage.in_(some), CURRENT)
+    }
+
+
+def pinned(connection: sa.Connection, scopes: Sequence[str]) -> list[Record]:
+    return _read(connection, _PINNED, scopes=scopes)
+
+
+def held_or_pinned(
+    connection: sa.Connection, held: Sequence[str], scopes: Sequence[str]
+) -> dict[str, tuple[str, bool]]:
+    """Each one's lineage and whether it is current, by id. Every request asks, so no text is read."""
+    rows = connection.execute(_HELD_OR_PINNED, {"ids": held, "scopes": scopes})
+    return {id_: (lineage, bool(current)) for id_, lineage, scope, current in rows if scope in scopes}
+
+
+def corrected_sources(connection: sa.Connection, entry_ids: Sequence[str]) -> dict[str, str]:
+    """For each entry that a since corrected record came from, the id of the current version."""
+    return {
+        entry: record_id
+        for some in chunks(entry_ids)
+        for entry, record_id in connection.execute(_CORRECTED_SOURCES, {"ids": some})
+    }
+
+
+def is_taken(connection: sa.Connection, record_id: str) -> bool:
+    return connection.execute(_TAKEN, {"id": record_id}).first() is not None
+
+
+def add(connection: sa.Connection, record: Record) -> bool:
+    """False if another writer got there first with the same key or version."""
+    row = {name: getattr(record, name) for name in STORED}
+    return (
+        connection.execute(insert_new(connection, records).returning(records.c.id), row).first() is not None
+    )
+
+
+def supersede(connection: sa.Connection, record: Record, at: float) -> bool:
+    """False if it was superseded, pinned or unpinned since it was read."""
+    unchanged = (records.c.id == record.id, records.c.pinned == record.pinned, CURRENT)
+    return connection.execute(records.update().where(*unchanged).values(superseded_at=at)).rowcount == 1
+
+
+def set_pinned(connection: sa.Connection, record_id: str, value: bool) -> bool:
+    change = records.update().where(records.c.id == record_id, CURRENT).values(pinned=value)
+    return connection.execute(change).rowcount == 1
+
+
+def within(column: sa.ColumnElement[str], scope: str) -> sa.ColumnElement[bool]:
+    """A scope and those nested in it. "0" is the character after "/"."""
+    return (column == scope) | ((column > scope + "/") & (column < scope + "0"))
+
+
+def searchable_text(text: str, path: str | None) -> str:
+    return f"{path.removeprefix('/memories/')}\n{text}" if path else text
