@@ -64,4 +64,4 @@ def model_of(fields: Mapping[str, Raw], path: str) -> str:
 
 
 def is_structured(text_format: Json | None) -> bool:
-    return (text_format or {}).get("type", "text") != "text"
+    return (text_format or {}).get("type") not in (None, "text")

@@ -68,14 +68,12 @@ class ChatCompletions(OpenAIDialect):
         return [{"role": "assistant", "content": None, "tool_calls": written}]
 
     def results(self, results: Sequence[Result]) -> list[Json]:
-        """A tool message holds only text, so attachments follow in a user message that says whose they are."""
+        """A tool message holds only text, so attachments follow in a user message, with a label."""
         messages = [{"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in results]
-        attached = [
-            part
-            for result in results
-            if result.attachments
-            for part in (_attachment_label(result.call_id), *result.attachments)
-        ]
+        attached: list[Text | Attachment] = []
+        for result in results:
+            if result.attachments:
+                attached += [_attachment_label(result.call_id), *result.attachments]
         return [*messages, self.user_turn(attached)] if attached else messages
 
     def without_thinking(self, message: Json) -> Json | None:

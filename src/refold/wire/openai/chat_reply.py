@@ -74,4 +74,4 @@ def _grown(key: str, before: Any, value: Any) -> Any:
         return value if before is None or before == "" else before
     if isinstance(before, dict) and isinstance(value, dict):
         return merged(before, value)
-    return before + value if isinstance(value, str | list) and type(before) is type(value) else value
+    return before + value if type(before) is type(value) and type(value) in (str, list) else value

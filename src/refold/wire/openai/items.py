@@ -135,7 +135,8 @@ def _result(kind: str, item: Json) -> Result:
         verdict = "Approved." if item["approve"] else "Declined."
         text = f"{verdict} {item.get('reason') or ''}".strip()
         return Result(item["approval_request_id"], text, failed=not item["approve"])
-    call_id, output = item.get("call_id") or item.get("id") or "", item.get("output", item.get("result"))
+    call_id = item.get("call_id") or item.get("id") or ""
+    output: Any = item.get("output", item.get("result"))
     if kind == "tool_search_output":
         result = Result(call_id, input_text(content.plain(item["tools"])), loaded_tools=tuple(item["tools"]))
     elif kind == "computer_call_output":
@@ -156,13 +157,20 @@ def _image(source: Json) -> Attachment:
 
 
 def _shell_result(call_id: str, commands: list[Json]) -> Result:
-    lines, failed = [], False
+    lines: list[str] = []
+    failed = False
     for command in commands:
         code = command["outcome"].get("exit_code")
         failed |= code != 0
         ending = "" if code == 0 else "Timed out" if code is None else f"Exit code {code}"
         lines += filter(None, [command.get("stdout"), command.get("stderr"), ending])
     return Result(call_id, "\n".join(lines), failed)
+
+
+def tie_to_reasoning(item: Json) -> str:
+    """The optional id by which the API knows that an item came with reasoning, and demands it back."""
+    is_reply = item.get("role") == "assistant" or item.get("type") in ("function_call", "custom_tool_call")
+    return str(item.get("id") or "") if is_reply else ""
 
 
 def essence(item: Json) -> Any:
@@ -177,6 +185,8 @@ def essence(item: Json) -> Any:
         return [kind, item.get("call_id"), content.content_essence(item.get("output"))]
     if kind == "item_reference":
         return [kind, item["id"]]
+    if kind in COMPACTIONS:  # encrypted anew for each event of a stream
+        return ["compaction", item.get("id") or item.get("encrypted_content")]
     if _is_call(kind) and item.get("call_id"):
         return [kind, item["call_id"], item.get("name"), content.arguments_essence(_input(item))]
     # Where the id is all that an item says, or is what pairs it, it counts.

@@ -12,6 +12,7 @@ from refold.wire.openai.base import OpenAIDialect, is_structured, model_of
 from refold.wire.openai.content import write_arguments, write_content
 from refold.wire.openai.preamble import head_of, preamble_of, split_lead, split_list, split_object
 from refold.wire.openai.responses_stream import ResponsesRelay
+from refold.wire.shape import Shape
 
 _ATTACHMENT_TYPES = ("input_image", "input_file", "input_audio", "input_video")
 # A reference or a trigger is no more than a type and an id, so longer items need no look.
@@ -108,7 +109,15 @@ class Responses(OpenAIDialect):
         return written
 
     def without_thinking(self, message: Json) -> Json | None:
+        if items.tie_to_reasoning(message):
+            return {key: value for key, value in message.items() if key != "id"}
         return None if items.kind_of(message) == "reasoning" else message
+
+    def shape(self, raw: bytes | Raw) -> Shape:
+        """An item that is tied to reasoning is sealed too, so that it is untied when thinking is left out."""
+        shape = super().shape(raw)
+        tie = items.tie_to_reasoning(msgspec.json.decode(raw)) if shape.role == "assistant" else ""
+        return msgspec.structs.replace(shape, seal=tie) if tie else shape
 
     def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
         return item_edits.rewrite(message, change, attachments)

@@ -66,6 +66,7 @@ class ResponsesRelay(Relay):
         if kind in _OPENINGS:
             current.response = data["response"]
             self._opening = self._opening or data["response"]
+            self._renumbers |= self._continues
             return b"" if self._continues else self._send(event)
         if kind in _WHOLE or kind == "response.failed":
             current.response = data["response"]
@@ -76,8 +77,8 @@ class ResponsesRelay(Relay):
         if current.held:
             current.held.append(event)
             return b""
-        # A ping must not overtake held events that are numbered before it.
-        return (self._release(current) if "sequence_number" in data else b"") + self._send(event)
+        self._renumbers |= bool(current.undecided)  # a ping overtakes them
+        return self._send(event)
 
     def _item_event(self, key: ItemKey, event: Event) -> bytes:
         current, item = self._pass, event.data.get("item") or {}
@@ -116,21 +117,16 @@ class ResponsesRelay(Relay):
     def end_pass(self) -> tuple[Reply, bool]:
         self._ended, self._pass = self._pass, _Pass()
         self._continues = bool(self._opening)
-        self._renumbers |= not self._is_whole(self._ended) and not self._items_sent
         if None in self._ended.client_index.values():
             self._ended.undecided.clear()
-        return self._ended.reply(), self._is_whole(self._ended)
-
-    @staticmethod
-    def _is_whole(source: _Pass) -> bool:
-        return any(event.data.get("type") in _WHOLE for event in source.held)
+        return self._ended.reply(), any(event.data.get("type") in _WHOLE for event in self._ended.held)
 
     def finish(self, shown: Reply | None) -> bytes:
         self._renumbers |= shown is not None
         sent = [self._release(self._ended)]
-        identity = {name: self._opening[name] for name in ("id", "created_at") if name in self._opening}
+        identity: Json = {name: self._opening[name] for name in ("id", "created_at") if name in self._opening}
         for event in self._ended.held:
-            response = shown.body if shown else event.data.get("response", {})
+            response: Json = shown.body if shown else event.data.get("response", {})
             sent.append(self._send(event, response={**response, **identity}))
         return b"".join(sent)
 
