@@ -1,3 +1,94 @@
+"""`refold replay`: what recorded sessions would have cost and lost under each context manager."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from refold.cli.common import JsonOption, print_json, printable
+from refold.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from refold.replay.compare import Comparison, FileReport
+
 commands = typer.Typer()
+
+_DEFAULT_TRIGGER = 50_000
+
+
+class Dialect(StrEnum):
+    anthropic = "anthropic"
+    chat = "chat"
+    responses = "responses"
+
+
+@commands.command()
+def replay(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Transcripts, or folders of them.")],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="Whose prices and rules apply. Default: claude-sonnet-5, or for OpenAI gpt-6.2-sol."
+        ),
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Add compaction at --trigger, and clearing of tool results.")
+    ] = False,
+    trigger: Annotated[
+        int | None,
+        typer.Option(min=20_000, help="Tokens at which to compact. Implies --compare. Default: 50000."),
+    ] = None,
+    dialect: Annotated[Dialect, typer.Option(help="The API to replay in.")] = Dialect.anthropic,
+    ceiling: Annotated[int | None, typer.Option(help="refold's largest window, in tokens.")] = None,
+    # Not REFOLD_STORE: a replay must never add its sessions to someone's real store by accident.
+    store: Annotated[
+        str | None, typer.Option(help="Keep refold's log in this store. Default: a temporary one.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes to use. Default: one for each core.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replay recorded sessions: the simulated bill and what stays in view, with and without refold."""
+    from refold.cli import replay_report
+    from refold.replay.compare import REFOLD, Comparison
+    from refold.replay.player import DEFAULT_MODEL, DEFAULT_OPENAI_MODEL, check_settings
+    from refold.replay.transcripts import find_transcripts
+    from refold.window.policy import Policy
+
+    model = model or (DEFAULT_MODEL if dialect is Dialect.anthropic else DEFAULT_OPENAI_MODEL)
+    check_settings(model, dialect.value)
+    policy = Policy() if ceiling is None else Policy(ceiling=ceiling)
+    trigger = trigger or (_DEFAULT_TRIGGER if compare else None)
+    paths = find_transcripts(files)
+    if not paths:
+        raise InvalidInput(f"no .json or .jsonl file in {', '.join(map(str, files))}")
+    comparison = Comparison(store, policy, model, dialect.value, trigger)
+    reports = _run(paths, comparison, jobs or os.cpu_count() or 1)
+    if as_json:
+        print_json(replay_report.as_json(reports, comparison))
+    else:
+        replay_report.print_tables(reports, comparison)
+    if any(report.error or REFOLD in report.stopped for report in reports):
+        raise typer.Exit(1)
+
+
+def _run(paths: list[Path], comparison: "Comparison", jobs: int) -> list["FileReport"]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from refold.replay.compare import compare_files
+
+    reports = []
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    hidden = not sys.stderr.isatty()
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as progress:
+        running = compare_files(paths, comparison, jobs)
+        for report in progress.track(running, total=len(paths), description="Replaying"):
+            if report.error:
+                print(f"refold: {printable(report.error)}", file=sys.stderr)
+            reports.append(report)
+    return reports

@@ -1,0 +1,142 @@
+"""Plays a transcript through a context manager to the stand-in provider, as a live client would."""
+
+from collections.abc import Callable
+
+import httpx2
+import msgspec
+
+from refold.billing.cost import cost
+from refold.billing.prices import Catalog
+from refold.errors import InvalidInput
+from refold.replay.baselines import SUMMARY_REQUEST, SUMMARY_TOKENS, Manager, filler, unmanaged
+from refold.replay.clients import CLIENTS, Client
+from refold.replay.received import Request
+from refold.replay.results import PlayedCall, Result
+from refold.replay.scores import Losses, Scorer
+from refold.replay.standin import Call, Reply, StandIn
+from refold.replay.standin.script import Answer
+from refold.replay.transcripts import Transcript
+from refold.replay.transcripts.model import Json
+
+DEFAULT_MODEL = "claude-sonnet-5"
+DEFAULT_OPENAI_MODEL = "gpt-6.2-sol"
+SYSTEM_TOKENS = 15_000
+NOTE_TOKENS = 1_000
+LOOKUP_OUTPUT_TOKENS = 100
+MISS_LOOKUP_TOKENS = 700
+REREAD_LOOKUP_TOKENS = 2_500
+
+SideScript = Callable[[Call], Answer]
+
+_PRICES = Catalog()
+_HEADERS = {"content-type": "application/json", "anthropic-version": "2026-10-21"}
+_encode = msgspec.json.Encoder().encode
+
+
+def replay(
+    transcript: Transcript,
+    manager: Manager = unmanaged,
+    *,
+    model: str = DEFAULT_MODEL,
+    dialect: str = "anthropic",
+    limit: int | None = None,
+    side_script: SideScript | None = None,
+    keep_bodies: bool = False,
+) -> Result:
+    """Play the first `limit` calls, or all, and score what the provider received.
+
+    `side_script` answers what the manager asks for itself, a summary or a note. By default it gives filler.
+    """
+    check_settings(model, dialect)
+    client = CLIENTS[dialect]
+    calls = transcript.calls[:limit]
+    provider = _Provider(side_script or answer_with_filler)
+    settings = client.settings(transcript, filler(SYSTEM_TOKENS))
+    conversation = _Conversation(client, {"model": model, **settings})
+    scorer = Scorer(transcript)
+    result = Result()
+    with manager(provider.standin, lambda: provider.now) as transport:
+        for call in calls:
+            provider.expect(client.reply(transcript, call.position), call.time)
+            response = transport.handle_request(conversation.ask(client.turn(transcript, call.position - 1)))
+            response.read()
+            response.close()
+            if response.status_code != 200 or provider.answered is None:
+                result.stopped = (
+                    f"call {len(result.calls) + 1} got {response.status_code} {response.text[:300]}"
+                )
+                break
+            conversation.add(client.echo(msgspec.json.decode(response.content)))
+            answered, request = provider.answered
+            window, losses = answered.prompt_tokens, scorer.score(call, request)
+            usage = [each.usage for each in provider.standin.calls if each.usage]
+            dollars = sum(cost(each, model, _PRICES).total or 0.0 for each in usage)
+            lookup = lookup_dollars(model, window, losses)
+            body = request.body if keep_bodies else None
+            result.calls.append(PlayedCall(call, window, usage, dollars, lookup, losses, body))
+    result.refusals = [str(refused.error) for refused in provider.standin.refused]
+    result.unplayed = len(calls) - len(result.calls)
+    return result
+
+
+def check_settings(model: str, dialect: str) -> None:
+    if dialect not in CLIENTS:
+        raise InvalidInput(f"unknown dialect {dialect!r}: choose from {', '.join(CLIENTS)}")
+    if _PRICES.rates(model) is None:
+        raise InvalidInput(f"price unknown for {model!r}: name a listed model, such as {DEFAULT_MODEL}")
+
+
+def lookup_dollars(model: str, window: int, losses: Losses) -> float:
+    """What fetching the missing text would cost: one more call on the warm window, and its result."""
+    rates = _PRICES.rates(model, window) if losses.missed or losses.reread else None
+    if rates is None:
+        return 0.0
+    fetched = REREAD_LOOKUP_TOKENS if losses.reread else MISS_LOOKUP_TOKENS
+    return window * rates.cache_read + LOOKUP_OUTPUT_TOKENS * rates.output + fetched * rates.input
+
+
+def answer_with_filler(call: Call) -> str:
+    return filler(SUMMARY_TOKENS if Request(call.content).closing_text() == SUMMARY_REQUEST else NOTE_TOKENS)
+
+
+class _Provider:
+    """The stand-in on the recorded clock, ready to give one recorded reply."""
+
+    def __init__(self, side_script: SideScript) -> None:
+        self.standin = StandIn(self._answer, clock=lambda: self.now, keep_bodies=False)
+        self.now = 0.0
+        self.answered: tuple[Call, Request] | None = None
+        self._reply = Reply("")
+        self._side_script = side_script
+
+    def expect(self, reply: Reply, time: float) -> None:
+        self._reply, self.now, self.answered = reply, time, None
+        self.standin.calls.clear()
+
+    def _answer(self, call: Call) -> Answer:
+        request = Request(call.content)
+        text = request.closing_text()
+        if text == SUMMARY_REQUEST or ("[refold]" in text and "handover note" in text):
+            return self._side_script(call)
+        self.answered = (call, request)
+        return self._reply
+
+
+class _Conversation:
+    """The client's side: each entry is encoded once, and a body is joined from the pieces."""
+
+    def __init__(self, client: Client, settings: Json) -> None:
+        self._client = client
+        self._entries = [_encode(entry) for entry in settings.pop(client.history_field, ())]
+        self._opening = _encode({**settings, client.history_field: []}).removesuffix(b"]}")
+        self._url = httpx2.URL(f"http://stand-in.invalid{client.path}")
+
+    def add(self, entries: list[Json]) -> None:
+        self._entries += map(_encode, entries)
+
+    def ask(self, entries: list[Json]) -> httpx2.Request:
+        self.add(entries)
+        last = _encode(self._client.marked(entries[-1]))
+        pieces = [*self._entries[:-1], last + b"]}"]
+        pieces[0] = self._opening + pieces[0]
+        return httpx2.Request("POST", self._url, headers=_HEADERS, content=b",".join(pieces))

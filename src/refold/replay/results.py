@@ -1,0 +1,102 @@
+"""What a replay measured, for each call and in total."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field
+
+from refold.replay.scores import Losses
+from refold.replay.transcripts import ModelCall
+from refold.replay.transcripts.model import Json
+
+
+@dataclass(frozen=True, slots=True)
+class PlayedCall:
+    """One recorded call. `usage` and `dollars` cover every upstream request that it led to."""
+
+    call: ModelCall
+    window: int
+    usage: list[Json]
+    dollars: float
+    lookup_dollars: float
+    losses: Losses
+    body: bytes | None = None  # the request that was scored, if the replay was asked to keep bodies
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Sums, so that those of several transcripts add up to call-weighted shares."""
+
+    calls: int = 0
+    refusals: int = 0
+    unplayed: int = 0  # calls that came after one that got no reply
+    charged: float = 0.0
+    lookups: float = 0.0
+    window_sum: int = 0
+    missing_calls: int = 0
+    rereading_calls: int = 0
+    words_kept: float = 0.0
+    calls_with_words: int = 0
+    failures_kept: float = 0.0
+    calls_with_failures: int = 0
+    peak_window: int = 0
+
+    @classmethod
+    def of(cls, parts: Iterable["Totals"]) -> "Totals":
+        *summed, peaks = zip(astuple(cls()), *map(astuple, parts), strict=True)
+        return cls(*map(sum, summed), peak_window=max(peaks))  # type: ignore[misc]
+
+    @property
+    def bill(self) -> float:
+        return self.charged + self.lookups
+
+    @property
+    def mean_window(self) -> float | None:
+        return _share(self.window_sum, self.calls)
+
+    @property
+    def miss(self) -> float | None:
+        return _share(self.missing_calls, self.calls)
+
+    @property
+    def reread(self) -> float | None:
+        return _share(self.rereading_calls, self.calls)
+
+    @property
+    def words(self) -> float | None:
+        return _share(self.words_kept, self.calls_with_words)
+
+    @property
+    def failures(self) -> float | None:
+        return _share(self.failures_kept, self.calls_with_failures)
+
+
+@dataclass(slots=True)
+class Result:
+    calls: list[PlayedCall] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)  # the stand-in's reasons, retried or not
+    stopped: str | None = None  # why the replay ended early: a call that got no reply
+    unplayed: int = 0
+
+    @property
+    def totals(self) -> Totals:
+        losses = [played.losses for played in self.calls]
+        words = [1 - len(each.lost_words) / each.words for each in losses if each.words]
+        failures = [1 - len(each.lost_failures) / each.failures for each in losses if each.failures]
+        return Totals(
+            calls=len(self.calls),
+            refusals=len(self.refusals),
+            unplayed=self.unplayed,
+            charged=sum(played.dollars for played in self.calls),
+            lookups=sum(played.lookup_dollars for played in self.calls),
+            window_sum=sum(played.window for played in self.calls),
+            missing_calls=sum(bool(each.missed) for each in losses),
+            rereading_calls=sum(bool(each.reread) for each in losses),
+            words_kept=sum(words),
+            calls_with_words=len(words),
+            failures_kept=sum(failures),
+            calls_with_failures=len(failures),
+            peak_window=max((played.window for played in self.calls), default=0),
+        )
+
+
+def _share(part: float, whole: int) -> float | None:
+    return part / whole if whole else None
