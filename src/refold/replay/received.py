@@ -12,9 +12,8 @@ _RUN = re.compile(rb"[A-Za-z0-9_.-]{6,}")
 _LOOKS_LIKE_CODE = re.compile(rb"_|[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|[A-Za-z][0-9]|[0-9][A-Za-z]")
 _LONGEST_LITERAL = 80
 # Fields that the model does not read as text.
-_UNREAD = frozenset(
-    ["type", "role", "id", "tool_use_id", "tool_call_id", "call_id", "status", "phase", "cache_control", "signature", "encrypted_content", "data", "media_type", "image_url"]
-)
+_IDENTIFIERS = frozenset({"type", "role", "id", "tool_use_id", "tool_call_id", "call_id", "status", "phase"})
+_UNREAD = _IDENTIFIERS | {"cache_control", "signature", "encrypted_content", "data", "image_url"}
 _NULL = msgspec.Raw(b"null")
 
 

@@ -44,7 +44,8 @@ def read_transcript(path: str | os.PathLike[str]) -> Transcript:
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{path}: {error}") from error
     if not transcript.calls:
-        raise InvalidInput(f"{path}: holds no reply from a model")
+        broken = f" (broken lines: {transcript.broken_lines})" if transcript.broken_lines else ""
+        raise InvalidInput(f"{path}: holds no reply from a model{broken}")
     return transcript
 
 
@@ -70,7 +71,7 @@ def _read(path: Path, data: bytes) -> Transcript:
     if isinstance(document, dict) and "messages" in document:
         if mini_swe_agent.recognises(document):
             return mini_swe_agent.read(path, document)
-        return chat.read(path, msgspec.convert(document, chat.Log))
+        return chat.read(path, msgspec.convert(document, chat.Log, strict=False))
     return _read_lines(path, data, "JSON, but neither a known transcript nor a list of messages")
 
 

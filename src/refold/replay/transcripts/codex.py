@@ -103,7 +103,7 @@ def _token_info(line: _Line) -> _TokenInfo | None:
     if line.payload.get("type") != "token_count":
         return None
     try:
-        return msgspec.convert(line.payload.get("info"), _TokenInfo)
+        return msgspec.convert(line.payload.get("info"), _TokenInfo, strict=False)
     except msgspec.ValidationError:  # null when the event only reports rate limits
         return None
 

@@ -70,7 +70,7 @@ class History:
     ) -> None:
         """Add a result, before or after its call. `failed` is for a failure that the host did not flag."""
         body = content if isinstance(content, str) else blocks_of(content) or ""
-        block = {"type": "tool_result", "tool_use_id": call_id, "content": body}
+        block: Json = {"type": "tool_result", "tool_use_id": call_id, "content": body}
         if is_error:
             block["is_error"] = True
         self._results.setdefault(call_id, _Result(block, is_error or failed, item))

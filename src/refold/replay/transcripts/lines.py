@@ -11,7 +11,7 @@ Line = TypeVar("Line")
 
 def decode_lines(data: bytes, shape: type[Line]) -> tuple[list[Line], int]:
     """The lines that have this shape, and the number that are broken."""
-    decode = msgspec.json.Decoder(shape).decode
+    decode = msgspec.json.Decoder(shape, strict=False).decode
     lines, broken = [], 0
     for raw in data.split(b"\n"):
         if raw and not raw.isspace():

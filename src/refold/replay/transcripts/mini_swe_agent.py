@@ -34,7 +34,7 @@ def read(path: Path, document: Json) -> Transcript:
     transcript = Transcript(path, "mini-swe-agent")
     history = ChatHistory(transcript)
     working = False
-    for message in msgspec.convert(document, _Trajectory).messages:
+    for message in msgspec.convert(document, _Trajectory, strict=False).messages:
         text = text_of(message.content)
         if message.role == "assistant":
             working = True
