@@ -1,7 +1,8 @@
 """The bounded state that a provider keeps: its prompt cache, and conversations stored on the server."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
 import msgspec
@@ -14,20 +15,31 @@ class Expiring(Generic[T]):
     """Entries with a lifetime on the caller's clock. Past `limit`, the least recently written goes."""
 
     def __init__(self, limit: int):
-        self._entries: dict[Hashable, tuple[float, T]] = {}
+        self._entries: OrderedDict[Hashable, tuple[float, T]] = OrderedDict()
         self._limit = limit
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, now: float) -> T | None:
-        entry = self._entries.get(key)
+        with self._lock:
+            entry = self._entries.get(key)
         return entry[1] if entry and now < entry[0] else None
 
     def put(self, key: Hashable, value: T, until: float) -> None:
+        self.put_all([key], value, until)
+
+    def put_all(self, keys: Iterable[Hashable], value: T, until: float) -> None:
+        entry = (until, value)
         with self._lock:
-            self._entries.pop(key, None)
-            self._entries[key] = (until, value)
-            if len(self._entries) > self._limit:
-                del self._entries[next(iter(self._entries))]
+            for key in keys:
+                self._entries.pop(key, None)
+                self._entries[key] = entry
+            while len(self._entries) > self._limit:
+                self._entries.popitem(last=False)
+
+
+def extend_digest(prefix: int, digest: int) -> int:
+    """The digest of a sequence with one more element. Unlike a hasher's state, it fits in a signature."""
+    return (prefix * 0x9E3779B97F4A7C15 + digest) & 0xFFFFFFFFFFFFFFFF
 
 
 def by_bytes(read: Callable[[msgspec.Raw], T], limit: int = 50_000) -> Callable[[msgspec.Raw], T]:

@@ -13,7 +13,8 @@ import msgspec
 
 from refold.replay.standin.anthropic import endpoints as anthropic
 from refold.replay.standin.errors import Refusal, ScriptedResponse
-from refold.replay.standin.script import Call, Dialect, Json, Script
+from refold.replay.standin.openai import chat, responses
+from refold.replay.standin.script import Call, Dialect, Json, Script, Summarizer
 from refold.replay.standin.server import serve
 from refold.replay.standin.simulation import Outcome, Simulation
 
@@ -29,6 +30,10 @@ _ROUTES = (
     _Route(r"/messages$", "anthropic", anthropic.create),
     _Route(r"/messages/count_tokens$", "anthropic", anthropic.count, only_counts=True),
     _Route(r"/model/.+/invoke$|/models/[^/]+:(rawPredict|streamRawPredict)$", "anthropic", anthropic.create),
+    _Route(r"/chat/completions$", "chat", chat.create),
+    _Route(r"/responses$", "responses", responses.create),
+    _Route(r"/responses/compact$", "responses", responses.compact),
+    _Route(r"/responses/input_tokens$", "responses", responses.count, only_counts=True),
 )
 
 
@@ -49,7 +54,7 @@ class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         thinking: bool = True,
         keep_bodies: bool = True,
         summary_tokens: int = 3500,
-        summarize: Callable[[Call], str | None] | None = None,
+        summarize: Summarizer | None = None,
     ):
         super().__init__(
             script,

@@ -70,6 +70,7 @@ class Reply:
 
 Answer = Reply | str | Json | Sequence[str | Json] | httpx2.Response
 Script = Callable[[Call], Answer] | Iterable[Answer]
+Summarizer = Callable[[Call], str | httpx2.Response | None]
 
 
 def tool_call(name: str, input: Any, id: str | None = None) -> Json:

@@ -8,7 +8,7 @@ import httpx2
 
 from refold.replay.standin.errors import ScriptedResponse
 from refold.replay.standin.memory import Expiring
-from refold.replay.standin.script import Call, Json, Reply, Script
+from refold.replay.standin.script import Call, Json, Reply, Script, Summarizer
 from refold.replay.standin.tokens import CHARACTERS_PER_TOKEN
 
 DEFAULT_ANSWER = "OK"
@@ -30,7 +30,7 @@ class Simulation:
         max_images: int | None = None,
         thinking: bool = True,
         summary_tokens: int = 3500,
-        summarize: Callable[[Call], str | None] | None = None,
+        summarize: Summarizer | None = None,
     ):
         self.script = script
         self.clock = clock
@@ -61,7 +61,10 @@ class Simulation:
 
     def summary(self, call: Call) -> str | None:
         if self.summarize:
-            return self.summarize(call)
+            summary = self.summarize(call)
+            if isinstance(summary, httpx2.Response):
+                raise ScriptedResponse(summary)
+            return summary
         length = self.summary_tokens * CHARACTERS_PER_TOKEN
         return (_FILLER * (length // len(_FILLER) + 1))[:length]
 

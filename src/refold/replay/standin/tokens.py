@@ -46,9 +46,9 @@ def count_tokens(value: Any) -> int:
     if kind == "compaction" and "content" not in value:
         return count_tokens(_decode(value.get("encrypted_content")).decode(errors="replace"))
     if kind.endswith("tool_use"):
-        return count_tokens(value.get("name")) + _json_tokens(value.get("input"))
+        return count_tokens([value.get("name"), as_json_text(value.get("input"))])
     return sum(
-        _json_tokens(item) if name in ("input_schema", "parameters") else count_tokens(item)
+        count_tokens(as_json_text(item) if name in ("input_schema", "parameters") else item)
         for name, item in value.items()
         if name not in _UNREAD_FIELDS
     )
@@ -66,8 +66,9 @@ def count_pages(block: Json) -> int:
     return 0
 
 
-def _json_tokens(value: Any) -> int:
-    return count_tokens(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+def as_json_text(value: Any) -> str:
+    """A tool's input as a model would write it. A string is taken to be written already."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _image_tokens(block: Json) -> int:

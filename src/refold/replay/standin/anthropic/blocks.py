@@ -12,6 +12,7 @@ from refold.replay.standin.script import Json
 from refold.replay.standin.tokens import count_pages, count_tokens
 
 THINKING = ("thinking", "redacted_thinking")
+FAILED_COMPACTION = "failed compaction"
 LIFETIMES = {"5m": 300, "1h": 3600}
 _DEFAULTS: Json = {"citations": [], "is_error": False, "caller": {"type": "direct"}}
 _REQUIRED = {
@@ -84,7 +85,7 @@ def read_block(block: Any, role: str) -> Block:
         plain["content"] = [_plain(part) for part in parts]
     digest = fingerprint([role, plain])
     return Block(
-        kind,
+        FAILED_COMPACTION if kind == "compaction" and block.get("content") is None else kind,
         digest,
         xxh3_64_digest(msgspec.json.encode([digest, block.get("input")])),
         tokens=count_tokens(block),
@@ -94,7 +95,7 @@ def read_block(block: Any, role: str) -> Block:
         name=str(block.get("name", "")),
         status=block.get("status") if kind == "tool_result" else None,
         references=tuple(str(part.get("tool_name")) for part in parts if part["type"] == "tool_reference"),
-        seal=_read_thinking_seal(block) if kind in THINKING else None,
+        seal=_read_thinking_seal(block) if kind in THINKING else _read_summary_seal(block),
         dated=_why_dated(block, role),
     )
 
@@ -163,6 +164,22 @@ def _read_thinking_seal(block: Json) -> ThinkingSeal | None:
         return None
     if seal.text != fingerprint(block.get("thinking")):
         raise Refusal("`thinking` blocks cannot be modified: the text does not match its `signature`")
+    return seal
+
+
+def _read_summary_seal(block: Json) -> SummarySeal | None:
+    if block["type"] != "compaction":
+        return None
+    if block.get("content") == "":
+        raise Refusal("compaction.content: cannot be empty")
+    if block.get("signature") is None:
+        return None
+    seal = unseal(block["signature"])
+    if not isinstance(seal, SummarySeal):
+        raise Refusal("Invalid `signature` in `compaction` block", code="compaction_signature_invalid")
+    added = block.keys() - {"type", "content", "signature", "cache_control"}
+    if added or seal.text != fingerprint(block.get("content")):
+        raise Refusal("A `compaction` block must be sent back unchanged", code="compaction_content_mismatch")
     return seal
 
 

@@ -1,5 +1,6 @@
 """Prompt caching: entries are written at markers, and found by looking back from them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from xxhash import xxh3_64_intdigest
@@ -48,18 +49,23 @@ def bill_input(request: Request, cache: Expiring[int], now: float) -> Json:
     for marked, _, _ in markers:
         hit = max(hit, next((p for p in _look_back(blocks, marked) if cache.get(key_at(p), now)), -1))
     read = cached = sum(sizes[: hit + 1])
-    written = dict.fromkeys(LIFETIMES.values(), 0)
-    for position, life, size in [(hit, 0, read), *markers] if hit >= 0 else markers:
-        written[life or LIFETIMES["5m"]] += max(0, size - cached)
+    written: Counter[int] = Counter()
+    for _, life, size in markers:
+        written[life] += max(0, size - cached)
         cached = max(cached, size)
+    for position, life in [(hit, 0)] * (hit >= 0) + [marker[:2] for marker in markers]:
         key = key_at(position)
-        life = max(life, cache.get(key, now) or 0)
-        cache.put(key, life, until=now + life)
+        longest = max(life, cache.get(key, now) or 0)
+        cache.put(key, longest, until=now + longest)
+    return input_usage(sum(sizes) - cached, read, written[LIFETIMES["5m"]], written[LIFETIMES["1h"]])
+
+
+def input_usage(fresh: int = 0, read: int = 0, written_5m: int = 0, written_1h: int = 0) -> Json:
     return {
-        "input_tokens": sum(sizes) - cached,
-        "cache_creation_input_tokens": cached - read,
+        "input_tokens": fresh,
+        "cache_creation_input_tokens": written_5m + written_1h,
         "cache_read_input_tokens": read,
-        "cache_creation": {f"ephemeral_{ttl}_input_tokens": written[life] for ttl, life in LIFETIMES.items()},
+        "cache_creation": {"ephemeral_5m_input_tokens": written_5m, "ephemeral_1h_input_tokens": written_1h},
     }
 
 

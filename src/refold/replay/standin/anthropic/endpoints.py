@@ -1,7 +1,16 @@
 """`POST /v1/messages` and `/v1/messages/count_tokens`, from request to reply."""
 
-from refold.replay.standin.anthropic.blocks import THINKING
-from refold.replay.standin.anthropic.caching import bill_input, find_markers
+from dataclasses import replace
+
+from refold.replay.standin.anthropic.blocks import THINKING, read_message
+from refold.replay.standin.anthropic.caching import bill_input, find_markers, input_usage
+from refold.replay.standin.anthropic.compaction import (
+    check_on_demand,
+    run_summary_pass,
+    start_at_summary,
+    summarize_on_demand,
+)
+from refold.replay.standin.anthropic.edits import Compact, Edit, apply_clearing, read_edits
 from refold.replay.standin.anthropic.pairing import check_pairing
 from refold.replay.standin.anthropic.request import Request, read_request
 from refold.replay.standin.anthropic.rules import check_order, check_parameters, check_size, merge_turns
@@ -19,30 +28,29 @@ def create(simulation: Simulation, call: Call) -> Outcome:
     body = request.body
     if body.max_tokens is None:
         raise Refusal("max_tokens: Field required")
-    thread = join_thread(simulation, call, request)
-    binding = _admit(call, request)
-    blocks = request.blocks()
-    find_markers(request, blocks)
-    max_images = request.model.max_images if simulation.max_images is None else simulation.max_images
-    call.prompt_tokens = sum([block.tokens for block in blocks])
-    check_size(blocks, simulation.window or request.model.window, max_images)
+    edits = read_edits(request)
+    thread = join_thread(simulation, call, request, edits)
+    find_markers(request, request.blocks())
+    check_on_demand(request)
+    binding = _admit(call, request, edits)
+    applied = apply_clearing(request, edits)
+    check_size(simulation, call, request)
 
-    message = {
-        "id": call.make_id("msg"),
-        "type": "message",
-        "role": "assistant",
-        "model": body.model,
-        "stop_sequence": None,
-        "stop_details": None,
-        **_sample(simulation, call, request, binding),
-    }
-    message["usage"]["service_tier"] = "standard"
+    compact = next((edit for edit in edits if isinstance(edit, Compact)), None)
+    if body.compaction is not None:
+        turn = summarize_on_demand(simulation, call, request, binding)
+    elif compact and call.prompt_tokens > compact.threshold:
+        turn = _compact_and_sample(simulation, call, request, binding, compact)
+    else:
+        turn = _sample(simulation, call, request, binding)
+
+    message = _message(call, request, turn, itemised=bool(compact) or body.compaction is not None)
+    if body.context_management is not None:
+        message["context_management"] = {"applied_edits": applied}
     if BINDING_BETA in request.betas:
         message["input_transformations"] = binding.dropped
     if body.thread is not None:
-        save_thread(simulation, call, request, message)
-    if thread:
-        thread.continued = True
+        save_thread(simulation, call, request, message, thread)
     return Outcome(message, message_events(message) if body.stream else None)
 
 
@@ -50,21 +58,26 @@ def count(simulation: Simulation, call: Call) -> Outcome:
     request = read_request(call)
     if request.body.thread is not None:
         raise Refusal("thread: cannot be used when counting tokens")
-    _admit(call, request)
+    edits = read_edits(request)
+    original = request.tokens()
+    _admit(call, request, edits)
+    apply_clearing(request, edits)
     call.prompt_tokens = request.tokens()
-    return Outcome({"input_tokens": call.prompt_tokens})
+    edited = {"context_management": {"original_input_tokens": original}} if edits else {}
+    return Outcome({"input_tokens": call.prompt_tokens, **edited})
 
 
-def _admit(call: Call, request: Request) -> Binding:
+def _admit(call: Call, request: Request, edits: list[Edit]) -> Binding:
+    skipped = start_at_summary(request, edits)
     check_parameters(request, call.headers.get("anthropic-version", ""))
     turns = merge_turns(request.messages)
     check_pairing(turns, request.tools)
     check_order(request, turns)
-    return check_thinking(request)
+    return check_thinking(request, skipped)
 
 
 def _sample(simulation: Simulation, call: Call, request: Request, binding: Binding) -> Json:
-    """The script's turn, as a message's content, stop reason and usage."""
+    """The script's turn: its content, its stop reason and the passes that it took."""
     warms_cache = request.body.max_tokens == 0
     reply = Reply([], "max_tokens", native=True) if warms_cache else simulation.answer(call)
     content = reply.blocks(call, "toolu")
@@ -75,8 +88,45 @@ def _sample(simulation: Simulation, call: Call, request: Request, binding: Bindi
         content = sign_thinking(content, binding)
     calls_tool = any(block.get("type") == "tool_use" for block in content)
     output_tokens = count_tokens(content) if reply.output_tokens is None else reply.output_tokens
+    usage = bill_input(request, simulation.cache, call.at)
     return {
         "content": content,
         "stop_reason": reply.stop_reason or ("tool_use" if calls_tool else "end_turn"),
-        "usage": {**bill_input(request, simulation.cache, call.at), "output_tokens": output_tokens},
+        "passes": [{"type": "message", **usage, "output_tokens": output_tokens}],
+    }
+
+
+def _compact_and_sample(
+    simulation: Simulation, call: Call, request: Request, binding: Binding, edit: Compact
+) -> Json:
+    summary, usage = run_summary_pass(simulation, call, request)
+    block = {"type": "compaction", "content": summary}
+    if edit.pause_after_compaction:
+        return {"content": [block], "stop_reason": "compaction", "passes": [usage]}
+    if summary:
+        request = replace(request, messages=[read_message({"role": "assistant", "content": [block]})])
+        binding = check_thinking(request)
+    turn = _sample(simulation, call, request, binding)
+    return {**turn, "content": [block, *turn["content"]], "passes": [usage, *turn["passes"]]}
+
+
+def _message(call: Call, request: Request, turn: Json, *, itemised: bool) -> Json:
+    # The top level leaves compaction out: its cost shows only in `iterations`.
+    last = turn["passes"][-1]
+    usage = dict(last) if last["type"] == "message" else {**input_usage(), "output_tokens": 0}
+    usage.pop("type", None)
+    return {
+        "id": call.make_id("msg"),
+        "type": "message",
+        "role": "assistant",
+        "model": request.body.model,
+        "content": turn["content"],
+        "stop_reason": turn["stop_reason"],
+        "stop_sequence": None,
+        "stop_details": None,
+        "usage": {
+            **usage,
+            "service_tier": "standard",
+            **({"iterations": turn["passes"]} if itemised else {}),
+        },
     }

@@ -4,6 +4,8 @@ from refold.replay.standin.anthropic.blocks import Block, Message
 from refold.replay.standin.anthropic.pairing import SERVER_CALLS, is_server_result
 from refold.replay.standin.anthropic.request import Request
 from refold.replay.standin.errors import Refusal
+from refold.replay.standin.script import Call
+from refold.replay.standin.simulation import Simulation
 
 MAX_MESSAGES = 100_000
 STRICT_VERSION = "2026-10-21"
@@ -36,12 +38,12 @@ def merge_turns(messages: list[Message]) -> list[Turn]:
     turns: list[Turn] = []
     role = ""
     for index, message in enumerate(messages):
-        if not message.blocks and message.role != "system":
-            if message.role == "user" or index < len(messages) - 1:
-                raise Refusal(
-                    f"messages.{index}: all messages must have non-empty content"
-                    " except for the optional final assistant message"
-                )
+        is_last = index == len(messages) - 1
+        if not message.blocks and (message.role == "user" or (message.role == "assistant" and not is_last)):
+            raise Refusal(
+                f"messages.{index}: all messages must have non-empty content"
+                " except for the optional final assistant message"
+            )
         if message.role == role:
             turns[-1] = (role, turns[-1][1] + message.blocks)
         else:
@@ -65,21 +67,22 @@ def check_order(request: Request, turns: list[Turn]) -> None:
                 f'messages.{index}: a "system" message must be last or precede an "assistant" message'
             )
     role, blocks = turns[-1]
-    if role == "assistant" and not (request.model.takes_prefill or _resumes(blocks)):
-        if request.body.compaction is None:
-            raise Refusal(
-                "This model does not support assistant message prefill."
-                " The conversation must end with a user message."
-            )
+    may_end_on_assistant = request.model.takes_prefill or request.body.compaction is not None
+    if role == "assistant" and not may_end_on_assistant and not _resumes(blocks):
+        raise Refusal(
+            "This model does not support assistant message prefill."
+            " The conversation must end with a user message."
+        )
 
 
-def check_size(blocks: list[Block], window: int, max_images: int) -> int:
-    """The prompt's tokens, if it is within the limits."""
+def check_size(simulation: Simulation, call: Call, request: Request) -> None:
+    blocks = request.blocks()
+    call.prompt_tokens = sum([block.tokens for block in blocks])
+    max_images = request.model.max_images if simulation.max_images is None else simulation.max_images
     if (pages := sum([block.pages for block in blocks])) > max_images:
         raise Refusal(f"too many images or PDF pages: {pages} > {max_images} maximum")
-    if (tokens := sum([block.tokens for block in blocks])) > window:
-        raise Refusal(f"prompt is too long: {tokens} tokens > {window} maximum")
-    return tokens
+    if call.prompt_tokens > (window := simulation.window or request.model.window):
+        raise Refusal(f"prompt is too long: {call.prompt_tokens} tokens > {window} maximum")
 
 
 def _resumes(blocks: tuple[Block, ...]) -> bool:

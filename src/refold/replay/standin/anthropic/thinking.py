@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 
 from refold.replay.standin.anthropic.blocks import THINKING, Block, Message, read_block
 from refold.replay.standin.anthropic.request import Request
 from refold.replay.standin.anthropic.seals import SummarySeal, ThinkingSeal, fingerprint, sign
 from refold.replay.standin.errors import Refusal
+from refold.replay.standin.memory import extend_digest
 from refold.replay.standin.script import Json
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
-_MULTIPLIER = 0x9E3779B97F4A7C15
-_MASK = 2**64 - 1
 
 
 @dataclass
@@ -35,7 +35,7 @@ def check_thinking(request: Request, skipped: int = 0) -> Binding:
         stale = []
         for block in message.blocks:
             if block.kind not in THINKING:
-                prefix = (prefix * _MULTIPLIER + block.digest) & _MASK
+                prefix = extend_digest(prefix, block.digest)
                 if block.seal:
                     prefix = _summarized_prefix(block, head, request.messages) or prefix
                 continue
@@ -77,20 +77,15 @@ def sign_thinking(content: list[Json], binding: Binding) -> list[Json]:
 
 
 def _extend(prefix: int, blocks: Iterable[Block]) -> int:
-    for block in blocks:
-        prefix = (prefix * _MULTIPLIER + block.digest) & _MASK
-    return prefix
+    return reduce(extend_digest, [block.digest for block in blocks], prefix)
 
 
 def _summarized_prefix(summary: Block, head: int, messages: list[Message]) -> int:
     """The prefix that a signed summary stands for, if the kept turns can follow it directly; else 0."""
     seal = summary.seal
-    first_kept = messages[0] if len(messages[0].blocks) > 1 or len(messages) == 1 else messages[1]
-    if (
-        isinstance(seal, SummarySeal)
-        and seal.head == head
-        and first_kept.role not in ("system", seal.last_role)
-    ):
+    kept = messages if len(messages[0].blocks) > 1 else messages[1:]
+    next_role = kept[0].role if kept else "assistant"
+    if isinstance(seal, SummarySeal) and seal.head == head and next_role not in ("system", seal.last_role):
         return seal.prefix
     return 0
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from refold.replay.standin.anthropic.blocks import Block, Message, read_message
+from refold.replay.standin.anthropic.edits import ClearThinking, Edit
 from refold.replay.standin.anthropic.request import Request, Tools
 from refold.replay.standin.errors import Refusal
 from refold.replay.standin.script import Call, Json
@@ -22,15 +23,14 @@ class Thread:
     continued: bool = False
 
 
-def join_thread(simulation: Simulation, call: Call, request: Request) -> Thread | None:
+def join_thread(simulation: Simulation, call: Call, request: Request, edits: list[Edit]) -> Thread | None:
     """Put the stored history in front of a `continue` request, and give the thread that it continues."""
     body = request.body
     if body.thread is None:
         return None
     request.require_beta(THREADS_BETA, "thread")
-    if body.compaction is not None or not all(
-        map(_keeps_all, (body.context_management or {}).get("edits", []))
-    ):
+    keeps_history = all(isinstance(edit, ClearThinking) and edit.keeps_all for edit in edits)
+    if body.compaction is not None or not keeps_history:
         raise Refusal("thread: cannot be used with compaction or context edits")
     if body.thread.get("type") != "continue":
         return None
@@ -48,14 +48,14 @@ def join_thread(simulation: Simulation, call: Call, request: Request) -> Thread 
     return thread
 
 
-def save_thread(simulation: Simulation, call: Call, request: Request, reply: Json) -> None:
+def save_thread(
+    simulation: Simulation, call: Call, request: Request, reply: Json, previous: Thread | None
+) -> None:
+    if previous:
+        previous.continued = True
     messages = [*map(_unmarked, request.messages), read_message(reply)]
     thread = Thread(request.tools, request.system, messages)
     simulation.conversations.put(reply["id"], thread, until=call.at + IDLE_SECONDS)
-
-
-def _keeps_all(edit: Json) -> bool:
-    return edit.get("type") == "clear_thinking_20251015" and edit.get("keep") in ("all", {"type": "all"})
 
 
 def _unmarked(message: Message) -> Message:
