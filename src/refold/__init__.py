@@ -1,1 +1,43 @@
 """refold: the log is the truth, the window is a view of it, and memory is records that cite it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from refold.api import Refold
+    from refold.billing.cost import Cost, cost
+    from refold.billing.prices import Price
+    from refold.errors import Conflict, InvalidInput, NotFound, RefoldError, StoreError
+    from refold.window.policy import Policy
+    from refold.window.steering import Fold
+
+__all__ = [
+    "Conflict",
+    "Cost",
+    "Fold",
+    "InvalidInput",
+    "NotFound",
+    "Policy",
+    "Price",
+    "Refold",
+    "RefoldError",
+    "StoreError",
+    "cost",
+]
+
+_HOMES = {
+    "Refold": "refold.api",
+    "Policy": "refold.window.policy",
+    "Fold": "refold.window.steering",
+    "Price": "refold.billing.prices",
+    "Cost": "refold.billing.cost",
+    "cost": "refold.billing.cost",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Each name is imported on first use, so that importing refold costs nothing."""
+    if name not in __all__:
+        raise AttributeError(f"module 'refold' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES.get(name, "refold.errors")), name)
+    return value

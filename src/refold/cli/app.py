@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from refold.cli import demo, memory, replay
+from refold.cli import audit, demo, hosts, memory, proxy, replay, ui
 from refold.cli.common import printable
 from refold.errors import RefoldError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, replay, memory):
+for module in (demo, replay, audit, proxy, ui, hosts, memory):
     app.add_typer(module.commands)
 
 

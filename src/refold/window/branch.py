@@ -91,7 +91,8 @@ class Branch:
     def pieces(self, position: int) -> list[Piece]:
         if position in self.forgotten:
             return [*self.incidental(position), self.dialect.piece(self.original(position))]
-        return [*self.incidental(position), Piece(self._raws[position], self.shapes[position])]
+        piece = Piece(self._raws[position], self.shapes[position])
+        return [*self.incidental(position), piece] if self._incidental else [piece]
 
     def as_sent(self, start: int) -> Iterator[tuple[str, int, Piece]]:
         """The id, position and untouched bytes of every message from `start` on."""

@@ -1,6 +1,7 @@
 """The stored state that turns a branch into a window, and the pure function that does so."""
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import msgspec
 
@@ -19,7 +20,7 @@ class Layer(msgspec.Struct, frozen=True, array_like=True):
 
     blob: str
     cut: int
-    lasting: bool = True
+    kind: Literal["lasting", "passing", "cleared", "summary"]
 
 
 class Meter(msgspec.Struct, omit_defaults=True):
@@ -29,11 +30,15 @@ class Meter(msgspec.Struct, omit_defaults=True):
     estimated: int = 0  # the same window, as refold estimated it
     unfolded: int = 0  # what that request would have held without refold
     limit: int = 0  # the model's window, where a refusal has taught it
+    most_bytes: int = 0  # likewise
+    most_images: int = 0
+    expected: int = 0  # what the last draft of a checkpoint came to
     rent: float = 0.0  # paid, since the last fold, for what a fold would have removed
     spent: float = 0.0
     unmanaged: float = 0.0  # the estimated bill without refold
     warm_calls: int = 0
     cold_calls: int = 0
+    pauses: int = 0  # that the long cache would have outlasted
 
 
 class View(msgspec.Struct, omit_defaults=True):

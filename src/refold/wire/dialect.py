@@ -43,6 +43,8 @@ class Request(msgspec.Struct, frozen=True):
     remote_history: bool = False  # the provider holds the earlier turns
     compacts_itself: bool = False  # the client has asked the provider to compact
     can_drop_thinking: bool = False
+    long_cache: bool = False  # the client has asked for the longer cache lifetime
+    forces_call: bool = False  # the reply has to be a tool call
     takes_hidden_turns: bool = True  # false if the reply cannot be continued, as with several choices
 
 
@@ -68,6 +70,7 @@ class Reply(msgspec.Struct):
     usage: Json
     body: Json
     awaits_results: bool = False
+    finished: bool = False  # the model ended its turn of its own accord
 
 
 class Refusal(msgspec.Struct, frozen=True):

@@ -28,6 +28,7 @@ class Plan(msgspec.Struct):
     """The lifetime of each marker to add, and the pieces that lose theirs to make room."""
 
     preamble: str | None = None
+    lengthen_preamble: bool = False
     add: dict[int, str] = {}
     remove: set[int] = set()
 
@@ -38,13 +39,14 @@ def plan_markers(request: Request, window: Window) -> Plan:
     in_messages = {index: piece.shape.markers for index, piece in enumerate(pieces) if piece.shape.markers}
     automatic = field(request.fields, "cache_control")
     client_caches = bool(in_preamble or in_messages or automatic)
-    if not (window.altered if client_caches else window.recurs):
+    if not ((window.altered or window.pauses) if client_caches else window.recurs):
         return plan
 
     later = [lifetime for markers in in_messages.values() for lifetime in markers]
     later += [automatic.get("ttl") or SHORT] if automatic else []
     # Long markers must come before short ones.
-    lifetime = LONG if LONG in later else SHORT
+    lifetime = LONG if window.pauses or LONG in later else SHORT
+    plan.lengthen_preamble = lifetime == LONG and SHORT in in_preamble
     last = len(pieces) - 1
     if not automatic and last not in in_messages:
         plan.add[last] = later[-1] if later else SHORT
@@ -78,6 +80,15 @@ def marked_messages(pieces: Sequence[Piece], plan: Plan) -> list[Raw | Json]:
             blocks = with_marker(blocks, plan.add[index])
         messages[index] = {**message, "content": blocks} if blocks else message
     return messages
+
+
+def lengthened(blocks: Sequence[Json]) -> list[Json]:
+    return [
+        {**block, "cache_control": {**block["cache_control"], "ttl": LONG}}
+        if block.get("cache_control")
+        else block
+        for block in blocks
+    ]
 
 
 def with_marker(blocks: Sequence[Json], lifetime: str) -> list[Json]:

@@ -65,6 +65,8 @@ class AnthropicMessages(Dialect):
             remote_history=thread.get("type") == "continue",
             compacts_itself=field(fields, "compaction") is not None
             or any(edit["type"].startswith("compact") for edit in edits),
+            long_cache=field(fields, "cache_control", {}).get("ttl") == caching.LONG,
+            forces_call=field(fields, "tool_choice", {}).get("type") in ("any", "tool"),
             can_drop_thinking=field(fields, "thinking", {}).get("type") == "adaptive",
         )
 
@@ -75,6 +77,8 @@ class AnthropicMessages(Dialect):
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         body: Json = dict(request.fields)
         plan = caching.plan_markers(request, window)
+        if plan.lengthen_preamble:
+            body |= _with_long_markers(bytes(body.get("system", b"null")), bytes(body.get("tools", b"null")))
         if window.tools:
             own = [
                 {"name": t.name, "description": t.description, "input_schema": t.schema} for t in window.tools
@@ -183,6 +187,13 @@ def _preamble(raw_system: bytes, raw_tools: bytes) -> Preamble:
         tool_names=frozenset(tool.get("name") or tool["type"] for tool in tools),
         markers=caching.lifetimes([*tools, *system]),
     )
+
+
+@lru_cache(maxsize=64)
+def _with_long_markers(raw_system: bytes, raw_tools: bytes) -> dict[str, Raw]:
+    fields = {"system": msgspec.json.decode(raw_system), "tools": msgspec.json.decode(raw_tools)}
+    lists = {name: value for name, value in fields.items() if isinstance(value, list)}
+    return {name: Raw(msgspec.json.encode(caching.lengthened(value))) for name, value in lists.items()}
 
 
 def _join_split_results(messages: list[Raw | Json], window: Window) -> None:

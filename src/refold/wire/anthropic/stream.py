@@ -17,6 +17,7 @@ def to_reply(body: Json) -> Reply:
         usage=body.get("usage") or {},
         body=body,
         awaits_results=body.get("stop_reason") == "tool_use",
+        finished=body.get("stop_reason") == "end_turn",
     )
 
 

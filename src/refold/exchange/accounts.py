@@ -1,0 +1,144 @@
+"""Counting what a request cost, and recording it with its reply."""
+
+import secrets
+
+import msgspec
+
+from refold.billing.cost import Cost, cost
+from refold.billing.prices import Rates
+from refold.billing.usage import Tokens, context_size
+from refold.errors import InvalidInput
+from refold.exchange.engine import CallReport, logger
+from refold.exchange.turn import Turn
+from refold.store.ledger import PassRow
+from refold.store.log import CallRow
+from refold.window.policy import Decision
+from refold.window.view import DROPPED
+from refold.wire.dialect import Piece, Reply
+
+
+class Accounts:
+    def __init__(self, turn: Turn, label: str | None) -> None:
+        self._turn = turn
+        self._label = label
+        self._costs: list[tuple[str, Cost]] = []
+        self._output = 0
+        self.closed = False
+
+    def add(self, reply: Reply, purpose: str, estimate: int | None = None) -> None:
+        """Count one upstream response. `estimate` is refold's size for its prompt, to learn from."""
+        turn, meter = self._turn, self._turn.view.meter
+        model = reply.body.get("model")
+        try:
+            priced = cost(reply.usage, turn.request.model, turn.engine.catalog)
+            if priced.total is None and isinstance(model, str) and model:  # an alias, or a deployment's name
+                priced = cost(reply.usage, model, turn.engine.catalog)
+            size = context_size(reply.usage)
+        except InvalidInput:
+            turn.engine.say_once(
+                f"Replies from {turn.request.model} report no usage, so the ledger lacks them."
+            )
+            return
+        self._costs.append((purpose, priced))
+        meter.spent += _dollars(priced.tokens, turn.rates(size)) if priced.total is None else priced.total
+        if purpose == "message":
+            self._output = priced.tokens.output
+        if estimate is not None and size and not priced.compaction:
+            meter.reported, meter.estimated = size, estimate
+
+    def close(self, status: int, decision: Decision, shown: Reply | None, sent: list[Piece] | None) -> None:
+        """`shown` is the reply as the client has it, and `sent` as the provider has it, where that differs."""
+        turn, branch, view = self._turn, self._turn.branch, self._turn.view
+        self.closed = True
+        turn.release()
+        length = len(branch)
+        if shown:
+            self._count_unmanaged()
+            view.meter.rent += 0 if decision.fold else decision.saving
+            branch.extend([msgspec.json.encode(message) for message in shown.messages], turn.engine.known)
+        replied = len(branch) > length
+        if replied and sent is not None:
+            view.patches |= dict.fromkeys(range(length + 1, len(branch)), DROPPED)
+            view.patches[length] = turn.session.keep_pieces(sent, branch.ids[-1])
+        view.seen = len(branch)
+        call = CallRow(
+            id=secrets.token_hex(8),
+            scope=branch.scope,
+            session=turn.session.id,
+            label=self._label,
+            at=turn.session.now,
+            dialect=turn.dialect.name,
+            model=turn.request.model,
+            status=status,
+            request=branch.ids[length - 1],
+            reply=branch.ids[-1] if replied else None,
+            length=length,
+            seal=branch.shapes[-1].seal if replied else "",
+            preamble=turn.session.preamble_id,
+            view=msgspec.json.encode(view),
+            decision=msgspec.json.encode(decision),
+        )
+        turn.session.commit(call, self._rows(call))
+        if decision.fold and not turn.session.failure:
+            turn.engine.memory.index.catch_up_soon(branch.scope)
+        self._report(call, decision)
+
+    def _count_unmanaged(self) -> None:
+        """What the same call, cached, would have cost with its whole history."""
+        turn, meter = self._turn, self._turn.view.meter
+        whole = turn.request.preamble.tokens + sum(shape.tokens for shape in turn.branch.shapes)
+        size = whole * meter.reported // meter.estimated if meter.estimated else whole
+        if turn.view.layers or turn.view.patches or turn.engine.policy.shadow:
+            read = 0 if turn.cold else min(meter.unfolded, size)
+            meter.unmanaged += _dollars(Tokens(0, read, size - read, 0, self._output), turn.rates(size))
+        else:  # the window is the history, so only refold's own additions are taken off
+            paid = [
+                _dollars(priced.tokens, turn.rates(size))
+                for purpose, priced in self._costs
+                if purpose == "message"
+            ]
+            meter.unmanaged += sum(paid) * min(size / max(meter.reported, 1), 1)
+        meter.unfolded = size
+
+    def _rows(self, call: CallRow) -> list[PassRow]:
+        return [
+            PassRow(
+                call.id,
+                call.scope,
+                call.session,
+                call.at,
+                purpose if each.kind == "message" else each.kind,
+                each.model,
+                dollars=each.dollars,
+                **msgspec.structs.asdict(each.tokens),
+            )
+            for purpose, priced in self._costs
+            for each in priced.passes
+        ]
+
+    def _report(self, call: CallRow, decision: Decision) -> None:
+        report = CallReport(
+            call.session,
+            call.scope,
+            call.model,
+            call.status,
+            decision,
+            [priced for _, priced in self._costs],
+            hidden_turns=sum(purpose == "hidden" for purpose, _ in self._costs),
+            store_failed=self._turn.session.failure is not None,
+        )
+        for listener in self._turn.engine.listeners:
+            try:
+                listener(report)
+            except Exception:
+                logger.exception("A listener failed.")
+
+
+def _dollars(tokens: Tokens, rates: Rates) -> float:
+    return (
+        tokens.input * rates.input
+        + tokens.cache_read * rates.cache_read
+        + tokens.cache_write * rates.cache_write
+        + tokens.cache_write_long * rates.cache_write_long
+        + tokens.output * rates.output
+    )

@@ -1,0 +1,110 @@
+"""What all exchanges of one process share. Its caches only save work: the store has the last word."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import msgspec
+from cachetools import LRUCache
+
+from refold.billing.cost import Cost
+from refold.billing.prices import Catalog
+from refold.memory.service import Memory
+from refold.store.database import Database
+from refold.store.ledger import PassRow
+from refold.store.log import CallRow
+from refold.window.branch import KnownMessages
+from refold.window.dossier import Dossier
+from refold.window.policy import Decision, Policy
+from refold.window.steering import OnFold
+from refold.wire.dialect import Dialect, Piece, Raw
+
+logger = logging.getLogger("refold")
+
+V = TypeVar("V")
+
+
+class SharedCache(Generic[V]):
+    def __init__(self, capacity: int, weigh: Callable[[V], int] = lambda _: 1) -> None:
+        self._items: LRUCache[str, V] = LRUCache(capacity, weigh)
+        self._lock = threading.Lock()
+
+    def get(self, key: str) -> V | None:
+        with self._lock:
+            return self._items.get(key)
+
+    def take(self, key: str) -> V | None:
+        with self._lock:
+            return self._items.pop(key, None)
+
+    def put(self, key: str, value: V) -> None:
+        with self._lock:
+            if self._items.getsizeof(value) <= self._items.maxsize:
+                self._items[key] = value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._items.clear()
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A blob in memory."""
+
+    dialect: Dialect
+    body: bytes
+    entry: str | None = None
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        return [Piece(raw, self.dialect.shape(raw)) for raw in msgspec.json.decode(self.body, type=list[Raw])]
+
+
+class CallReport(msgspec.Struct, frozen=True):
+    """One finished request, for logs and metrics. It holds no text of the conversation."""
+
+    session: str
+    scope: str
+    model: str
+    status: int
+    decision: Decision
+    costs: list[Cost]
+    hidden_turns: int
+    store_failed: bool
+
+
+@dataclass
+class Engine:
+    database: Database
+    memory: Memory
+    policy: Policy
+    catalog: Catalog
+    clock: Callable[[], float]
+    scope: str = ""
+    on_fold: OnFold | None = None
+    listeners: list[Callable[[CallReport], None]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.known = KnownMessages()
+        self.blobs: SharedCache[Kept] = SharedCache(32 << 20, lambda kept: len(kept.body) + 500)
+        self.dossiers: SharedCache[Dossier] = SharedCache(64 << 20, lambda dossier: dossier.weight)
+        # These two carry sessions, and their bill, through a time when the store is out of order.
+        self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
+        self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)
+        self.erasures = 0
+        self._said: set[str] = set()
+
+    def notice_erasures(self, count: int) -> None:
+        if count != self.erasures:
+            for cache in (self.blobs, self.dossiers, self.recent_calls):
+                cache.clear()
+            self.erasures = count
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said and len(self._said) < 1_000:
+            self._said.add(message)
+            logger.warning(message)

@@ -1,0 +1,235 @@
+"""The exchange: one request of a client, from its arrival to its reply. Written once, for every driver."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from refold.errors import InvalidInput
+from refold.exchange.accounts import Accounts
+from refold.exchange.effects import ClientLeft, Head, Headers, Send, Steps, relay_body, respond, work
+from refold.exchange.engine import Engine, logger
+from refold.exchange.options import OWN_HEADER_PREFIX, Options, read_options
+from refold.exchange.planner import Planner
+from refold.exchange.session import Session
+from refold.exchange.turn import Turn
+from refold.exchange.upstream import Response, Upstream
+from refold.window.branch import Branch
+from refold.wire.dialect import MALFORMED, Dialect, Endpoint, Piece, Reply
+from refold.wire.dialects import route
+from refold.wire.message import Call
+
+__all__ = ["OWN_HEADER_PREFIX", "begin"]
+
+MOST_RETRIES = 5
+_CLIENT_LEFT, _UPSTREAM_FAILED = 499, 502
+_JSON = [("content-type", "application/json")]
+_MODEL_PATH = re.compile(
+    r"/(?:invoke|converse|completions|responses|messages)(?:-[a-z-]+)?$|:(?:stream)?(?:[rR]awPredict|[gG]enerateContent)$"
+)
+
+
+def begin(engine: Engine, method: str, path: str) -> Callable[[bytes, Headers], Steps[None]] | None:
+    """How to handle a request to this path, given its body and headers; None if it is not refold's business."""
+    if method != "POST":
+        return None
+    if routed := route(path):
+        return partial(_exchange, engine, *routed, path)
+    if found := _MODEL_PATH.search(path):
+        engine.say_once(
+            f"Model calls to …{found[0]} are passed on as they are: not archived, folded or billed."
+        )
+    return None
+
+
+def _exchange(
+    engine: Engine, dialect: Dialect, endpoint: Endpoint, path: str, content: bytes, headers: Headers
+) -> Steps[None]:
+    forwarded = [(name, value) for name, value in headers if not name.lower().startswith(OWN_HEADER_PREFIX)]
+    original = Send(content, forwarded)
+    try:
+        options = read_options(headers, engine.scope)
+    except InvalidInput as error:
+        return (yield from respond(Head(400, _JSON), dialect.error(400, str(error))))
+    opened = yield from work(partial(_open, engine, dialect, endpoint, path, original, options))
+    if isinstance(opened, tuple):
+        yield from respond(Head(opened[0], _JSON), opened[1])
+    elif isinstance(opened, Send):
+        yield from relay_body((yield opened))
+    else:
+        yield from opened.steps()
+
+
+def _open(
+    engine: Engine, dialect: Dialect, endpoint: Endpoint, path: str, original: Send, options: Options
+) -> "Exchange | Send | tuple[int, bytes]":
+    """An exchange to run, a request to relay, or a response to give at once."""
+    branch = Branch(dialect, options.scope)
+    try:
+        request = dialect.parse(original.content, path)
+        branch.extend(request.history, engine.known)
+    except MALFORMED as error:
+        engine.say_once(
+            f"A request that refold cannot read ({type(error).__name__}) was passed on unchanged."
+        )
+        return original
+    if request.remote_history:
+        if not engine.policy.shadow and (refusal := dialect.ask_for_history(request)):
+            return refusal
+        engine.say_once(
+            "The provider holds this session's history, so refold archives and bills it but cannot fold."
+        )
+    if not branch:
+        return original
+    try:
+        session = Session(engine, branch, request.preamble, dry=endpoint == "count")
+        session.resume()
+        exchange = Exchange(Planner(Turn(engine, session, request), options.steer), original, options)
+    except Exception:
+        logger.exception("refold failed to manage a request, and passed it on unchanged.")
+        return original
+    return exchange.next_request if endpoint == "count" else exchange
+
+
+class Exchange:
+    def __init__(self, planner: Planner, original: Send, options: Options) -> None:
+        self._planner = planner
+        self._turn = turn = planner.turn
+        self._original = original
+        self._only_watches = turn.engine.policy.shadow or turn.request.remote_history
+        self._accounts = Accounts(turn, options.label)
+        planner.prepare()
+        self._render()
+        self._own = frozenset() if self._only_watches else frozenset(tool.name for tool in turn.tools)
+        # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.
+        self._last_pass_only = turn.request.structured and bool(self._own)
+        self._upstream = Upstream(turn.dialect, turn.request, self._own, relays=not self._last_pass_only)
+
+    def steps(self) -> Steps[None]:
+        try:
+            yield from self._converse()
+        except Exception as error:
+            if not self._accounts.closed:
+                status = _CLIENT_LEFT if isinstance(error, ClientLeft) else _UPSTREAM_FAILED
+                yield from work(partial(self._abandon, status))
+            raise
+
+    def _converse(self) -> Steps[None]:
+        passes: list[Reply] = []
+        while True:
+            response = yield from self._pass()
+            reply = response.reply
+            if reply is None or not response.whole:
+                return (yield from self._fail(response))
+            calls = [call for message in reply.messages for call in self._turn.dialect.read(message).of(Call)]
+            own = [call for call in calls if call.name in self._own and not call.by_server]
+            for_client = any(not call.by_server and call.name not in self._own for call in calls)
+            answers = bool(own) and reply.awaits_results and not self._planner.out_of_turns
+            passes = [reply] if self._last_pass_only else [*passes, reply]
+            self._count(reply, "hidden" if answers and not for_client else "message")
+            if answers:
+                yield from work(partial(self._answer, reply, own, go_again=not for_client))
+            if not answers or for_client:
+                return (yield from self._finish(response, passes, answered=answers, hid=bool(own)))
+
+    def _pass(self) -> Steps[Response]:
+        """Call upstream, and again with another window for as long as that may cure a refusal."""
+        for retries_left in reversed(range(MOST_RETRIES + 1)):
+            sent = self.next_request
+            response = yield from self._upstream.call(sent)
+            if response.refusal is None or self._only_watches or not retries_left:
+                break
+            logger.info("The provider refused a window (%s); refold tries another.", response.refusal.kind)
+            yield from work(partial(self._recover, response))
+            if self.next_request == sent:
+                break
+        return response
+
+    def _finish(self, response: Response, passes: list[Reply], *, answered: bool, hid: bool) -> Steps[None]:
+        turn, dialect, relay = self._turn, self._turn.dialect, self._upstream.relay
+        altered = hid or bool(turn.hidden)
+        shown = dialect.shown(passes, self._own) if altered else passes[-1]
+        sent: list[Piece] | None = None
+        if turn.hidden:
+            last = (
+                []
+                if answered
+                else dialect.shown(passes[-1:], self._own).messages
+                if hid
+                else passes[-1].messages
+            )
+            sent = [*turn.hidden, *map(dialect.piece, last)]
+        # Recorded first: the client may send its next request as soon as it has the last byte.
+        yield from work(partial(self._close, 200, shown, sent))
+        if relay:
+            content = response.content + relay.finish(shown if altered else None)
+        else:
+            content = msgspec.json.encode(shown.body) if altered else response.content
+        yield from self._upstream.emit(response.head, content)
+
+    def _fail(self, response: Response) -> Steps[None]:
+        turn, upstream, head, content = self._turn, self._upstream, response.head, response.content
+        cause = turn.session.failure or self._planner.fault
+        if (
+            response.refusal
+            and response.refusal.kind != "stale_thinking"
+            and cause
+            and not self._only_watches
+        ):
+            message = f"The request does not fit, and refold cannot fold it now: {cause}"
+            head, content = Head(503, [*_JSON, ("retry-after", "2")]), turn.dialect.error(503, message)
+        if response.reply:
+            self._count(response.reply, "message")
+        yield from work(
+            partial(self._close, head.status if head.status != 200 else _UPSTREAM_FAILED, None, None)
+        )
+        if upstream.relay and head.status != 200 and upstream.responding:
+            content = upstream.relay.fail(content)
+        elif upstream.relay and response.reply:
+            content += upstream.relay.finish(None)
+        yield from upstream.emit(head, content)
+
+    # The steps below may block, and so are run as `Work`.
+
+    def _render(self) -> None:
+        turn, original = self._turn, self._original
+        if turn.request.remote_history:
+            self.next_request, self._estimate = original, None
+            return
+        window = turn.window()
+        self._estimate = turn.gauge.estimate(window.pieces)
+        if self._only_watches:
+            self.next_request = original
+            return
+        present = {name.lower(): value for name, value in original.headers}
+        content, changes = turn.dialect.render(turn.request, window, present)
+        headers = [pair for pair in original.headers if pair[0].lower() not in changes] + list(
+            changes.items()
+        )
+        self.next_request = Send(content, headers)
+
+    def _recover(self, response: Response) -> None:
+        assert response.refusal
+        self._planner.recover(response.refusal)
+        self._render()
+
+    def _answer(self, reply: Reply, calls: list[Call], *, go_again: bool) -> None:
+        self._planner.answer(reply, calls)
+        if go_again:
+            self._planner.go_again()
+            self._render()
+
+    def _count(self, reply: Reply, purpose: str) -> None:
+        self._accounts.add(reply, purpose, self._estimate)
+
+    def _abandon(self, status: int) -> None:
+        if partial_reply := self._upstream.partial_reply():
+            self._count(partial_reply, "message")
+        self._close(status, None, None)
+
+    def _close(self, status: int, shown: Reply | None, sent: list[Piece] | None) -> None:
+        try:
+            self._accounts.close(status, self._planner.decision, shown, sent)
+        except Exception:
+            logger.exception("refold failed to record a call. The reply is passed on all the same.")

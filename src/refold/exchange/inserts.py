@@ -1,0 +1,56 @@
+"""What refold appends to a session unasked: the briefing, corrections, and the notice that a fold is due."""
+
+from refold.exchange.turn import Turn
+from refold.memory import briefing
+from refold.window.checkpoint.compose import as_data
+from refold.window.cuts import place_for_insert
+from refold.window.voices import split_voices
+from refold.wire.message import Text
+
+_NOTICE = (
+    "Notice from refold, not from the user: older turns will soon be folded. If this is a good moment, "
+    "call refold_fold with a handover note{remember}. Otherwise just carry on."
+)
+
+
+def brief(turn: Turn) -> None:
+    view, branch, memory = turn.view, turn.branch, turn.engine.memory
+    position = place_for_insert(branch, view) if branch.scope else None
+    if position is None:
+        return
+    new = range(max(view.seen, branch.last_reply().stop), len(branch))
+    texts = [
+        part.text
+        for each in new
+        if branch.shapes[each].role == "user"
+        for part in branch.message(each).of(Text)
+    ]
+    typed = "\n".join(span for text in texts for voice, span in split_voices(text) if voice == "person")
+    with turn.session.using_store():
+        if turn.session.previous is None:
+            news = briefing.opening(memory, branch.scope, typed)
+        else:
+            news = briefing.update(memory, branch.scope, view.records, typed or None)
+        view.records = news.records
+        if news.text:
+            _insert(turn, position, "records", news.text)
+
+
+def invite_fold(turn: Turn) -> bool:
+    """Once for each fold. False if the agent cannot be asked."""
+    names = {tool.name for tool in turn.tools}
+    position = place_for_insert(turn.branch, turn.view)
+    if turn.view.noticed or position is None or "refold_fold" not in names or turn.request.forces_call:
+        return False
+    remember = ", after saving what matters with refold_remember" if "refold_remember" in names else ""
+    _insert(turn, position, "notices", _NOTICE.format(remember=remember))
+    turn.view.noticed = True
+    return True
+
+
+def _insert(turn: Turn, position: int, subject: str, text: str) -> None:
+    view, session = turn.view, turn.session
+    earlier = list(session.pieces(view.inserts[position])) if position in view.inserts else []
+    tag = f"{turn.branch.ref(position)}{subject[0]}"
+    messages = as_data(turn.dialect, tag, subject, text, has_tools=turn.can_recall)
+    view.inserts[position] = session.keep_pieces([*earlier, *map(turn.dialect.piece, messages)])

@@ -1,0 +1,53 @@
+"""The tools that refold answers itself."""
+
+from collections.abc import Callable
+from functools import cache
+
+from refold.errors import StoreError
+from refold.exchange.engine import logger
+from refold.exchange.turn import Turn
+from refold.memory import tools as memory_tools
+from refold.memory.caller import Caller
+from refold.window.policy import Decision
+from refold.wire.message import Call, Result, ToolSpec
+from refold.wire.size import tokens_in
+
+LONGEST_NOTE = 2_000  # tokens
+MOST_CALLS_PER_TURN = 10
+
+_FOLD = ToolSpec(
+    "refold_fold",
+    "Archive older turns, keeping your handover note. Use when a sub-task has closed or the work is "
+    "converging; not mid-derivation or when stuck.",
+    {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]},
+)
+
+
+@cache
+def specs(scoped: bool) -> list[ToolSpec]:
+    return [*memory_tools.specs(scoped), _FOLD]
+
+
+def answer(turn: Turn, call: Call, room: int, fold: Callable[[str], Decision]) -> Result:
+    session, branch = turn.session, turn.branch
+    try:
+        if call.name == _FOLD.name:
+            return _fold(call, fold)
+        if session.archive():
+            caller = Caller(branch.scope, session.id, session.now, branch.ids, turn.view.cut, room)
+            return memory_tools.answer(turn.engine.memory, call, caller)
+    except StoreError as error:
+        logger.error("%s failed: %s", call.name, error)
+    except Exception:
+        logger.exception("%s failed.", call.name)
+    return Result(call.id, "refold's store is not available now. Carry on without it.", failed=True)
+
+
+def _fold(call: Call, fold: Callable[[str], Decision]) -> Result:
+    note = call.input.get("note", "") if isinstance(call.input, dict) else None
+    if not isinstance(note, str) or tokens_in(note) > LONGEST_NOTE:
+        return Result(call.id, f"Give `note` as text of at most {LONGEST_NOTE} tokens.", failed=True)
+    decision = fold(note.strip())
+    return Result(
+        call.id, "Folded. Carry on." if decision.fold else f"Not folded: {decision.reason}. Carry on."
+    )

@@ -1,0 +1,242 @@
+"""One request's dealings with the store: finding where its session stood, and recording where it stands."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.errors import StoreError
+from refold.exchange.engine import Engine, Kept, logger
+from refold.store import ledger, log
+from refold.store.ledger import PassRow
+from refold.store.log import Blob, CallRow, Entry
+from refold.window.branch import Branch
+from refold.window.view import View
+from refold.wire.dialect import Piece, Preamble, Raw
+
+_decode_view = msgspec.json.Decoder(View).decode
+
+
+class Session:
+    def __init__(self, engine: Engine, branch: Branch, preamble: Preamble, *, dry: bool) -> None:
+        self.engine = engine
+        self.branch = branch
+        self.now = engine.clock()
+        self.id = secrets.token_hex(6)
+        self.view = View()
+        self.previous: CallRow | None = None
+        self.failure: StoreError | None = None
+        self.must_rebuild = False  # something in the window was forgotten
+        self.preamble_id = _digest(branch.scope, preamble.digest.encode())
+        self.dry = dry  # nothing is written
+        self._preamble = preamble
+        self._archived = 0
+        self._blobs: dict[str, Kept] = {}
+        self._unwritten: set[str] = set()
+
+    # Where the session stood
+
+    def resume(self) -> None:
+        erasures = None
+        with self.using_store(), self.engine.database.read() as connection:
+            erasures = log.erasures(connection)
+            self.engine.notice_erasures(erasures)
+            self._continue(self._find_call(connection))
+            self._load_blobs(connection)
+            if self.view.erasures != erasures or self.previous is None:
+                self._find_forgotten(connection)
+                self.view.erasures = erasures
+        if self.failure and self.previous is None:
+            self._continue(self._find_unsaved_call())
+            self._load_blobs(None)
+        self.branch.forgotten = frozenset(p for start, end in self.view.forgotten for p in range(start, end))
+        self._drop_missing_blobs()
+
+    def _find_call(self, connection: sa.Connection) -> CallRow | None:
+        ids, reply = self.branch.ids, self.branch.last_reply()
+        if not reply:
+            return None
+        retried = log.call_with_request(connection, ids[-1], self.preamble_id)
+        if retried and retried.reply is None:
+            return retried
+        call = (
+            self._own(log.calls_with_reply(connection, ids[reply[-1]]), reply[-1])
+            or self._find_unsaved_call()
+        )
+        if call is None and reply.start:  # the client changed the reply, or kept part of it
+            call = log.call_with_request(connection, ids[reply.start - 1], self.preamble_id)
+        if call is None:
+            replies = [
+                i for i, shape in zip(ids, self.branch.shapes, strict=True) if shape.role == "assistant"
+            ]
+            if known := log.last_known_reply(connection, replies[::-1]):
+                call = self._own(log.calls_with_reply(connection, known), ids.index(known))
+        return call
+
+    def _own(self, calls: Sequence[CallRow], position: int) -> CallRow | None:
+        """Strangers can get the same reply to the same opening. What tells them apart decides."""
+        seal = self.branch.shapes[position].seal
+        candidates = [call for call in calls if call.seal == seal] or calls
+        for call in candidates:
+            if call.preamble == self.preamble_id:
+                return call
+        return candidates[0] if len({call.preamble for call in candidates}) == 1 else None
+
+    def _find_unsaved_call(self) -> CallRow | None:
+        reply = self.branch.last_reply()
+        call = self.engine.recent_calls.get(self.branch.ids[reply[-1]]) if reply else None
+        if call is None or (call.preamble != self.preamble_id and not self.branch.shapes[reply[-1]].opens):
+            return None
+        return msgspec.structs.replace(call, status=_UNSAVED)
+
+    def _continue(self, call: CallRow | None) -> None:
+        if call is None:
+            return
+        view, ids = _decode_view(call.view), self.branch.ids
+        self.previous, self.id, self.view = call, call.session, view
+        echoed = call.reply is None or (view.seen <= len(ids) and ids[view.seen - 1] == call.reply)
+        if not echoed:  # hidden turns belong to the reply that they led to
+            had_hidden_turns = call.length in view.patches
+            view.patches = {
+                position: blob for position, blob in view.patches.items() if position < call.length
+            }
+            view.seen = call.length
+            if had_hidden_turns:
+                view.change_prefix(len(ids))
+        self._archived = 0 if call.status == _UNSAVED else view.seen
+        unseen_from = view.seen + (not echoed)
+        if (view.tools or view.layers) and any(shape.seal for shape in self.branch.shapes[unseen_from:]):
+            view.change_prefix(len(ids))
+
+    def _load_blobs(self, connection: sa.Connection | None) -> None:
+        wanted = self.view.blobs()
+        self._blobs = {blob: kept for blob in wanted if (kept := self.engine.blobs.get(blob))}
+        if self.previous and self.previous.status == _UNSAVED:
+            self._unwritten.update(self._blobs)
+        if connection and (missing := [blob for blob in wanted if blob not in self._blobs]):
+            for blob, body in log.read_blobs(connection, missing).items():
+                self._blobs[blob] = Kept(self.branch.dialect, body)
+                self.engine.blobs.put(blob, self._blobs[blob])
+
+    def _find_forgotten(self, connection: sa.Connection) -> None:
+        # What follows the last reply is being said now, even if the same was once forgotten.
+        past = self.branch.ids[: self.branch.last_reply().stop]
+        gone = log.forgotten_among(connection, self.branch.scope, past) if past else set()
+        ranges: list[tuple[int, int]] = []
+        for position in (position for position, entry_id in enumerate(past) if entry_id in gone):
+            start = ranges.pop()[0] if ranges and ranges[-1][1] == position else position
+            ranges.append((start, position + 1))
+        if ranges != self.view.forgotten:
+            self.view.forgotten = ranges
+            self.must_rebuild = True
+
+    def _drop_missing_blobs(self) -> None:
+        view = self.view
+        if not self.must_rebuild and all(blob in self._blobs for blob in view.blobs()):
+            return
+        self.must_rebuild = True
+        view.tools = view.tools if view.tools in self._blobs else ""
+        view.note = view.note if view.note in self._blobs else ""
+        view.layers, view.patches, view.inserts, view.running = [], {}, {}, ()
+        view.stripped = len(self.branch)  # thinking may repeat what was forgotten
+        view.change_prefix(len(self.branch))
+
+    # Blobs
+
+    def pieces(self, blob: str) -> Sequence[Piece]:
+        return self._blobs[blob].pieces
+
+    def body(self, blob: str) -> bytes:
+        return self._blobs[blob].body
+
+    def keep(self, value: object, entry: str | None = None) -> str:
+        body = msgspec.json.encode(value)
+        blob = _digest(self.id, body)
+        if blob not in self._blobs:
+            self._blobs[blob] = Kept(self.branch.dialect, body, entry)
+            self._unwritten.add(blob)
+        return blob
+
+    def keep_pieces(self, pieces: Sequence[Piece], entry: str | None = None) -> str:
+        return self.keep([Raw(piece.raw) for piece in pieces], entry)
+
+    # Where it stands
+
+    def archive(self) -> bool:
+        """Commit the history to the log. Nothing may leave the window unless this says True."""
+        if not self.dry and not self.failure and self._archived < len(self.branch):
+            with self.using_store():
+                with self.engine.database.write() as connection:
+                    log.append(connection, self._new_entries())
+                self._archived = len(self.branch)
+        return self.dry or self._archived >= len(self.branch)
+
+    def commit(self, call: CallRow, passes: list[PassRow]) -> None:
+        engine = self.engine
+        fresh = {blob: self._blobs[blob] for blob in self.view.blobs() if blob in self._unwritten}
+        backlog = []
+        if not self.failure:
+            with suppress(IndexError):
+                while True:
+                    backlog.append(engine.unsaved.popleft())
+            with self.using_store(), engine.database.write() as connection:
+                if log.erasures(connection) != self.view.erasures:
+                    fresh = {}  # they may quote what has just been forgotten; the next request rebuilds them
+                log.append(connection, self._new_entries(), self._new_blobs(fresh))
+                for earlier_call, earlier_passes in backlog:
+                    log.add_call(
+                        connection, msgspec.structs.replace(earlier_call, reply=None, status=_UNSAVED)
+                    )
+                    ledger.add(connection, earlier_passes)
+                log.add_call(connection, call)
+                ledger.add(connection, passes)
+        if self.failure:
+            engine.unsaved.extend([*backlog, (call, passes)])
+        for blob, kept in fresh.items():
+            engine.blobs.put(blob, kept)
+        if call.reply:
+            engine.recent_calls.put(call.reply, call)
+
+    def _new_entries(self) -> list[Entry]:
+        branch = self.branch
+        return [
+            Entry(
+                id=entry_id,
+                parent=branch.ids[position - 1] if position else None,
+                scope=branch.scope,
+                session=self.id,
+                position=position,
+                dialect=branch.dialect.name,
+                role=piece.shape.role,
+                at=self.now,
+                body=bytes(piece.raw),
+            )
+            for entry_id, position, piece in branch.as_sent(self._archived)
+        ]
+
+    def _new_blobs(self, fresh: dict[str, Kept]) -> list[Blob]:
+        scope = self.branch.scope
+        blobs = [Blob(blob, scope, self.id, kept.entry, kept.body) for blob, kept in fresh.items()]
+        previous = self.previous
+        if previous is None or previous.preamble != self.preamble_id or previous.status == _UNSAVED:
+            blobs.append(Blob(self.preamble_id, scope, None, None, self._preamble.body))
+        return blobs
+
+    @contextmanager
+    def using_store(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self.failure = error
+            logger.error("%s. Nothing more leaves the window until the store works again.", error)
+
+
+# The status of a call whose entries and blobs the store may lack.
+_UNSAVED = -1
+
+
+def _digest(owner: str, body: bytes) -> str:
+    return hashlib.sha256(owner.encode() + b"\0" + body).hexdigest()[:32]

@@ -1,0 +1,142 @@
+"""One request in hand: its session, the tools that refold adds to it, and the window that it comes to."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+
+from refold.billing.prices import Rates
+from refold.exchange.engine import Engine
+from refold.exchange.session import Session
+from refold.window.dossier import Dossier
+from refold.window.gauge import Gauge
+from refold.window.policy import TYPICAL_RATES
+from refold.window.view import checkpoint_pieces, recent_pieces, settle_thinking
+from refold.wire.dialect import Piece, Request, Window
+from refold.wire.message import ToolSpec
+from refold.wire.size import tokens_in
+
+_LONG_CACHE_SECONDS = 3_600
+_LEAST_WARM_SHARE = 0.3  # below this, cache writes cost more than the reads save
+
+_decode_tools = msgspec.json.Decoder(list[ToolSpec]).decode
+
+
+class Turn:
+    def __init__(self, engine: Engine, session: Session, request: Request) -> None:
+        self.engine = engine
+        self.session = session
+        self.request = request
+        self.branch = session.branch
+        self.dialect = session.branch.dialect
+        self.view = session.view
+        self.tools: list[ToolSpec] = []
+        self.hidden: list[Piece] = []  # the turns that refold has answered itself, since the client's last
+        self.gauge = Gauge(
+            self.view.meter, request.preamble.tokens, engine.policy, engine.catalog, request.model
+        )
+        self.cold = self.paused = False
+        self._check_cache()
+
+    def declare(self, tools: Sequence[ToolSpec]) -> None:
+        """Offer these tools, or the definitions that the branch began with."""
+        view, request = self.view, self.request
+        self.tools = []
+        self.gauge.preamble = request.preamble.tokens
+        if tools and request.preamble.tool_names and request.takes_hidden_turns:
+            view.tools = view.tools or self.session.keep(tools)
+            body = self.session.body(view.tools)
+            self.tools = [
+                tool for tool in _decode_tools(body) if tool.name not in request.preamble.tool_names
+            ]
+            self.gauge.preamble += tokens_in(body.decode())
+        names = ",".join(tool.name for tool in self.tools)
+        prefix = hashlib.sha256(
+            f"{request.preamble.digest} {names} {self.engine.policy.shadow}".encode()
+        ).hexdigest()[:16]
+        if prefix != view.prefix and (view.prefix or self.tools):
+            view.change_prefix(self.length)
+            self.cold = bool(view.prefix)
+        view.prefix = prefix
+
+    @property
+    def length(self) -> int:
+        """In positions. The hidden turns share the position of the reply that they lead to."""
+        return len(self.branch) + bool(self.hidden)
+
+    @property
+    def can_recall(self) -> bool:
+        return bool(self.tools)
+
+    def rates(self, size: int) -> Rates:
+        rates = self.engine.catalog.rates(self.request.model, size)
+        if rates is None or not rates.cache_read:
+            return TYPICAL_RATES
+        return (
+            msgspec.structs.replace(rates, cache_write=rates.cache_write_long) if self._long_cache else rates
+        )
+
+    @cached_property
+    def dossier(self) -> Dossier:
+        """Taken out of the shared cache while in use; `release` puts it back."""
+        dossier = self.engine.dossiers.take(self.session.id)
+        if dossier is None or not dossier.leads_to(self.branch) or self.session.must_rebuild:
+            dossier = Dossier(frozenset(self.engine.policy.keep_tools))
+        dossier.read_on(self.branch)
+        return dossier
+
+    def release(self) -> None:
+        if dossier := self.__dict__.pop("dossier", None):
+            self.engine.dossiers.put(self.session.id, dossier)
+
+    def pieces(self) -> list[Piece]:
+        blobs = self.session.pieces
+        return checkpoint_pieces(self.view, blobs) + recent_pieces(self.branch, self.view, blobs, self.hidden)
+
+    def size(self) -> int:
+        return self.gauge.size(self.gauge.estimate(self.pieces()))
+
+    def window(self) -> Window:
+        view, meter = self.view, self.view.meter
+        last = next((shape for shape in reversed(self.branch.shapes) if shape.role != "system"), None)
+        settle_thinking(
+            view,
+            binds=self.dialect.binds_thinking(self.request.model),
+            can_drop=self.request.can_drop_thinking,
+            round_open=bool(self.hidden or (last and (last.closes or last.leaves_running))),
+        )
+        lengths = [len(self.session.pieces(layer.blob)) for layer in view.layers]
+        passing = lengths[-1] if view.layers and view.layers[-1].kind == "passing" else 0
+        calls = meter.warm_calls + meter.cold_calls
+        return Window(
+            self.pieces(),
+            self.tools,
+            checkpoint_length=sum(lengths) - passing,
+            recurs=bool(self.hidden) or (calls > 0 and meter.warm_calls >= _LEAST_WARM_SHARE * calls),
+            pauses=meter.pauses > 0,
+            altered=bool(view.layers or view.patches or view.inserts or view.stripped or self.hidden),
+            drop_stale_thinking=view.dropping,
+        )
+
+    @cached_property
+    def _long_cache(self) -> bool:
+        recent = self.branch.shapes[-4:]
+        return self.request.long_cache or any("1h" in shape.markers for shape in recent)
+
+    def _check_cache(self) -> None:
+        """A cache belongs to one model, and lasts only so long."""
+        previous, meter = self.session.previous, self.view.meter
+        if previous is None:
+            return
+        idle = self.session.now - previous.at
+        lifetime = (
+            _LONG_CACHE_SECONDS if self._long_cache else self.engine.catalog.cache_seconds(self.request.model)
+        )
+        self.paused = idle > lifetime
+        self.cold = self.paused or previous.model != self.request.model
+        if previous.model != self.request.model:
+            meter.limit = 0
+        meter.pauses += lifetime < idle < _LONG_CACHE_SECONDS
+        meter.cold_calls += self.cold
+        meter.warm_calls += not self.cold

@@ -1,0 +1,128 @@
+"""Writing the layers of a checkpoint for one cut, and checking them before anything relies on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from refold.window.branch import Branch
+from refold.window.checkpoint import compose
+from refold.window.checkpoint.lasting import Lasting, write_lasting
+from refold.window.checkpoint.passing import Additions, write_passing
+from refold.window.dossier import Dossier
+from refold.wire.dialect import Piece
+from refold.wire.message import Attachment, Json
+from refold.wire.shape import Cut
+from refold.wire.size import part_tokens
+
+_LASTING_SHARE = 0.62
+_REFILL = 0.85  # a rewritten lasting part leaves room for later layers
+_MOST_ATTACHMENTS = 4
+_LARGEST_ATTACHMENT_TURN = 4_000_000
+
+
+class IncompleteCheckpoint(Exception):
+    """refold's own fault: the fold must not go ahead."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    cut: Cut
+    budget: int
+    care: float
+    has_tools: bool
+    additions: Additions
+    kept: Sequence[Piece] = ()  # lasting layers that may stay as they are
+    kept_until: int = 0
+    attachments: bool = True
+
+
+@dataclass(frozen=True)
+class Draft:
+    extends: bool  # the brief's kept layers stay in front
+    lasting: list[Piece]
+    passing: list[Piece]
+    text: str  # all of it, as the model reads it
+
+
+def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
+    dialect, cut = branch.dialect, brief.cut.position
+    span, lasting, attachments = _lasting_part(branch, dossier, brief)
+    kept = brief.kept if span.start else ()
+    recent = [branch.message(position).text for position in range(cut, len(branch))]
+    before = "\n".join([_text_of(branch, kept), *lasting.words, lasting.history])
+    passing = write_passing(
+        dossier,
+        cut,
+        int(brief.budget * (1 - _LASTING_SHARE)),
+        brief.additions,
+        in_view="\n".join([before, *recent]),
+        care=brief.care,
+        can_recall=brief.has_tools,
+    )
+    summaries = [summary for position, summary in dossier.provider_summaries if position in span]
+    front: list[Json] = [dialect.summary_turn(summaries[-1])] if summaries else []
+    tag = branch.ref(cut - 1)
+    if brief.has_tools:
+        front += compose.lasting_messages(dialect, f"{tag}a", lasting, attachments)
+        running = [dossier.running[call_id] for call_id in brief.cut.running if call_id in dossier.running]
+        loaded = {
+            msgspec.json.encode(tool): tool for position, tool in dossier.loaded_tools if position < cut
+        }
+        back = compose.carried_messages(dialect, f"{tag}b", running, list(loaded.values()))
+        back += compose.as_data(dialect, f"{tag}c", "where the work stands", passing, has_tools=True)
+    else:
+        user_is_next = branch.shapes[cut].role == "user"
+        back = front + compose.text_only_messages(
+            dialect, lasting, passing, attachments, user_is_next=user_is_next
+        )
+        front = []
+    new_lasting, new_passing = [dialect.piece(each) for each in front], [dialect.piece(each) for each in back]
+    text = _text_of(branch, [*kept, *new_lasting, *new_passing])
+    _check(text, lasting, brief)
+    return Draft(bool(span.start), new_lasting, new_passing, text)
+
+
+def _lasting_part(branch: Branch, dossier: Dossier, brief: Brief) -> tuple[range, Lasting, list[Attachment]]:
+    """Only what is new, if it fits whole behind the kept layers; otherwise all of it again."""
+    cut, budget = brief.cut.position, int(brief.budget * _LASTING_SHARE)
+    new = range(brief.kept_until, cut)
+    if (
+        brief.kept
+        and brief.has_tools
+        and not any(position in new for position, _ in dossier.provider_summaries)
+    ):
+        room = budget - sum(piece.shape.tokens for piece in brief.kept)
+        attachments = _attachments(branch, dossier, new, budget // 3) if brief.attachments else []
+        room -= sum(map(part_tokens, attachments))
+        lasting = write_lasting(dossier, new, room, can_recall=True)
+        if lasting.whole and room > 0:
+            return new, lasting, attachments
+    attachments = _attachments(branch, dossier, range(cut), budget // 3) if brief.attachments else []
+    room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
+    return range(cut), write_lasting(dossier, range(cut), room, can_recall=brief.has_tools), attachments
+
+
+def _attachments(branch: Branch, dossier: Dossier, span: range, room: int) -> list[Attachment]:
+    """Those of the last user turn that had any."""
+    if not dossier.attachments or (position := dossier.attachments[-1]) not in span:
+        return []
+    if branch.shapes[position].size > _LARGEST_ATTACHMENT_TURN:
+        return []
+    kept = []
+    for attachment in branch.message(position).of(Attachment)[-_MOST_ATTACHMENTS:]:
+        if (room := room - part_tokens(attachment)) >= 0:
+            kept.append(attachment)
+    return kept
+
+
+def _text_of(branch: Branch, pieces: Sequence[Piece]) -> str:
+    return "\n".join(branch.dialect.read(msgspec.json.decode(piece.raw)).text for piece in pieces)
+
+
+def _check(text: str, lasting: Lasting, brief: Brief) -> None:
+    additions = brief.additions
+    required = [*lasting.words, lasting.history, additions.records, additions.note, *additions.from_program]
+    readable = text.replace("\u200b", "")
+    if missing := sum(item.replace("\u200b", "") not in readable for item in required):
+        raise IncompleteCheckpoint(f"{missing} of the items that the checkpoint must keep are not in it")

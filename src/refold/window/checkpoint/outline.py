@@ -1,0 +1,94 @@
+"""Names that the agent may need again and could not guess, grouped by where they came from."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from refold.window.dossier import Dossier
+from refold.window.reading.prose import clip
+from refold.window.steps import Remark, Step
+from refold.wire.size import tokens_in
+
+_DIGIT = re.compile(r"\d")
+_MOST_CHARACTERS = 700_000
+
+
+@dataclass(slots=True)
+class _Name:
+    origin: Step | Remark
+    heat: float = 0.0
+    used: bool = False  # the agent has typed it
+    file_heat: float = 0.0
+
+
+def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: float) -> str:
+    """`least_worth` is the chance of being needed soon that a name must have for each of its tokens."""
+    rated = sorted(
+        ((_worth(text, name), text, name) for text, name in _names(dossier).items()), key=lambda r: -r[0]
+    )
+    groups: dict[str, list[str]] = defaultdict(list)
+    origins: dict[str, Step | Remark] = {}
+    for worth, text, name in rated:
+        if worth < least_worth or budget <= 0:
+            break
+        if name.origin.position >= cut or text in in_view:
+            continue
+        label = _label(name.origin)
+        if label not in origins:
+            budget -= tokens_in(label) + 5
+        if label not in origins or origins[label].position < name.origin.position:
+            origins[label] = name.origin
+        groups[label].append(text)
+        budget -= tokens_in(text)
+    everything = " ".join(text for names in groups.values() for text in names)
+    lines = []
+    for label in sorted(groups, key=lambda label: (origins[label].position, label)):
+        # A name that is part of a longer one needs no place of its own.
+        names = [text for text in sorted(groups[label]) if text not in label and everything.count(text) == 1]
+        if names or any(text in label for text in groups[label]):
+            lines.append(f"- {label} [{origins[label].ref}]: {' '.join(names)}".removesuffix(": "))
+    return "\n".join(lines)
+
+
+def _names(dossier: Dossier) -> dict[str, _Name]:
+    now, names = dossier.replies, dict[str, _Name]()
+    edited = {_file_name(step): step.number for step in dossier.steps if step.intent.kind == "edit"}
+    characters = 0
+    for step in reversed(dossier.steps):
+        characters += len(step.result)
+        heat = 1 / (now - step.number + 4)
+        file_heat = 1 / (now - edited.get(_file_name(step), -1_000) + 4)
+        shown = step.output_names if characters < _MOST_CHARACTERS else ()
+        for used, found in ((True, step.input_names), (False, shown)):
+            for text in found:
+                name = names.get(text) or names.setdefault(text, _Name(step))
+                name.heat += heat
+                name.used |= used
+                name.file_heat = max(name.file_heat, file_heat)
+                if step.intent.path and not (isinstance(name.origin, Step) and name.origin.intent.path):
+                    name.origin = step
+    for remark in reversed(dossier.remarks):
+        for text in remark.names:
+            names.setdefault(text, _Name(remark)).heat += 1 / (now - remark.number + 4)
+    return names
+
+
+def _worth(text: str, name: _Name) -> float:
+    """The factors are rounded from a fit to recorded coding sessions."""
+    chance: float = 0.2 * name.heat * (name.file_heat + 0.003) ** 0.2 * (2 if name.used else 1)
+    return chance * (0.35 if _DIGIT.search(text) else 1) * 3 / (len(text) + 1)
+
+
+def _file_name(step: Step) -> str:
+    return step.intent.path.rpartition("/")[2]
+
+
+def _label(origin: Step | Remark) -> str:
+    if isinstance(origin, Remark):
+        return "the conversation"
+    if origin.intent.path:
+        return "/".join(origin.intent.path.split("/")[-2:])
+    if origin.intent.is_command or origin.call is None:
+        command = re.sub(r"^(?:cd \S+ *(?:&&|;|\n) *|env |\w+=\S+ )+", "", origin.intent.headline[:300])
+        return clip(" ".join(re.findall(r"^[\w./-]+(?: [a-z]+(?= |$))?", command)), 30) or "output"
+    return origin.call.name

@@ -1,0 +1,74 @@
+"""The user's own words and the standing instructions, for a checkpoint."""
+
+from collections.abc import Sequence
+
+from refold.window.checkpoint.budget import Item, rarity
+from refold.window.dossier import Dossier
+from refold.window.reading.prose import rule_strength, sentences
+from refold.window.steps import Remark
+
+PASTE_CHARACTERS = 2_000
+_LATEST_TURNS = 3
+_PREVIEW_RULES = 8
+
+HEADING = (
+    "[refold] Earlier turns were folded. The user's past messages follow word for word, oldest first. "
+    "Their rules and open requests stand. An approval covered only what it answered then."
+)
+LATER_HEADING = "[refold] More past messages from the user:"
+
+
+def word_items(dossier: Dossier, span: range) -> list[Item]:
+    words = [said for said in dossier.words if said.position in span]
+    # Said again word for word, a turn needs to stand only at its latest place.
+    words = list({(said.text, said.answering): said for said in words}.values())
+    anchors = {id(said) for said in (*dossier.words[:1], *dossier.words[-_LATEST_TURNS:])}
+    items = []
+    for said, rare in zip(words, rarity([said.text for said in words]), strict=True):
+        is_paste = len(said.text) > PASTE_CHARACTERS
+        shown = _preview(said) if is_paste else said.text
+        rank = (id(said) in anchors, rare, 0 if is_paste else said.rule_strength)
+        items.append(
+            Item(said.position, _label(said) + shown, rank, _label(said) + said.text if is_paste else "")
+        )
+    return items
+
+
+def _label(said: Remark) -> str:
+    if not said.answering:
+        return f"[{said.ref}] "
+    asked = " ".join(sentences(said.answering)[-2:])[-240:]
+    return f"[{said.ref}, in answer to the assistant's «{asked.translate(_NO_BRACKETS)}»] "
+
+
+_NO_BRACKETS = str.maketrans("[]«»", "()<>")
+
+
+def _preview(said: Remark) -> str:
+    """People write their request before or after what they paste."""
+    head, middle, end = said.text[:500], said.text[500:-400], said.text[-400:]
+    rules = [line for line in sentences(middle[:20_000])[1:-1] if len(line) < 300 and rule_strength(line) > 1]
+    gap = f"\n[… {len(middle):,} characters are at {said.ref} …]\n"
+    return head + gap + "".join(f"{line}\n[…]\n" for line in rules[:_PREVIEW_RULES]) + end
+
+
+def standing_items(dossier: Dossier, span: range) -> list[Item]:
+    standing = [each for each in dossier.standing.values() if each.position in span]
+    first = min((each.position for each in dossier.standing.values()), default=0)
+    items = []
+    for each, rare in zip(standing, rarity([each.text for each in standing]), strict=True):
+        rank = (each.changes_tools, each.original is not None and rare, each.position <= first + 1, rare)
+        if each.original is None and len(each.text) > PASTE_CHARACTERS:
+            preview = f"{each.text[:PASTE_CHARACTERS]}\n[… the rest is at {each.ref}]"
+            items.append(
+                Item(each.position, f"[{each.ref}] {preview}", rank, f"[{each.ref}] {each.text}", 0, each)
+            )
+        else:
+            items.append(Item(each.position, f"[{each.ref}] {each.text}", rank, source=each))
+    return items
+
+
+def left_out_line(counts: Sequence[tuple[int, str]], can_recall: bool) -> str:
+    named = ", ".join(f"{count} {what}" for count, what in counts if count)
+    where = "refold_recall finds them" if can_recall else "they are in the archive"
+    return f"Left out for room: {named}; {where}." if named else ""

@@ -1,0 +1,84 @@
+"""The passages of files that the agent is most likely to edit next."""
+
+import math
+from collections import Counter
+from itertools import groupby
+
+from refold.window.checkpoint.excerpts import Passage, files_seen, passages
+from refold.window.dossier import Dossier
+from refold.window.steps import names_in
+from refold.wire.size import tokens_in
+
+_HORIZON = 80  # replies
+_MOST_CHARACTERS = 300_000
+_TALK_HORIZON = 20
+
+
+def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> str:
+    """`least_worth` is the chance of being edited soon that a passage must have for each of its tokens."""
+    now, steps, characters = dossier.replies, [], 0
+    for step in reversed(dossier.steps):
+        if now - step.number > _HORIZON or characters > _MOST_CHARACTERS:
+            break
+        steps.append(step)
+        characters += len(step.result)
+    talked_of = _talked_of(dossier)
+    rated = [
+        (_worth(passage, now, talked_of), passage)
+        for file in files_seen(reversed(steps))
+        for passage in passages(file)
+        if passage.excerpt.step.position < cut
+    ]
+    chosen = []
+    for worth, passage in sorted(rated, key=lambda pair: -pair[0]):
+        budget -= tokens_in("\n".join(passage.lines)) + 2
+        if worth < least_worth or budget < 0:
+            break
+        chosen.append(passage)
+    return _render(chosen)
+
+
+def _talked_of(dossier: Dossier) -> Counter[str]:
+    """The names in the latest remarks, searches and errors."""
+    now, weights = dossier.replies, Counter[str]()
+    mentions = [
+        (remark.number, remark.names) for remark in dossier.remarks if now - remark.number < _TALK_HORIZON
+    ]
+    for step in dossier.steps:
+        if now - step.number < _TALK_HORIZON:
+            mentions.append((step.number, step.input_names + names_in("\n".join(step.outcome.why))))
+    for number, names in mentions:
+        for name in names:
+            weights[name] += 1 / (now - number + 2) / max(1, len(names) / 6)  # type: ignore[assignment]
+    return weights
+
+
+def _worth(passage: Passage, now: int, talked_of: Counter[str]) -> float:
+    """Recency does most of the work. The exponents are rounded from a fit to recorded coding sessions."""
+    text = "\n".join(passage.lines)
+    names = {part for name in names_in(text) for part in (name, *name.split("."))}
+    seen = max(passage.excerpt.step.number, passage.written)
+    chance: float = (
+        0.016
+        * (now - seen + 3) ** -0.5
+        * (now - passage.file.touched + 3) ** -0.35
+        * (len(passage.excerpt.text) + 200) ** -0.15
+        * (sum(talked_of[name] for name in sorted(names & talked_of.keys())) + 0.03) ** 0.4
+        * math.sqrt(len(text) + 20)
+        * (0.5 if passage.excerpt.from_search else 1)
+    )
+    return chance / (tokens_in(text) + 3)
+
+
+def _render(chosen: list[Passage]) -> str:
+    chosen.sort(key=lambda each: (each.file.touched, each.file.path, each.place))
+    lines = []
+    for _, of_file in groupby(chosen, key=lambda each: id(each.file)):
+        found = list(of_file)
+        refs = " ".join(dict.fromkeys(each.excerpt.step.ref for each in found))
+        lines.append(f"### {found[0].file.path} [{refs}]")
+        for before, passage in zip([None, *found], found, strict=False):
+            if before and passage.place != (before.place[0], before.place[1] + 1):
+                lines.append("⋮")
+            lines += passage.lines
+    return "\n".join(lines)

@@ -1,0 +1,86 @@
+"""How large a window is, and how large it may be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from refold.billing.prices import Catalog
+from refold.window.policy import Policy
+from refold.window.view import Meter
+from refold.wire.dialect import Piece, Refusal
+
+# Below the providers' limits: 32 MB, and 100 images on some models.
+MOST_BYTES = 24_000_000
+MOST_IMAGES = 90
+_WINDOW_SHARE = 0.8  # the rest is for the reply and for errors in the estimate
+_TIER_SHARE = 0.95
+_LEAST_ROOM = 8_000
+
+
+@dataclass
+class Gauge:
+    meter: Meter
+    preamble: int  # estimated tokens before the messages
+    policy: Policy
+    catalog: Catalog
+    model: str
+
+    def estimate(self, pieces: Sequence[Piece]) -> int:
+        tokens = 0
+        for piece in reversed(pieces):
+            tokens += piece.shape.tokens
+            if piece.shape.has_summary:  # the provider ignores what comes before its own summary
+                break
+        return self.preamble + tokens
+
+    def size(self, estimate: int) -> int:
+        """The provider's last count, plus an estimate for what is new."""
+        meter = self.meter
+        if not meter.reported:
+            return estimate
+        reported = max(meter.reported, meter.estimated // 2)
+        ratio = reported / max(meter.estimated, 1)
+        if estimate < meter.estimated:
+            return int(estimate * ratio)
+        return reported + int((estimate - meter.estimated) * min(max(ratio, 1), 2))
+
+    @property
+    def model_limit(self) -> int | None:
+        window = self.meter.limit or self.catalog.window(self.model)
+        return int(window * _WINDOW_SHARE) if window else None
+
+    @property
+    def ceiling(self) -> int:
+        tiers = self.catalog.tier_starts(self.model)
+        wanted = min([self.policy.ceiling, *(int(start * _TIER_SHARE) for start in tiers)])
+        fixed = self.size(self.preamble)
+        if fixed > 0.9 * wanted:  # no fold can get under it, and trying would fold on every call
+            wanted = fixed + _LEAST_ROOM
+        return min(wanted, self.model_limit or wanted)
+
+    @property
+    def room(self) -> int:
+        """Estimated tokens that messages can take before the ceiling."""
+        ceiling = self.ceiling
+        return max(int(ceiling * min(ceiling / max(self.size(ceiling), 1), 1)) - self.preamble, 300)
+
+    def over_limit(self, pieces: Sequence[Piece]) -> str:
+        if sum(piece.shape.size for piece in pieces) > (self.meter.most_bytes or MOST_BYTES):
+            return "the request has too many bytes"
+        if sum(piece.shape.images for piece in pieces) > (self.meter.most_images or MOST_IMAGES):
+            return "the request has too many images"
+        return ""
+
+    def fits(self, pieces: Sequence[Piece]) -> bool:
+        return self.size(self.estimate(pieces)) <= self.ceiling and not self.over_limit(pieces)
+
+    def learn(self, refusal: Refusal, pieces: Sequence[Piece]) -> None:
+        """Lower the limits so that the refused window no longer fits."""
+        meter = self.meter
+        if refusal.kind == "too_large":
+            meter.most_bytes = max(sum(piece.shape.size for piece in pieces) * 6 // 10, 1)
+            meter.most_images = sum(piece.shape.images for piece in pieces) * 6 // 10
+            return
+        if refusal.tokens:
+            meter.reported, meter.estimated = refusal.tokens, self.estimate(pieces)
+        size = self.size(self.estimate(pieces))
+        meter.limit = refusal.limit if refusal.limit and refusal.limit < size else size * 8 // 10
