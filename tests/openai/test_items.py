@@ -11,9 +11,7 @@ from tests.openai.support import (
     RESPONSES,
     function_call,
     output_message,
-    parse,
     reasoning,
-    render,
     shape,
     user,
 )
@@ -223,7 +221,7 @@ def test_tools_that_a_search_loaded_stay_in_effect():
 
 @pytest.mark.parametrize("started", [function_call("a", "build"), PAIRS[1][0]], ids=["function", "custom"])
 def test_an_async_call_is_carried_over_a_fold(started):
-    started = {**started, "async": True}
+    started = {**started, "async": True, "namespace": "ci"}
     assert cuts([user("go"), started, user("meanwhile"), output("a"), user("more")])[1:] == [
         Cut(2, ("a",)),
         Cut(3, ("a",)),
@@ -231,16 +229,10 @@ def test_an_async_call_is_carried_over_a_fold(started):
     ]
 
     call, running = RESPONSES.read(started).parts
-    checkpoint = [
-        *RESPONSES.calls([Call("refold_1", "refold_recall", {}), call]),
-        *RESPONSES.results([Result("refold_1", "checkpoint"), running]),
-    ]
-    sent = render(RESPONSES, parse(RESPONSES), checkpoint, checkpoint_length=len(checkpoint))["input"]
-
-    assert [entry.get("async") for entry in sent] == [None, True, None]
-    assert sent[1] == {key: value for key, value in started.items() if key not in ("id", "status")}
+    assert RESPONSES.calls([call]) == [{key: value for key, value in started.items() if key != "id"}]
+    assert RESPONSES.results([running]) == []
 
 
-def test_an_async_call_that_cannot_be_written_again_is_waited_for():
-    started = {**function_call("a", "build"), "async": True, "namespace": "ci"}
-    assert cuts([user("go"), started, user("meanwhile"), output("a"), user("more")]) == [Cut(1), Cut(4)]
+def test_a_shell_in_the_providers_container_is_not_the_clients_to_run():
+    hosted = {**PAIRS[3][0], "environment": {"type": "container_reference", "container_id": "c"}}
+    assert RESPONSES.read(hosted).of(Call)[0].by_server

@@ -16,7 +16,7 @@ def read(message: Json) -> Message:
     if role == "assistant":
         return Message("assistant", tuple(_reply_parts(message)))
     if role in ("tool", "function"):
-        call_id = message["tool_call_id"] if role == "tool" else _legacy_id(message["name"])
+        call_id = (message.get("tool_call_id") or "") if role == "tool" else _legacy_id(message["name"])
         return Message("user", (content.read_result(call_id, message.get("content")),))
     if role != "user" and role not in SYSTEM_ROLES:
         raise ValueError(f"unknown role {role!r}")
@@ -37,10 +37,11 @@ def _reply_parts(message: Json) -> list[Part]:
 
 
 def _call(call: Json) -> Call:
+    call_id = call.get("id") or ""  # some local servers give none
     if custom := call.get("custom"):
-        return Call(call["id"], custom["name"], custom.get("input") or "")
+        return Call(call_id, custom["name"], custom.get("input") or "")
     function = call["function"]
-    return Call(call["id"], function["name"], content.read_arguments(function.get("arguments")))
+    return Call(call_id, function["name"], content.read_arguments(function.get("arguments")))
 
 
 def _legacy_id(name: str) -> str:

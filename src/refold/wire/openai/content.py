@@ -93,7 +93,12 @@ def content_essence(content: Any) -> list[Any]:
 def reply_essence(parts: Sequence[Part]) -> list[Any]:
     """Clients echo a reply's text loosely: they join its parts, trim it and drop its annotations."""
     text = "".join(part.text for part in parts if isinstance(part, Text))
-    return ["assistant", "".join(text.split()), [p.block for p in parts if isinstance(p, Attachment)]]
+    blocks = [plain(part.block) for part in parts if isinstance(part, Attachment | Other)]
+    return [
+        "assistant",
+        "".join(text.split()),
+        [block for block in blocks if "thinking" not in block["type"]],
+    ]
 
 
 def arguments_essence(value: Any) -> Any:

@@ -41,6 +41,12 @@ _BOOKKEEPING = (
 _ENVELOPE = (*_BOOKKEEPING, "type", "call_id", "name", "caller", "execution", "fingerprint", "container_id")
 
 
+class AsyncCall(Call, frozen=True, kw_only=True):
+    """Its output may come many turns later, so a fold has to put the item itself back in view."""
+
+    item: Json
+
+
 def kind_of(item: Json) -> str:
     kind: str = item.get("type") or ("message" if "role" in item else "item_reference")
     return kind
@@ -89,7 +95,8 @@ def _is_call(kind: str) -> bool:
 
 
 def _by_server(kind: str, item: Json) -> bool:
-    return kind in _RUN_BY_SERVER or item.get("execution") == "server"
+    hosted_shell = kind == "shell_call" and "container_id" in (item.get("environment") or {})
+    return hosted_shell or kind in _RUN_BY_SERVER or item.get("execution") == "server"
 
 
 def _call_parts(kind: str, item: Json) -> tuple[Part, ...]:
@@ -98,16 +105,9 @@ def _call_parts(kind: str, item: Json) -> tuple[Part, ...]:
     if call_id is None:  # a hosted tool's item holds its own outcome
         result = _hosted_result(kind, item)
         return Call(result.call_id, name, arguments, by_server=True), result
-    call = Call(call_id, name, arguments, by_server=_by_server(kind, item))
-    # A fold writes a running call anew from its Call. One that would lose something is waited for instead.
-    rewritable = isinstance(arguments, str if kind == "custom_tool_call" else dict)
-    if item.get("async") and rewritable and not item.get("namespace") and not _by_program(item):
-        return call, Result(call_id, "", running=True)
-    return (call,)
-
-
-def _by_program(item: Json) -> bool:
-    return bool((item.get("caller") or {}).get("type") == "program")
+    if item.get("async"):
+        return AsyncCall(call_id, name, arguments, item=item), Result(call_id, "", running=True)
+    return (Call(call_id, name, arguments, by_server=_by_server(kind, item)),)
 
 
 def _input(item: Json) -> Any:
@@ -137,11 +137,11 @@ def _result(kind: str, item: Json) -> Result:
         return Result(item["approval_request_id"], text, failed=not item["approve"])
     call_id = item.get("call_id") or item.get("id") or ""
     output: Any = item.get("output", item.get("result"))
-    if kind == "tool_search_output":
-        result = Result(call_id, input_text(content.plain(item["tools"])), loaded_tools=tuple(item["tools"]))
-    elif kind == "computer_call_output":
+    if tools := item.get("tools"):
+        result = Result(call_id, input_text(content.plain(tools)), loaded_tools=tuple(tools))
+    elif kind == "computer_call_output" and isinstance(output, dict):
         result = Result(call_id, "", attachments=(_image(output),))
-    elif kind == "shell_call_output":
+    elif kind == "shell_call_output" and isinstance(output, list):
         result = _shell_result(call_id, output)
     elif kind in CONTENT_OUTPUTS and not isinstance(output, dict):
         result = content.read_result(call_id, output)
@@ -160,7 +160,7 @@ def _shell_result(call_id: str, commands: list[Json]) -> Result:
     lines: list[str] = []
     failed = False
     for command in commands:
-        code = command["outcome"].get("exit_code")
+        code = (command.get("outcome") or {}).get("exit_code")
         failed |= code != 0
         ending = "" if code == 0 else "Timed out" if code is None else f"Exit code {code}"
         lines += filter(None, [command.get("stdout"), command.get("stderr"), ending])

@@ -61,7 +61,7 @@ class Responses(OpenAIDialect):
             else:
                 body = self.with_tools(request.fields, window.tools)
             body |= self.allowing(request.fields, window.tools)
-        if entries := [*lead, *_input_items(window)]:
+        if entries := [*lead, *(Raw(piece.raw) for piece in window.pieces)]:
             body["input"] = entries
         return msgspec.json.encode(body), {}
 
@@ -78,17 +78,7 @@ class Responses(OpenAIDialect):
         return {"type": "message", "role": "user", "content": _content(parts)}
 
     def calls(self, calls: Sequence[Call]) -> list[Json]:
-        return [
-            {"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": call.input}
-            if isinstance(call.input, str)
-            else {
-                "type": "function_call",
-                "call_id": call.id,
-                "name": call.name,
-                "arguments": write_arguments(call.input),
-            }
-            for call in calls
-        ]
+        return [_call_item(call) for call in calls]
 
     def results(self, results: Sequence[Result]) -> list[Json]:
         """A running call has no output yet. Tools that a folded search had loaded are declared outright."""
@@ -150,12 +140,8 @@ def _undeferred(tool: Json) -> Json:
     return loaded
 
 
-def _input_items(window: Window) -> list[Raw | Json]:
-    """A call that the checkpoint carries over unanswered was made async, and has to say so again."""
-    entries: list[Raw | Json] = [Raw(piece.raw) for piece in window.pieces]
-    checkpoint = window.pieces[: window.checkpoint_length]
-    answered = {call_id for piece in checkpoint for call_id in piece.shape.closes}
-    for index, piece in enumerate(checkpoint):
-        if not answered.issuperset(piece.shape.opens):
-            entries[index] = {**split_object(piece.raw), "async": True}
-    return entries
+def _call_item(call: Call) -> Json:
+    if isinstance(call, items.AsyncCall):  # without the id, which would demand the folded reasoning
+        return {key: value for key, value in call.item.items() if key != "id" and value is not None}
+    arguments = write_arguments(call.input)
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}

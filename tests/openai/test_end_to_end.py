@@ -1,0 +1,311 @@
+"""The real SDK, wrapped by refold, against the stand-in provider."""
+
+import asyncio
+import json
+import re
+from itertools import pairwise
+
+import httpx2
+import openai
+import pytest
+
+from refold import Policy, Refold
+from refold.replay.standin import StandIn, tool_call
+from tests.openai.support import PICTURE, framed, function_call, user
+
+MODEL = "gpt-5"
+RULE = "Never touch the billing folder."
+READ = {"name": "read", "parameters": {"type": "object", "properties": {"path": {"type": "string"}}}}
+CEILING = 12_000
+
+
+def file_text(number):
+    return "\n".join(f"line {line} of file {number} holds value v{number}x{line}" for line in range(100))
+
+
+def reading(number):
+    return tool_call("read", {"path": f"src/file{number}.py"})
+
+
+def recalling(**arguments):
+    return tool_call("refold_recall", arguments)
+
+
+class Agent:
+    """Keeps its whole history, and echoes each reply as the SDK dumps it."""
+
+    def __init__(self, client, stream):
+        self.client, self.stream = client, stream
+        self.history = [{"role": "developer", "content": "You edit code."}, user(RULE)]
+        self.files_read = 0
+
+    def step(self):
+        return self.take(self.call(**self.request()))
+
+    def call(self, **request):
+        api = self.api()
+        if isinstance(self.client, openai.AsyncOpenAI):
+            return asyncio.run(self._call_async(api, request))
+        if not self.stream:
+            return api.create(**request)
+        with api.stream(**request) as stream:
+            return self.final(stream)
+
+    async def _call_async(self, api, request):
+        if not self.stream:
+            return await api.create(**request)
+        async with api.stream(**request) as stream:
+            return await self.final(stream)
+
+    def next_file(self):
+        self.files_read += 1
+        return file_text(self.files_read)
+
+
+class ChatAgent(Agent):
+    field = "messages"
+    picture = user(
+        [{"type": "text", "text": "The zebra mockup."}, {"type": "image_url", "image_url": {"url": PICTURE}}]
+    )
+
+    def api(self):
+        return self.client.chat.completions
+
+    def final(self, stream):
+        return stream.get_final_completion()
+
+    def request(self):
+        tools = [{"type": "function", "function": {**READ, "strict": True}}]
+        return {"model": MODEL, "messages": self.history, "tools": tools}
+
+    def take(self, completion):
+        message = completion.choices[0].message
+        self.history.append(message.model_dump(warnings=False))
+        for call in message.tool_calls or ():
+            self.history.append({"role": "tool", "tool_call_id": call.id, "content": self.next_file()})
+        return message.content
+
+
+class ResponsesAgent(Agent):
+    field = "input"
+    picture = user(
+        [{"type": "input_text", "text": "The zebra mockup."}, {"type": "input_image", "image_url": PICTURE}]
+    )
+
+    def api(self):
+        return self.client.responses
+
+    def final(self, stream):
+        return stream.get_final_response()
+
+    def request(self):
+        return {
+            "model": MODEL,
+            "input": self.history,
+            "tools": [{"type": "function", **READ, "strict": True}],
+        }
+
+    def take(self, response):
+        self.history += [self.echo(item) for item in response.output if self.echo(item)]
+        for call in response.output:
+            if call.type == "function_call":
+                self.history.append(
+                    {"type": "function_call_output", "call_id": call.call_id, "output": self.next_file()}
+                )
+        return response.output_text
+
+    def echo(self, item):
+        return item.model_dump(warnings=False)
+
+
+class ForgetfulAgent(ResponsesAgent):
+    """Sends back neither reasoning nor ids."""
+
+    def echo(self, item):
+        if item.type == "message":
+            return {"role": "assistant", "content": item.content[0].text}
+        return item.type != "reasoning" and item.model_dump(include={"type", "call_id", "name", "arguments"})
+
+
+class CodexLikeAgent(ResponsesAgent):
+    def request(self):
+        tools = {"type": "additional_tools", "role": "developer", "tools": super().request()["tools"]}
+        return {"model": MODEL, "input": [tools, *self.history], "store": False}
+
+
+EVERY_AGENT = pytest.mark.parametrize("kind", [ChatAgent, ResponsesAgent, ForgetfulAgent, CodexLikeAgent])
+BOTH_APIS = pytest.mark.parametrize("kind", [ChatAgent, ResponsesAgent])
+BOTH_WAYS = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+
+
+@pytest.fixture
+def connect(tmp_path):
+    """Each client gets a new Refold on the same store, as after a restart."""
+
+    def connect(provider, *, asynchronous=False, ceiling=CEILING, scope=None):
+        sdk, http = (
+            (openai.AsyncOpenAI, httpx2.AsyncClient) if asynchronous else (openai.OpenAI, httpx2.Client)
+        )
+        client = sdk(
+            api_key="dummy",
+            base_url="http://127.0.0.1/v1",
+            http_client=http(transport=provider),
+            max_retries=0,
+        )
+        return Refold(store=tmp_path / "refold.db", scope=scope, policy=Policy(ceiling=ceiling)).wrap(client)
+
+    return connect
+
+
+def rewrites(provider, field):
+    """How many requests did not simply extend the one before."""
+    sent = [call.body[field] for call in provider.calls]
+    return sum(after[: len(before)] != before for before, after in pairwise(sent))
+
+
+@EVERY_AGENT
+@BOTH_WAYS
+def test_a_long_run_folds_recalls_and_survives_a_restart(connect, kind, stream):
+    provider = StandIn([*map(reading, range(1, 17)), recalling(query="v2x57"), "It is in file 2.", "Bye."])
+    agent = kind(connect(provider), stream)
+    for _ in range(16):
+        agent.step()
+    folds = rewrites(provider, agent.field)
+
+    assert agent.step() == "It is in file 2."
+    agent.client = connect(provider)
+    agent.history.append(user("Thanks."))
+    assert agent.step() == "Bye."
+
+    assert not provider.refused
+    assert 0 < folds <= rewrites(provider, agent.field) <= 5
+    assert max(call.prompt_tokens for call in provider.calls) < CEILING
+    assert b"v2x57" not in provider.calls[-4].content
+    assert b"line 57 of file 2 " in provider.calls[-2].content
+    assert RULE.encode() in provider.calls[-1].content
+    assert b"You edit code." in provider.calls[-1].content
+    assert "refold_" not in json.dumps(agent.history)
+
+
+@EVERY_AGENT
+@BOTH_WAYS
+@pytest.mark.parametrize("asynchronous", [False, True], ids=["sync", "async"])
+def test_hidden_and_mixed_turns_stay_in_the_window_but_out_of_sight(connect, kind, stream, asynchronous):
+    hidden = recalling(query="billing")
+    provider = StandIn(
+        [hidden, ["Looking.", hidden], reading(1), [hidden, reading(2), hidden], "Done.", "Bye."]
+    )
+    agent = kind(connect(provider, asynchronous=asynchronous), stream)
+
+    assert agent.step() == "Looking."
+    agent.step()
+    agent.client = connect(provider, asynchronous=asynchronous)
+    assert agent.step() == "Done."
+    agent.history.append(user("Thanks."))
+    agent.step()
+
+    assert not provider.refused
+    assert rewrites(provider, agent.field) == 0
+    assert agent.files_read == 2
+    assert "refold_" not in json.dumps(agent.history)
+
+
+@BOTH_APIS
+def test_a_folded_image_can_be_recalled_in_a_mixed_turn(connect, kind):
+    def script(call):
+        if call.number < 12:
+            return reading(call.number)
+        if call.number == 12:
+            return recalling(query="zebra mockup")
+        if call.number == 13:
+            found = json.dumps(call.body[kind.field][-1])
+            return [recalling(ref=re.search(r"\b[0-9a-f]{12}\b", found)[0]), reading(13)]
+        return "Seen."
+
+    provider = StandIn(script)
+    agent = kind(connect(provider), stream=False)
+    agent.history.append(kind.picture)
+    while agent.step() != "Seen.":
+        pass
+
+    assert not provider.refused
+    assert PICTURE in json.dumps(provider.calls[-1].body[kind.field][-2:])
+
+
+@BOTH_APIS
+@BOTH_WAYS
+def test_an_overflow_is_cured_out_of_the_clients_sight(connect, kind, stream):
+    provider = StandIn([*map(reading, range(12)), "Done."], window=9_000)
+    agent = kind(connect(provider, ceiling=100_000), stream)
+
+    assert [agent.step() for _ in range(13)][-1] == "Done."
+    assert 0 < len(provider.refused) <= 2
+    assert all(call.prompt_tokens > 9_000 for call in provider.refused)
+
+
+def test_an_overflow_that_arrives_as_an_event_is_cured_too(connect):
+    response = {"id": "resp_refused", "output": []}
+    error = {"code": "context_length_exceeded", "message": "Too long."}
+    payloads = [
+        {"type": "response.created", "response": response, "sequence_number": 0},
+        {"type": "response.failed", "response": {**response, "error": error}, "sequence_number": 1},
+    ]
+    refusal = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=framed(payloads))
+    provider = StandIn([*map(reading, range(8)), refusal, "Done."])
+    agent = ResponsesAgent(connect(provider, ceiling=100_000), stream=True)
+
+    assert [agent.step() for _ in range(9)][-1] == "Done."
+    assert provider.calls[-1].prompt_tokens < provider.calls[-2].prompt_tokens
+
+
+@BOTH_WAYS
+def test_history_on_the_server_is_passed_on_unchanged(connect, stream):
+    provider = StandIn([reading(1), "Done."])
+    agent = ResponsesAgent(connect(provider), stream)
+    first = agent.call(**agent.request())
+    answer = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": "x"}
+    request = {**agent.request(), "input": [answer], "previous_response_id": first.id}
+
+    assert agent.call(**request).output_text == "Done."
+    assert request.items() <= provider.calls[-1].body.items()
+
+
+def test_a_client_can_go_on_from_the_id_of_a_reply_with_a_hidden_turn(connect):
+    provider = StandIn([recalling(query="billing"), "Noted.", "Bye."])
+    agent = ResponsesAgent(connect(provider), stream=False)
+    first = agent.call(**agent.request())
+
+    assert agent.call(model=MODEL, input="Thanks.", previous_response_id=first.id).output_text == "Bye."
+
+
+def test_counting_tokens_counts_the_folded_window(connect):
+    provider = StandIn(map(reading, range(14)))
+    agent = ResponsesAgent(connect(provider), stream=False)
+    for _ in range(14):
+        agent.step()
+
+    assert 0 < agent.client.responses.input_tokens.count(**agent.request()).input_tokens < CEILING
+
+
+def test_loaded_tools_instructions_and_a_running_call_outlast_a_fold(connect):
+    rare = {"type": "function", "name": "rare", "parameters": {}}
+    started = {**function_call("slow", "build"), "async": True, "namespace": "ci"}
+    later = {"role": "developer", "content": "Answer in French."}
+    provider = StandIn([*map(reading, range(12)), "Built."])
+    agent = ResponsesAgent(connect(provider), stream=False)
+    agent.history += [
+        {"type": "tool_search_call", "call_id": "search", "execution": "client", "arguments": {}},
+        {"type": "tool_search_output", "call_id": "search", "execution": "client", "tools": [rare]},
+        later,
+        started,
+    ]
+    for _ in range(12):
+        agent.step()
+    agent.history.append({"type": "function_call_output", "call_id": "slow", "output": "ok"})
+
+    assert agent.step() == "Built."
+    sent = provider.calls[-1].body["input"]
+    assert not any(item.get("call_id") == "search" for item in sent)
+    assert {"type": "additional_tools", "role": "developer", "tools": [rare]} in sent
+    assert later in sent
+    assert not provider.refused
