@@ -63,10 +63,10 @@ passages = Table(
     "passages",
     metadata,
     Column("id", Serial, primary_key=True, autoincrement=False),
-    Column("source", String, nullable=False),
+    Column("kind", String, nullable=False),  # a role, "call" or "tool"
     Column("start", Integer, nullable=False),  # in the message's text
     Column("stop", Integer, nullable=False),
-    Column("asks", Boolean, nullable=False),  # it ends in a question
+    Column("asks", Boolean, nullable=False),  # it is a question or a call, which the next turn answers
     Column("terms", Text, nullable=False),  # in order, with spaces between
 )
 

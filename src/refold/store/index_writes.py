@@ -36,7 +36,7 @@ class Shelf(msgspec.Struct, frozen=True):
 
 class PassageRow(msgspec.Struct, frozen=True, gc=False):
     id: int
-    source: str
+    kind: str
     start: int
     stop: int
     asks: bool

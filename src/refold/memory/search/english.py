@@ -1,4 +1,4 @@
-"""What a stemmer does not know about English."""
+"""What a stemmer does not know about English. Other languages are searched without this help."""
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can could
@@ -21,6 +21,19 @@ see:saw,seen sell:sold send:sent shoot:shot show:shown sing:sang,sung sit:sat sl
 spend:spent stand:stood steal:stole,stolen stick:stuck swim:swam,swum take:took,taken teach:taught tell:told
 think:thought throw:threw,thrown tooth:teeth understand:understood wake:woke,woken wear:wore,worn win:won
 woman:women write:wrote,written
+"""
+
+# Words that frame a question and are seldom in its answer, however rare they are in the log.
+FRAMING_WORDS = """
+advice ago anything chat conversation couple current day different discuss earlier few first four get go idea
+kind know last lately like likely long look make mention month need number often one past previous recall
+recent recommend remember remind say something suggest sure take talk tell thing think three time tip total
+two type use want week wonder year
+"""
+
+TIME_WORDS = """
+ago last month recently today tomorrow tonight week weekend year yesterday
+monday tuesday wednesday thursday friday saturday sunday
 """
 
 STOP_WORDS = frozenset(_STOP_WORDS.split())

@@ -1,30 +1,38 @@
 """The search index as the rest of refold uses it."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import cast
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from refold.memory.search import indexing, ranking, records, shortlist
+from refold.errors import InvalidInput
+from refold.memory.search import indexing, records
 from refold.memory.search.background import Background
 from refold.memory.search.found import Found, FoundRecord
-from refold.memory.search.passages import Source
 from refold.memory.search.query import parse
 from refold.memory.search.terms import terms
+from refold.memory.search.turns import Search, search_log
 from refold.store import index_reads, index_writes
 from refold.store.database import Database
 from refold.store.index_reads import Filter
-from refold.store.index_schema import PASSAGE_BITS
+
+if TYPE_CHECKING:
+    from refold.memory.search.meaning import Meaning
 
 __all__ = ["Found", "FoundRecord", "Index"]
 
-SHORTLIST = 200
-CENTRES = 20
+# The caller's own session ranks above others, and most of all the part that it can no longer see.
+_FOLDED, _IN_VIEW = 2.0, 1.2
+_EMBEDDING_STEPS_AWAITED = 128  # about 4,000 passages
 
 
 class Index:
     def __init__(self, database: Database, embeddings: bool = False) -> None:
         self._database = database
+        self._meaning = _meaning(database) if embeddings else None
         self._background = Background(self._steps)
 
     def close(self) -> None:
@@ -43,50 +51,30 @@ class Index:
         until: float | None = None,
         role: str | None = None,
     ) -> list[Found]:
-        parsed, only, ancestors = parse(query), Filter(session, since, until, role), ancestors or ()
+        """The best passage of each of the best entries of the scope. With no scope, of `ancestors` alone.
+
+        `ancestors` are the entries of the request in hand, of which the first `folded` are out of view.
+        `since` and `until` are both included.
+        """
+        parsed = parse(query)
         if limit <= 0 or not parsed.terms or not (scope or ancestors):
             return []
-        if scope:
-            self.catch_up(scope)
-        else:
-            indexing.index_branch(self._database, scope, ancestors)
+        self._prepare(scope, ancestors)
         with self._database.read() as connection:
             shelf = index_writes.find_shelf(connection, scope, "log")
             if shelf is None:
                 return []
-            seqs = index_reads.seqs_of(connection, scope, ancestors) if ancestors else {}
-            boosts = {seqs[a]: 2.0 if n < folded else 1.2 for n, a in enumerate(ancestors) if a in seqs}
-            if scope:
-                matches = shortlist.matches_on_shelf(connection, shelf, parsed.terms, only)
-            else:
-                matches = shortlist.matches_on_branch(connection, boosts, parsed.terms, only)
-            ids = shortlist.shortlist(matches, boosts, max(SHORTLIST, 4 * limit))
-            found = ranking.evidence(parsed, matches.weights, index_reads.passages_at(connection, ids), {})
-            turns = index_reads.turns_at(connection, found, only)
-            around = index_reads.turns_around(connection, shelf.id, list(found)[:CENTRES], 2, only)
-            turns |= {seq: turn for seq, turn in around.items() if scope or seq in boosts}
-            ranked = ranking.rank(parsed, matches.weights, found, list(turns.values()), boosts)[:limit]
-            rows = {seq: found[seq].passage for _, seq in ranked if seq in found}
-            for row in index_reads.passages_at(
-                connection, [s << PASSAGE_BITS for _, s in ranked if s not in rows]
-            ):
-                rows[row.id >> PASSAGE_BITS] = row
-            entries = index_writes.entries_at(connection, rows)
-        hits = []
-        for score, seq in ranked:
-            if (entry := entries.get(seq)) and (content := indexing.read_entry(entry)):
-                row = rows[seq]
-                text = content[1].text[row.start : row.stop]
-                source = cast(Source, row.source)
-                hits.append(
-                    Found(entry.id, entry.session, entry.role, entry.at, source, text, row.start, score)
-                )
-        return hits
+            boosts = _boosts(connection, scope, ancestors, folded) if ancestors else {}
+            branch = None if scope else boosts.keys()
+            only = Filter(session, since, until, role)
+            closeness = None
+            if self._meaning:
+                closeness = partial(self._meaning.closeness, connection, parsed.text, shelf, branch, only)
+            return search_log(connection, Search(parsed, shelf, only, boosts, branch, limit), closeness)
 
     def catch_up(self, scope: str) -> None:
-        """Index whatever the scope's log has gained."""
-        for _ in self._steps(scope):
-            pass
+        """Index, and embed, whatever the scope's log has gained."""
+        _finish(self._steps(scope))
 
     def catch_up_soon(self, scope: str) -> None:
         self._background.request(scope)
@@ -122,6 +110,42 @@ class Index:
     def purge(self) -> None:
         """Once a removal is committed, erase what the index's files still hold of it."""
         index_writes.purge(self._database)
+        if self._meaning:
+            self._meaning.clear()
 
     def _steps(self, scope: str) -> Iterator[None]:
         yield from indexing.index_scope(self._database, scope)
+        if self._meaning:
+            yield from self._meaning.embed(scope)
+
+    def _prepare(self, scope: str, ancestors: Sequence[str] | None) -> None:
+        """Words are always up to date. A model's request never waits for vectors; other callers do."""
+        if scope:
+            _finish(indexing.index_scope(self._database, scope))
+        else:
+            indexing.index_branch(self._database, scope, ancestors or ())
+        if self._meaning:
+            awaited = _EMBEDDING_STEPS_AWAITED if ancestors is None else 0
+            if len(list(islice(self._meaning.embed(scope), awaited))) == awaited:
+                self.catch_up_soon(scope)
+
+
+def _boosts(connection: sa.Connection, scope: str, ancestors: Sequence[str], folded: int) -> dict[int, float]:
+    seqs = index_reads.seqs_of(connection, scope, ancestors)
+    return {
+        seqs[entry_id]: _FOLDED if position < folded else _IN_VIEW
+        for position, entry_id in enumerate(ancestors)
+        if entry_id in seqs
+    }
+
+
+def _finish(steps: Iterator[None]) -> None:
+    deque(steps, maxlen=0)
+
+
+def _meaning(database: Database) -> "Meaning":
+    try:
+        from refold.memory.search.meaning import Meaning
+    except ImportError as error:
+        raise InvalidInput("embeddings need refold's `embeddings` extra") from error
+    return Meaning(database)

@@ -91,9 +91,9 @@ def _analyse(seq: int, entry: Entry, original: Json, message: Message, own_calls
         if words := terms(passage):
             if words[: len(name)] != name:
                 words = name + words
-            asks = passage.rstrip().endswith(("?", "？"))
+            asks = span.kind == "call" or passage.rstrip().endswith(("?", "？"))
             passage_id = (seq << PASSAGE_BITS) + len(rows)
-            rows.append(PassageRow(passage_id, span.source, span.start, span.stop, asks, " ".join(words)))
+            rows.append(PassageRow(passage_id, span.kind, span.start, span.stop, asks, " ".join(words)))
     return Analysed(seq, entry, " ".join(name), rows)
 
 

@@ -9,6 +9,7 @@ import msgspec
 from refold.wire.message import Attachment, Call, Json, Message, Other, Part, Result, Summary, part_text
 
 Source = Literal["user", "assistant", "tool", "system"]
+Kind = Source | Literal["call"]
 
 PASSAGE_LENGTH = 400
 
@@ -21,7 +22,7 @@ _LONGEST_NAME = 64
 class Span(msgspec.Struct, frozen=True, gc=False):
     start: int
     stop: int
-    source: Source
+    kind: Kind
 
 
 def is_own_tool(name: str) -> bool:
@@ -34,8 +35,8 @@ def spans(message: Message, own_calls: Container[str]) -> Iterator[Span]:
     for part in message.parts:
         if text := part_text(part):
             if _is_searchable(part, own_calls):
-                source = _source(message, part)
-                yield from (Span(offset + start, offset + stop, source) for start, stop in split(text))
+                kind = _kind(message, part)
+                yield from (Span(offset + start, offset + stop, kind) for start, stop in split(text))
             offset += len(text) + 1
 
 
@@ -85,7 +86,9 @@ def _is_searchable(part: Part, own_calls: Container[str]) -> bool:
             return True
 
 
-def _source(message: Message, part: Part) -> Source:
+def _kind(message: Message, part: Part) -> Kind:
+    if isinstance(part, Call):
+        return "call"
     if isinstance(part, Result):
         return "tool"
     return "assistant" if isinstance(part, Summary) else message.role

@@ -1,15 +1,24 @@
-"""What a query asks for: its terms, and any date that it names."""
+"""What a query asks for: its terms, whose words it is after, and any date that it names."""
 
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import msgspec
 
+from refold.memory.search.english import FRAMING_WORDS
 from refold.memory.search.terms import terms
 
 MOST_TERMS = 128
 _CHARACTERS_FROM_EACH_END = 2_000
+
+_FRAMING_TERMS = frozenset(terms(FRAMING_WORDS))
+_FRAMING_WEIGHT = 0.5
+
+# "What did you suggest?" asks about the assistant; "can you suggest" is only polite.
+_ABOUT_ASSISTANT = re.compile(r"(?<!can )(?<!could )(?<!would )(?<!do )\byour?\b", re.I)
+_ABOUT_USER = re.compile(r"\b(?:i|me|my|mine)\b(?![-./_(\[=])", re.I)
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -45,6 +54,11 @@ class Query(msgspec.Struct, frozen=True):
     sequence: list[str]  # the terms in order, with repeats
     terms: list[str]
     periods: list[Period]
+    about: Literal["user", "assistant"] | None
+
+
+def emphasis(term: str) -> float:
+    return _FRAMING_WEIGHT if term in _FRAMING_TERMS else 1.0
 
 
 def parse(text: str) -> Query:
@@ -55,7 +69,13 @@ def parse(text: str) -> Query:
     distinct = list(dict.fromkeys(sequence))
     if len(distinct) > MOST_TERMS:
         distinct = distinct[: MOST_TERMS // 2] + distinct[-MOST_TERMS // 2 :]
-    return Query(text, sequence, distinct, list(_periods(text))[:4])
+    return Query(text, sequence, distinct, list(_periods(text))[:4], _about(text))
+
+
+def _about(text: str) -> Literal["user", "assistant"] | None:
+    if _ABOUT_ASSISTANT.search(text):
+        return "assistant"
+    return "user" if _ABOUT_USER.search(text) else None
 
 
 def _periods(text: str) -> Iterator[Period]:

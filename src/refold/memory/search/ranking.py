@@ -1,110 +1,162 @@
-"""The second stage of a search: scoring passages, and then entries in their context. No I/O."""
+"""The second stage of a search: scoring passages, and then turns in their context. No I/O."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
 import msgspec
 
+from refold.memory.search.english import TIME_WORDS
 from refold.memory.search.query import Query
+from refold.memory.search.terms import terms
 from refold.store.index_reads import Turn
 from refold.store.index_schema import PASSAGE_BITS
 from refold.store.index_writes import PassageRow
 
+# BM25. Passages vary little in length, so it counts for less than usual.
 SATURATION = 1.2
 LENGTH_PENALTY = 0.3
 USUAL_LENGTH = 25
-PHRASE = 0.3
-REST_OF_ENTRY = 0.3
-AFTER_QUESTION = 0.6
-AFTER = 0.2
-BEFORE = 0.2
-TWO_AWAY = 0.2
-SESSION = 0.5
-SPEAKER = 1.6
-USER = 1.5
-PERIOD = 2.0
-ASKS = 0.9
-MEANING = 0.5
-REACH = 2
+
+# Shares of a term's weight that are added to a turn's own score.
+IN_PHRASE = 0.4
+ELSEWHERE_IN_TURN = 0.3
+FIRST_MENTION = 0.4  # later mentions in a session mostly refer back to it
+MEANING = 0.6  # of the best score by words, for the passage that is closest in meaning
+
+# Shares of other scores that a turn inherits.
+FROM_QUESTION = 0.7  # the question or call that it answers
+FROM_NEIGHBOUR = {-2: 0.2, -1: 0.15, 1: 0.15, 2: 0.2}  # two away is usually the same speaker
+FROM_SESSION = 0.5
+
+# Factors.
+NAMED_SPEAKER = 2.0
+NAMED_DATE = 2.0
+OPENING = 1.2
+DATED_EVENT = 1.2
+ASSISTANT_PROSE = {"user": 0.35, None: 0.6, "assistant": 1.0}  # by whom the query is about
+REPEAT = 0.3
+
+REACH = max(FROM_NEIGHBOUR)
+_TIME_TERMS = frozenset(terms(TIME_WORDS))
 
 
 class Evidence(msgspec.Struct, gc=False):
-    """What one entry's own words say for it."""
+    """A turn's best passage, and what the turn's own words say for it."""
 
     passage: PassageRow
     score: float
     terms: set[str]
+    tells_when: bool = False
 
 
-def evidence(
+def bm25(words: list[str], held: Iterable[str], weights: Mapping[str, float]) -> float:
+    damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * len(words) / USUAL_LENGTH)
+    score = 0.0
+    for term in held:
+        count = words.count(term)
+        score += weights[term] * count * (SATURATION + 1) / (count + damping)
+    return score
+
+
+def weigh(
     query: Query, weights: Mapping[str, float], passages: Iterable[PassageRow], meaning: Mapping[int, float]
 ) -> dict[int, Evidence]:
-    pairs = {
-        (first, second): f" {first} {second} "
+    """The evidence for each turn, by its `seq`, strongest first. `meaning` is from 0 to 1."""
+    phrases = {
+        f" {first} {second} ": IN_PHRASE * min(weights[first], weights[second])
         for first, second in pairwise(query.sequence)
         if first in weights and second in weights
     }
-    scored = []
-    for passage in passages:
-        words = passage.terms.split(" ")
-        held = weights.keys() & words
-        damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * len(words) / USUAL_LENGTH)
-        score = 0.0
-        for term in held:
-            count = words.count(term)
-            score += weights[term] * count * (SATURATION + 1) / (count + damping)
-        if len(held) > 1:
-            padded = f" {passage.terms} "
-            score += PHRASE * sum(
-                min(weights[a], weights[b]) for (a, b), pair in pairs.items() if pair in padded
-            )
-        scored.append(Evidence(passage, score, held))
+    scored = [_weigh_passage(passage, weights, phrases) for passage in passages]
     if meaning:
-        top = max((item.score for item in scored), default=0.0) or 1.0
+        unit = MEANING * (max((item.score for item in scored), default=0.0) or 1.0)
         for item in scored:
-            item.score += MEANING * top * meaning.get(item.passage.id, 0.0)
+            item.score += unit * meaning.get(item.passage.id, 0.0)
     best: dict[int, Evidence] = {}
     for item in sorted(scored, key=lambda item: (-item.score, item.passage.id)):
         first = best.setdefault(item.passage.id >> PASSAGE_BITS, item)
-        if extra := item.terms - first.terms:
-            first.score += REST_OF_ENTRY * sum(weights[term] for term in extra)
-            first.terms |= extra
+        if first is not item and (elsewhere := item.terms - first.terms):
+            first.score += ELSEWHERE_IN_TURN * sum(weights[term] for term in sorted(elsewhere))
+            first.terms |= elsewhere
     return best
 
 
 def rank(
     query: Query,
     weights: Mapping[str, float],
-    found: Mapping[int, Evidence],
-    turns: Sequence[Turn],
+    evidence: Mapping[int, Evidence],
+    turns: Collection[Turn],
     boosts: Mapping[int, float],
 ) -> list[tuple[float, int]]:
-    placed = {(turn.session, turn.position): found[turn.seq] for turn in turns if turn.seq in found}
-    counts: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    for (session, _), item in placed.items():
-        for term in item.terms:
-            counts[session][term] += 1
-    sessions = {
-        session: sum(weights[term] * count * 2.2 / (count + 1.2) for term, count in held.items())
-        for session, held in counts.items()
-    }
-    asked = set(query.terms)
-    named = {turn.speaker for turn in turns if not asked.isdisjoint(turn.speaker.split())}
+    """The score and `seq` of each turn that has evidence, best first and the newest among equals."""
+    sessions: dict[str, list[Turn]] = defaultdict(list)
+    for turn in sorted(turns, key=lambda turn: turn.position):
+        sessions[turn.session].append(turn)
+    named = {name for name in {turn.speaker for turn in turns} if set(name.split()) & set(query.terms)}
     ranked = []
-    for turn in turns:
-        own = found.get(turn.seq)
-        score = own.score * (ASKS if own.passage.asks else 1) if own else 0.0
-        for distance, share in ((-1, AFTER), (1, BEFORE), (-2, TWO_AWAY), (2, TWO_AWAY)):
-            if near := placed.get((turn.session, turn.position + distance)):
-                score += near.score * (AFTER_QUESTION if distance == -1 and near.passage.asks else share)
-        score += SESSION * sessions.get(turn.session, 0.0)
-        if named:
-            score *= SPEAKER if turn.speaker in named else 1
-        elif turn.role == "user" and not turn.speaker:
-            score *= USER
-        if any(period.holds(turn.at) for period in query.periods):
-            score *= PERIOD
-        ranked.append((score * boosts.get(turn.seq, 1.0), turn.seq))
-    return sorted(ranked, reverse=True)
+    for session in sessions.values():
+        for turn, score in _in_context(session, weights, evidence):
+            score *= _prior(query, turn, evidence[turn.seq], named) * boosts.get(turn.seq, 1.0)
+            ranked.append((score, turn.seq))
+    return _with_repeats_lowered(sorted(ranked, reverse=True), evidence)
+
+
+def _weigh_passage(
+    passage: PassageRow, weights: Mapping[str, float], phrases: Mapping[str, float]
+) -> Evidence:
+    words = passage.terms.split(" ")
+    held = [term for term in weights if term in words]
+    score = bm25(words, held, weights)
+    if len(held) > 1:
+        padded = f" {passage.terms} "
+        score += sum([bonus for phrase, bonus in phrases.items() if phrase in padded])
+    return Evidence(passage, score, set(held), not _TIME_TERMS.isdisjoint(words))
+
+
+def _in_context(
+    session: list[Turn], weights: Mapping[str, float], evidence: Mapping[int, Evidence]
+) -> list[tuple[Turn, float]]:
+    mentions: Counter[str] = Counter()
+    own: dict[int, float] = {}
+    inherited: dict[int, float] = defaultdict(float)
+    for turn in session:
+        item = evidence[turn.seq]
+        score = item.score
+        for term in sorted(item.terms):
+            score += 0.0 if term in mentions else FIRST_MENTION * weights[term]
+            mentions[term] += 1
+        own[turn.seq] = score
+        for distance, share in FROM_NEIGHBOUR.items():
+            answers = distance == 1 and item.passage.asks
+            inherited[turn.position + distance] += score * (FROM_QUESTION if answers else share)
+    whole = sum(weights[term] * n * (SATURATION + 1) / (n + SATURATION) for term, n in mentions.items())
+    return [(turn, own[turn.seq] + inherited[turn.position] + FROM_SESSION * whole) for turn in session]
+
+
+def _prior(query: Query, turn: Turn, item: Evidence, named: Collection[str]) -> float:
+    factor = 1.0
+    if turn.speaker in named:
+        factor *= NAMED_SPEAKER
+    elif item.passage.kind == "assistant" and (query.about or not turn.speaker):
+        factor *= ASSISTANT_PROSE[query.about]
+    if query.periods and any(period.holds(turn.at) for period in query.periods):
+        factor *= NAMED_DATE
+    if turn.position == 0:
+        factor *= OPENING
+    if item.tells_when and item.passage.kind in ("user", "assistant"):
+        factor *= DATED_EVENT
+    return factor
+
+
+def _with_repeats_lowered(
+    ranked: list[tuple[float, int]], evidence: Mapping[int, Evidence]
+) -> list[tuple[float, int]]:
+    """A file that was read five times should not take five places."""
+    seen: set[str] = set()
+    lowered = []
+    for score, seq in ranked:
+        words = evidence[seq].passage.terms
+        lowered.append((score * REPEAT if words in seen else score, seq))
+        seen.add(words)
+    return sorted(lowered, reverse=True)

@@ -1,12 +1,12 @@
 """Searching records. They are few and short, so each is scored whole."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 
 import sqlalchemy as sa
 
 from refold.memory.search.found import FoundRecord
-from refold.memory.search.query import Query
+from refold.memory.search.query import Query, emphasis
+from refold.memory.search.ranking import bm25
 from refold.memory.search.shortlist import rarity
 from refold.store import index_reads
 from refold.store.index_postings import Match
@@ -17,6 +17,7 @@ _POSTINGS_PER_TERM = 2_000
 _SHORTLIST = 100
 # Rarity means little among a handful of records, so they are counted as if among this many more.
 _PRIOR_RECORDS = 20
+_TERMS_FOR_CERTAINTY = 2.5
 
 
 def search_records(
@@ -30,7 +31,8 @@ def search_records(
     counts = {shelf.id: RECORD_POSTINGS.counts(connection, shelf.id, query.terms) for shelf in shelves}
     total = sum(shelf.size for shelf in shelves) + _PRIOR_RECORDS
     weights = {
-        term: rarity(max(sum(held[term] for held in counts.values()), 1), total) for term in query.terms
+        term: rarity(max(sum(held[term] for held in counts.values()), 1), total) * emphasis(term)
+        for term in query.terms
     }
     condition = None
     if eligible is not None:
@@ -54,12 +56,11 @@ def search_records(
     return sorted(found, key=lambda record: -record.score)[:limit]
 
 
-def _score(record_id: str, words: Sequence[str], weights: Mapping[str, float], rare: float) -> FoundRecord:
-    counts = Counter(words)
-    shared = [term for term in weights if term in counts]
-    damping = 1.2 * (0.7 + 0.3 * len(words) / 25)
-    score = sum(weights[term] * counts[term] * 2.2 / (counts[term] + damping) for term in shared)
+def _score(record_id: str, words: list[str], weights: Mapping[str, float], rare: float) -> FoundRecord:
+    distinct = dict.fromkeys(words)
+    shared = [term for term in weights if term in distinct]
     # A short query can be covered by a record, and a short record by a long message; one word does neither.
-    record_weight = sum(weights.get(term, rare) for term in counts)
-    needed = max(min(sum(weights.values()), record_weight), 2.5 * rare)
-    return FoundRecord(record_id, score, min(sum(weights[term] for term in shared) / needed, 1.0))
+    record_weight = sum(weights.get(term, rare * emphasis(term)) for term in distinct)
+    needed = max(min(sum(weights.values()), record_weight), _TERMS_FOR_CERTAINTY * rare)
+    coverage = min(sum(weights[term] for term in shared) / needed, 1.0)
+    return FoundRecord(record_id, bm25(words, shared, weights), coverage)

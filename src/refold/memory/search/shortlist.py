@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import msgspec
 import sqlalchemy as sa
 
+from refold.memory.search.query import emphasis
 from refold.store import index_reads
 from refold.store.index_postings import Match
 from refold.store.index_reads import Filter
@@ -90,4 +91,4 @@ def spread(ranked: Iterable[int], size: int) -> list[int]:
 
 def _weights(counts: Mapping[str, int], total: int) -> dict[str, float]:
     rarest = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)[:_RAREST_TERMS]
-    return {term: rarity(counts[term], total) for term in rarest}
+    return {term: rarity(counts[term], total) * emphasis(term) for term in rarest}

@@ -46,7 +46,7 @@ def upgrade() -> None:
     op.create_table(
         "passages",
         sa.Column("id", Serial, primary_key=True, autoincrement=False),
-        *_required(source=sa.String, start=sa.Integer, stop=sa.Integer, asks=sa.Boolean, terms=sa.Text),
+        *_required(kind=sa.String, start=sa.Integer, stop=sa.Integer, asks=sa.Boolean, terms=sa.Text),
     )
 
     op.create_table(

@@ -1,0 +1,92 @@
+"""One search of the log, from the query's terms to the passages that are returned."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import islice
+from typing import cast
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.memory.search import ranking, shortlist
+from refold.memory.search.found import Found
+from refold.memory.search.indexing import read_entry
+from refold.memory.search.passages import Source
+from refold.memory.search.query import Query
+from refold.memory.search.ranking import Evidence
+from refold.store import index_reads, index_writes
+from refold.store.index_reads import Filter, Turn
+from refold.store.index_schema import PASSAGE_BITS
+from refold.store.index_writes import Shelf
+
+SHORTLIST = 150
+CLOSEST_IN_MEANING = 50
+TURNS_WITH_NEIGHBOURS = 15
+
+Closeness = Callable[[Collection[int]], Mapping[int, float]]
+
+
+class Search(msgspec.Struct, frozen=True):
+    query: Query
+    shelf: Shelf
+    only: Filter
+    boosts: Mapping[int, float]  # by `seq`, for the caller's own branch
+    branch: Collection[int] | None  # if set, no other entry may be read
+    limit: int
+
+
+def search_log(connection: sa.Connection, search: Search, closeness: Closeness | None) -> list[Found]:
+    query, only = search.query, search.only
+    if search.branch is None:
+        matches = shortlist.matches_on_shelf(connection, search.shelf, query.terms, only)
+    else:
+        matches = shortlist.matches_on_branch(connection, search.branch, query.terms, only)
+    ids = shortlist.shortlist(matches, search.boosts, max(SHORTLIST, 4 * search.limit))
+    meaning = closeness(ids) if closeness else {}
+    ids += shortlist.spread(meaning, CLOSEST_IN_MEANING)
+    if not ids:
+        return []
+    evidence = ranking.weigh(query, matches.weights, index_reads.passages_at(connection, ids), meaning)
+    turns = index_reads.turns_at(connection, evidence, only)
+    for turn, item in _neighbours(connection, search, matches.weights, evidence, turns):
+        turns[turn.seq], evidence[turn.seq] = turn, item
+    ranked = ranking.rank(query, matches.weights, evidence, turns.values(), search.boosts)
+    return _read(connection, ranked[: search.limit], evidence)
+
+
+def _neighbours(
+    connection: sa.Connection,
+    search: Search,
+    weights: Mapping[str, float],
+    evidence: Mapping[int, Evidence],
+    known: Mapping[int, Turn],
+) -> list[tuple[Turn, Evidence]]:
+    """Turns near the best ones that are not on the shortlist: an answer need not repeat the question."""
+    best = list(islice(evidence, TURNS_WITH_NEIGHBOURS))
+    around = index_reads.turns_around(connection, search.shelf.id, best, ranking.REACH, search.only)
+    new = [seq for seq in around if seq not in known and (search.branch is None or seq in search.branch)]
+    openings = index_reads.passages_at(connection, [seq << PASSAGE_BITS for seq in new])
+    askers = [known[seq] for seq in best if seq in known and evidence[seq].passage.asks]
+    answers = {(turn.session, turn.position + 1) for turn in askers}
+    return [
+        (around[seq], item)
+        for seq, item in ranking.weigh(search.query, weights, openings, {}).items()
+        # Talk keeps to its subject from turn to turn, and one tool call need not relate to the next.
+        if item.passage.kind in ("user", "assistant")
+        or (around[seq].session, around[seq].position) in answers
+    ]
+
+
+def _read(
+    connection: sa.Connection, ranked: Sequence[tuple[float, int]], evidence: Mapping[int, Evidence]
+) -> list[Found]:
+    entries = index_writes.entries_at(connection, [seq for _, seq in ranked])
+    found = []
+    for score, seq in ranked:
+        if (entry := entries.get(seq)) and (content := read_entry(entry)):
+            passage = evidence[seq].passage
+            source = cast(Source, "assistant" if passage.kind == "call" else passage.kind)
+            text = content[1].text[passage.start : passage.stop].rstrip()
+            found.append(
+                Found(entry.id, entry.session, entry.role, entry.at, source, text, passage.start, score)
+            )
+    return found

@@ -1,0 +1,71 @@
+"""The embeddings of passages, as opaque bytes."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from refold.store.index_postings import among
+from refold.store.index_reads import Filter
+from refold.store.index_schema import PASSAGE_BITS, indexed_entries, passages, vectors
+from refold.store.index_writes import lock_shelf, of_entry
+
+_VECTORS = sa.select(vectors.c.passage, vectors.c.vector)
+
+
+def unembedded(connection: sa.Connection, shelf: int, limit: int) -> list[tuple[int, int, int]]:
+    """The id, start and stop of passages that have no vector, from the newest entries."""
+    waiting = sa.select(indexed_entries.c.seq).where(
+        indexed_entries.c.shelf == shelf, indexed_entries.c.embedded == sa.false()
+    )
+    newest = waiting.order_by(indexed_entries.c.seq.desc()).limit(limit).subquery()
+    query = (
+        sa.select(passages.c.id, passages.c.start, passages.c.stop)
+        .join_from(newest, passages, of_entry(passages.c.id, newest.c.seq))
+        .where(~sa.exists().where(vectors.c.passage == passages.c.id))
+        .order_by(newest.c.seq.desc(), passages.c.id)
+        .limit(limit)
+    )
+    return [(passage, start, stop) for passage, start, stop in connection.execute(query)]
+
+
+def add(connection: sa.Connection, scope: str, new: Mapping[int, bytes]) -> None:
+    """Passes over passages that were removed, or embedded by another process, in the meantime."""
+    shelf = lock_shelf(connection, scope, "log")
+    lacking = sa.select(passages.c.id).where(
+        among(connection, passages.c.id, new), ~sa.exists().where(vectors.c.passage == passages.c.id)
+    )
+    rows = [
+        {"passage": passage, "shelf": shelf.id, "revision": shelf.revision, "vector": new[passage]}
+        for passage in connection.scalars(lacking)
+    ]
+    if rows:
+        connection.execute(vectors.insert(), rows)
+    embedded = sa.select(sa.func.count()).where(of_entry(vectors.c.passage, indexed_entries.c.seq))
+    connection.execute(
+        indexed_entries.update()
+        .where(among(connection, indexed_entries.c.seq, {passage >> PASSAGE_BITS for passage in new}))
+        .values(embedded=indexed_entries.c.size == embedded.scalar_subquery())
+    )
+
+
+def added_between(connection: sa.Connection, shelf: int, after: int, until: int) -> dict[int, bytes]:
+    query = _VECTORS.where(vectors.c.shelf == shelf, vectors.c.revision.between(after + 1, until))
+    return _as_dict(connection, query)
+
+
+def of_passages(connection: sa.Connection, ids: Collection[int]) -> dict[int, bytes]:
+    return _as_dict(connection, _VECTORS.where(among(connection, vectors.c.passage, ids)))
+
+
+def of_entries(
+    connection: sa.Connection, shelf: int, seqs: Collection[int] | None, only: Filter
+) -> dict[int, bytes]:
+    chosen = (
+        indexed_entries.c.shelf == shelf if seqs is None else among(connection, indexed_entries.c.seq, seqs)
+    )
+    query = _VECTORS.join_from(indexed_entries, vectors, of_entry(vectors.c.passage, indexed_entries.c.seq))
+    return _as_dict(connection, query.where(chosen, *only.conditions()))
+
+
+def _as_dict(connection: sa.Connection, query: sa.Executable) -> dict[int, bytes]:
+    return {row[0]: row[1] for row in connection.execute(query).all()}
