@@ -116,6 +116,11 @@ def test_cloud_paths_name_the_model(path):
     assert "prefill" in post(standin, path, {"max_tokens": 9, "messages": [user("go"), assistant("{")]}).text
 
 
+def test_vertex_counts_tokens_under_a_model_path():
+    path = "/v1/projects/p/locations/l/publishers/anthropic/models/count-tokens:rawPredict"
+    assert post(StandIn(), path, {"model": BINDS, "messages": [user("go")]}).json() == {"input_tokens": 1}
+
+
 def test_the_server_answers_clients_in_parallel():
     together = threading.Barrier(4, timeout=5)
     standin = StandIn(lambda call: f"answer {together.wait()}")

@@ -28,7 +28,9 @@ class _Route(NamedTuple):
 
 _ROUTES = (
     _Route(r"/messages$", "anthropic", anthropic.create),
-    _Route(r"/messages/count_tokens$", "anthropic", anthropic.count, only_counts=True),
+    _Route(
+        r"/messages/count_tokens$|/count-tokens:rawPredict$", "anthropic", anthropic.count, only_counts=True
+    ),
     _Route(r"/model/.+/invoke$|/models/[^/]+:(rawPredict|streamRawPredict)$", "anthropic", anthropic.create),
     _Route(r"/chat/completions$", "chat", chat.create),
     _Route(r"/responses$", "responses", responses.create),
