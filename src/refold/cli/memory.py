@@ -1,3 +1,234 @@
+"""Writing, finding, tracing and forgetting. Whoever types these commands counts as a person."""
+
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from refold.cli import upkeep
+from refold.cli.common import JsonOption, StoreOption, print_json
+from refold.cli.memory_options import (
+    EmbeddingsOption,
+    OnlyScopeOption,
+    ScopeOption,
+    named_or_any,
+    named_or_repository,
+    opened,
+    record_json,
+    say,
+)
+from refold.errors import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from refold.store.records import Record
+
 commands = typer.Typer()
+commands.add_typer(upkeep.commands)
+
+_KINDS = "fact, decision, rule, preference, dead_end or task"
+
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A record's id.")]
+TextArgument = Annotated[str, typer.Argument(metavar="TEXT", help="One fact that can stand alone.")]
+SourceOption = Annotated[str | None, typer.Option(help="The ref of the log entry that it came from.")]
+QuoteOption = Annotated[str | None, typer.Option(help="Words that it rests on. They must be in the log.")]
+TimeOption = Annotated[str | None, typer.Option(help="An ISO date or time, in UTC unless it says otherwise.")]
+
+
+@commands.command()
+def show(
+    ref: Annotated[str, typer.Argument(metavar="REF", help="A log entry's ref, or a record's id.")],
+    scope: OnlyScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print an original. With --json, the message exactly as it was sent."""
+    import msgspec
+
+    from refold.memory import framing, lookup
+    from refold.memory.reading import speaker
+    from refold.memory.sources import message_of
+    from refold.store.records import Record
+
+    with opened(store, create=False) as memory, memory.database.read() as connection:
+        found = lookup.find(connection, ref, named_or_any(scope))
+    if isinstance(found, Record):
+        body, heading, text = (
+            msgspec.json.encode(record_json(found)),
+            framing.record_heading(found),
+            found.text,
+        )
+    elif found.body and (message := message_of(found)):
+        body, text = found.body, message.text
+        heading = f"[{ref}] {speaker(message)}, {framing.minute(found.at)}, session {found.session}"
+    else:
+        raise NotFound(f"{ref} was forgotten")
+    if as_json:
+        print_json(msgspec.Raw(body))
+    else:
+        say(f"{heading}{f', scope {found.scope}' if found.scope else ''}\n\n{text}")
+
+
+@commands.command()
+def remember(
+    text: TextArgument,
+    kind: Annotated[str, typer.Option(help=f"One of {_KINDS}.")] = "fact",
+    pin: Annotated[bool, typer.Option("--pin", help="Put it in every briefing and checkpoint.")] = False,
+    source: SourceOption = None,
+    quote: QuoteOption = None,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Save a record for later sessions."""
+    from refold.memory.scoped import ScopedMemory
+
+    with opened(store) as memory:
+        scoped = ScopedMemory(memory, named_or_repository(scope))
+        _report("Remembered", scoped.remember(text, kind, pin=pin, source=source, quote=quote), as_json)
+
+
+@commands.command()
+def correct(
+    record: IdArgument,
+    text: TextArgument,
+    reason: Annotated[str | None, typer.Option(help="Why it changed.")] = None,
+    kind: Annotated[str | None, typer.Option(help=f"A new kind: {_KINDS}.")] = None,
+    source: SourceOption = None,
+    quote: QuoteOption = None,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a record by a new version. The old one stays in its history."""
+    from refold.memory.scoped import ScopedMemory
+
+    with opened(store, create=False) as memory:
+        scoped = ScopedMemory(memory, named_or_repository(scope))
+        new = scoped.correct(record, text, reason=reason, kind=kind, source=source, quote=quote)
+        _report("Corrected", new, as_json)
+
+
+@commands.command()
+def pin(
+    record: IdArgument,
+    off: Annotated[bool, typer.Option("--off", help="Unpin it.")] = False,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a record in every briefing and checkpoint."""
+    from refold.memory.writing import set_pinned
+
+    with opened(store, create=False) as memory:
+        changed = set_pinned(memory, named_or_repository(scope), record, not off)
+    _report("Unpinned" if off else "Pinned", changed, as_json)
+
+
+@commands.command()
+def recall(
+    query: Annotated[str | None, typer.Argument(help="Any text. Leave it out to list the records.")] = None,
+    limit: Annotated[int, typer.Option(help="The most hits to show.")] = 10,
+    budget: Annotated[int | None, typer.Option(help="The most tokens to show.")] = None,
+    kind: Annotated[str | None, typer.Option(help="A record's kind, or file, record or passage.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only from this session.")] = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
+    as_of: Annotated[str | None, typer.Option(help="What was believed at this date or time.")] = None,
+    embeddings: EmbeddingsOption = False,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Search the records and the archived sessions."""
+    from refold.memory import recall as recalling
+
+    scope = named_or_repository(scope)
+    filters = recalling.Filters.checked(kind, session, since, until, as_of)
+    with opened(store, create=False, embeddings=embeddings) as memory:
+        if query is None:
+            hits = list(map(recalling.record_hit, recalling.list_records(memory, scope, filters)))
+        else:
+            hits = recalling.recall(memory, scope, query, limit=limit, budget=budget, filters=filters)
+    if as_json:
+        names = ("ref", "text", "kind", "at", "source", "session", "score", "corrected_by")
+        print_json([{name: getattr(hit, name) for name in names} for hit in hits])
+    else:
+        say("\n\n".join(hit.block for hit in hits) or f"Nothing found in the scope {scope}.")
+
+
+@commands.command()
+def why(
+    record: IdArgument, scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOption = False
+) -> None:
+    """Show every version of a record, with the turn that it came from."""
+    from refold.memory import provenance
+
+    with opened(store, create=False) as memory:
+        versions = provenance.explain(memory, named_or_repository(scope), record)
+    if as_json:
+        print_json([record_json(version.record) | {"turn": version.turn} for version in versions])
+    else:
+        say(provenance.as_text(versions))
+
+
+@commands.command()
+def forget(
+    ref: Annotated[str | None, typer.Argument(help="A record's id, or a log entry's ref.")] = None,
+    session: Annotated[str | None, typer.Option(help="Forget this whole session instead.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Forget the whole scope instead.")] = False,
+    nested: Annotated[bool, typer.Option("--nested", help="With --all, also the scopes inside it.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --all.")] = False,
+    unscoped: Annotated[bool, typer.Option("--unscoped", help="It was logged without a scope.")] = False,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase a record with its versions, a log entry, a session or a scope, for good."""
+    from refold.memory import forgetting
+
+    if [ref is not None, session is not None, everything].count(True) != 1 or (nested and not everything):
+        raise InvalidInput("name one thing to forget: a ref, --session ID, or --all (perhaps with --nested)")
+    scope = "" if unscoped else named_or_repository(scope)
+    with opened(store, create=False) as memory:
+        if ref is not None:
+            outcome = forgetting.forget(memory, scope, ref)
+        elif session is not None:
+            outcome = forgetting.forget_session(memory, scope, session)
+        else:
+            what = (
+                f"the scope {scope}{' and those inside it' if nested else ''}"
+                if scope
+                else "what has no scope"
+            )
+            if not yes:
+                typer.confirm(f"Erase all of {what}?", abort=True, err=True)
+            outcome = forgetting.forget_scope(memory, scope, nested=nested)
+    if as_json:
+        print_json(outcome)
+    else:
+        say(outcome.summary())
+
+
+@commands.command()
+def mcp(embeddings: EmbeddingsOption = False, scope: ScopeOption = None, store: StoreOption = None) -> None:
+    """Serve memory to an MCP client, over standard input and output."""
+    try:
+        from refold.adapters.mcp import build_server
+    except ModuleNotFoundError as error:
+        raise InvalidInput("this command needs refold's `mcp` extra") from error
+
+    with opened(store, embeddings=embeddings) as memory:
+        build_server(memory, named_or_repository(scope)).run("stdio")
+
+
+def _report(done: str, record: "Record", as_json: bool) -> None:
+    from refold.memory import framing
+
+    if as_json:
+        similar = list(map(record_json, record.similar))
+        print_json(record_json(record) | {"duplicate": record.duplicate, "similar": similar})
+        return
+    say(f"{'Already there' if record.duplicate else done}, in the scope {record.scope}:")
+    say(framing.record_block(record))
+    if record.similar:
+        say("\nThese are similar. If one no longer holds, correct or forget it:")
+        say("\n".join(map(framing.record_block, record.similar)))

@@ -30,7 +30,22 @@ class Forgotten:
     remaining_sources: tuple[str, ...] = ()  # entries that a forgotten record came from, or that repeat it
     remaining_records: tuple[str, ...] = ()  # records that came from a forgotten entry
     remaining_scopes: tuple[str, ...] = ()  # scopes nested in a forgotten one
-    scrubbed: bool = True  # false if the store was too busy for its files to be rewritten
+    scrubbed: bool = True  # false while the files await `refold prune --compact`
+
+    def summary(self) -> str:
+        counts = f"record versions: {self.records}, entries: {self.entries}, copies: {self.copies}"
+        remaining = {
+            "These turns remain, and can be forgotten too": self.remaining_sources,
+            "These records came from it, and remain": self.remaining_records,
+            "These scopes inside it remain": self.remaining_scopes,
+        }
+        lines = [
+            f"Forgotten ({counts}).",
+            *(f"{what}: {' '.join(refs)}" for what, refs in remaining.items() if refs),
+        ]
+        if not self.scrubbed:
+            lines.append("The store's files may hold the text until `refold prune --compact` is run.")
+        return "\n".join(lines)
 
 
 def forget(memory: Memory, scope: str | None, ref: object, author: Author = "person") -> Forgotten:
@@ -122,16 +137,20 @@ def erase_entries(memory: Memory, connection: sa.Connection, scope: str, ids: Se
 
 
 def scrub(memory: Memory) -> bool:
-    """The erasure is already committed, so a store that is too busy for this step is no error."""
+    """The erasure is already committed, so a store that is too busy for this step is no error.
+
+    Rewriting PostgreSQL's tables would stop a whole team's sessions, so it is left for the operator to time.
+    """
     try:
         memory.index.purge()
-        scrubbed = erase.scrub_files(memory.database)
+        if memory.database.path is None:
+            return False
+        if erase.rewrite_files(memory.database):
+            return True
     except StoreError as error:
         logger.warning("%s", error)
-        scrubbed = False
-    if not scrubbed:
-        logger.warning("erased text may remain in the store's files until `refold prune --compact` is run")
-    return scrubbed
+    logger.warning("the store is busy, so its files may hold erased text until `refold prune --compact`")
+    return False
 
 
 def _erase_sessions(

@@ -113,7 +113,7 @@ def recall(
     recorded: list[Hit] = []
     if scope and filters.kind != PASSAGE:
         matches = matching_records(memory, scope, query, limit=limit, conditions=filters.record_conditions())
-        recorded = [_record_hit(record, found.score, query) for record, found in matches]
+        recorded = [record_hit(record, found.score, query) for record, found in matches]
     passages = (
         _passages(memory, scope, query, limit, filters, caller) if filters.kind in (None, PASSAGE) else []
     )
@@ -126,6 +126,13 @@ def recall(
         )
         passages = _packed(passages, budget - sum(map(_cost, recorded)))
     return [*recorded, *passages][:limit]
+
+
+def list_records(memory: Memory, scope: str, filters: Filters = NO_FILTERS) -> list[Record]:
+    """Oldest first."""
+    visible = records.records.c.scope.in_(readable_scopes(scope))
+    with memory.database.read() as connection:
+        return records.where(connection, visible, *filters.record_conditions())
 
 
 def matching_records(
@@ -161,9 +168,9 @@ def as_text(hits: Sequence[Hit]) -> str:
     )
 
 
-def _record_hit(record: Record, score: float, query: str) -> Hit:
+def record_hit(record: Record, score: float = 0.0, query: str = "") -> Hit:
     text, span = record.text, (0, len(record.text))
-    if tokens_in(text) > _LONGEST_WHOLE_RECORD:
+    if query and tokens_in(text) > _LONGEST_WHOLE_RECORD:
         wanted = set(terms(query))
         span = max(split(text), key=lambda part: len(wanted.intersection(terms(text[slice(*part)]))))
     return Hit(

@@ -10,8 +10,8 @@ from refold.memory import forgetting, inputs, lookup, sources, writing
 from refold.memory.forgetting import Forgotten
 from refold.memory.ingest import ingest
 from refold.memory.inputs import When
-from refold.memory.recall import Filters, Hit, recall
-from refold.memory.scopes import check_scope, readable_scopes
+from refold.memory.recall import Filters, Hit, list_records, recall
+from refold.memory.scopes import check_scope
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
 from refold.store import records
@@ -126,10 +126,7 @@ class ScopedMemory:
         self, *, kind: str | None = None, as_of: When | None = None, scope: str | None = None
     ) -> list[Record]:
         """The current records, with those of enclosing scopes, oldest first."""
-        visible = records.records.c.scope.in_(readable_scopes(self._named(scope)))
-        conditions = Filters.checked(kind, as_of=as_of).record_conditions()
-        with self._memory.database.read() as connection:
-            return records.where(connection, visible, *conditions)
+        return list_records(self._memory, self._named(scope), Filters.checked(kind, as_of=as_of))
 
     def _named(self, scope: str | None) -> str:
         if scope is not None:

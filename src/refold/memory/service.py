@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from refold.memory import pruning
 from refold.memory.search.index import Index
 from refold.store.database import Database
 
@@ -14,6 +15,18 @@ class Memory:
         self.database = database
         self.clock = clock
         self.index = Index(database, embeddings=embeddings)
+
+    def prune(
+        self,
+        older_than: float | None = None,
+        max_bytes: int | None = None,
+        *,
+        scope: str | None = None,
+        dry_run: bool = False,
+    ) -> pruning.Pruned:
+        """Delete sessions idle for `older_than` seconds, then the idlest until the log fits `max_bytes`."""
+        limits = pruning.Limits(older_than, max_bytes, scope)
+        return pruning.prune(self.database, self.index, self.clock(), limits, dry_run=dry_run)
 
     def close(self) -> None:
         """Stop the index's background work. The database is its owner's to close."""

@@ -94,9 +94,10 @@ def set_pinned(memory: Memory, scope: str | None, ref: object, value: bool) -> R
 
 def check_agent_may_change(record: Record) -> None:
     if record.author == "person" or record.pinned:
+        how = "pinned" if record.pinned else "written"
         raise InvalidInput(
-            f"record {record.id} was {'pinned' if record.pinned else 'written'} by a person, and only a person "
-            "can change it; tell the user if it is wrong"
+            f"record {record.id} was {how} by a person, and only a person can change it; "
+            "tell the user if it is wrong"
         )
 
 

@@ -72,23 +72,24 @@ def delete_traffic(
         deleted += connection.execute(
             blobs.delete().where(blobs.c.session.in_(some), blobs.c.scope == scope)
         ).rowcount
-    return deleted + _delete_unused_preambles(connection, preambles)
+    return deleted + delete_unused_preambles(connection, preambles)
 
 
-def scrub_files(database: Database) -> bool:
-    """Rewrite a SQLite store, whose pages and write-ahead log keep stale copies of deleted rows.
+def rewrite_files(database: Database) -> bool:
+    """Pages and the write-ahead log keep stale copies of deleted rows until they are rewritten.
 
-    False if another process was reading throughout, so that the old log could not be emptied.
+    False if another process was reading throughout, so that SQLite's old log could not be emptied.
     """
-    if database.path is None:
-        return True
     with database.read() as connection:
+        if database.path is None:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql("VACUUM FULL entries, blobs, records, calls, passes")
+            return True
         connection.exec_driver_sql("VACUUM")
-        busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-    return not busy
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
 
-def _delete_unused_preambles(connection: sa.Connection, candidates: Iterable[str]) -> int:
+def delete_unused_preambles(connection: sa.Connection, candidates: Iterable[str]) -> int:
     deleted = 0
     for some in chunks(sorted(candidates)):
         in_use = sa.select(calls.c.preamble).where(calls.c.preamble.in_(some))

@@ -1,0 +1,58 @@
+"""What the memory commands share."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from refold.cli.common import printable
+from refold.errors import StoreError
+
+if TYPE_CHECKING:
+    from refold.memory.service import Memory
+    from refold.store.records import Record
+
+ScopeOption = Annotated[
+    str | None,
+    typer.Option("--scope", envvar="REFOLD_SCOPE", help="Whose memory. Default: this git repository's."),
+]
+OnlyScopeOption = Annotated[
+    str | None, typer.Option("--scope", help="Look only in this scope. Default: the whole store.")
+]
+EmbeddingsOption = Annotated[
+    bool, typer.Option("--embeddings", envvar="REFOLD_EMBEDDINGS", help="Also search by meaning (an extra).")
+]
+
+
+@contextmanager
+def opened(store: str | None, *, create: bool = True, embeddings: bool = False) -> Iterator["Memory"]:
+    from refold.memory.service import Memory
+    from refold.store.database import Database
+
+    with closing(Database(store)) as database:
+        if store and not create and database.path and not database.path.exists():
+            raise StoreError(f"there is no store at {database.name}")
+        with closing(Memory(database, embeddings=embeddings)) as memory:
+            yield memory
+
+
+def named_or_repository(scope: str | None) -> str:
+    from refold.memory.scopes import check_scope, repository_scope
+
+    return repository_scope() if scope is None else check_scope(scope)
+
+
+def named_or_any(scope: str | None) -> str | None:
+    return None if scope is None else named_or_repository(scope)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def record_json(record: "Record") -> dict[str, Any]:
+    from refold.store.records import STORED
+
+    stored = {name: getattr(record, name) for name in STORED if name != "key"}
+    return stored | {"current": record.current, "source_gone": record.source_gone}

@@ -1,0 +1,126 @@
+"""Moving a store, and keeping it small."""
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from refold.cli.common import JsonOption, StoreOption, print_json, printable
+from refold.cli.memory_options import named_or_any, opened, say
+from refold.errors import InvalidInput, StoreError
+
+commands = typer.Typer()
+
+SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800, "y": 31_557_600}
+BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+
+NestingScopeOption = Annotated[
+    str | None, typer.Option("--scope", help="Only this scope and those inside it. Default: the whole store.")
+]
+
+
+@commands.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(help="Where to write. Default: standard output.")] = None,
+    form: Annotated[
+        Literal["jsonl", "markdown"] | None,
+        typer.Option("--format", help="Default: markdown for a .md file, otherwise jsonl."),
+    ] = None,
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="Leave credentials unmasked, as moving a store needs.")
+    ] = False,
+    scope: NestingScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the store as JSON Lines that `import` restores, or as Markdown to read."""
+    from refold.memory import exporting
+
+    form = form or ("markdown" if file and file.suffix.lower() == ".md" else "jsonl")
+    write = exporting.markdown if form == "markdown" else exporting.json_lines
+    with opened(store, create=False) as memory:
+        lines = write(memory, named_or_any(scope), verbatim=verbatim)
+        if file is None or str(file) == "-":
+            for line in lines:
+                sys.stdout.buffer.write(printable(line.decode()).encode() if sys.stdout.isatty() else line)
+            return
+        exporting.save(memory, lines, file)
+    if as_json:
+        print_json({"file": str(file), "format": form, "verbatim": verbatim, "bytes": file.stat().st_size})
+    else:
+        say(f"Wrote {file}, with credentials {'as they are' if verbatim else 'masked'}.")
+
+
+@commands.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(help="A file that `export` wrote, or - for standard input.")],
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add an export to the store. What is already there, or was forgotten, is left out."""
+    from refold.memory.restoring import restore
+
+    try:
+        source = sys.stdin.buffer if str(file) == "-" else file.open("rb")
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from error
+    with source, opened(store) as memory:
+        restored = restore(memory, source, str(file))
+    if as_json:
+        print_json(restored)
+    else:
+        added = ", ".join(f"{table}: {count:,}" for table, count in restored.added.items() if count)
+        say(f"Added {added or 'nothing'}. Rows already there or forgotten: {restored.skipped:,}.")
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[
+        str | None, typer.Option(help="Sessions idle this long, such as 90d or 12h.")
+    ] = None,
+    max_size: Annotated[str | None, typer.Option(help="The idlest, until the log fits, such as 2GB.")] = None,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Rewrite the files, to free space. Writers wait meanwhile.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
+    scope: NestingScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete whole idle sessions. Records stay, and say that their source is gone."""
+    from refold.memory.pruning import Pruned
+    from refold.store.erase import rewrite_files
+
+    age = None if older_than is None else quantity(older_than, SECONDS)
+    size = None if max_size is None else int(quantity(max_size, BYTES))
+    if age is None and size is None and not compact:
+        raise InvalidInput("give --older-than, --max-size or --compact")
+    with opened(store, create=False) as memory:
+        pruned = (
+            Pruned()
+            if age is None and size is None
+            else memory.prune(age, size, scope=scope, dry_run=dry_run)
+        )
+        if compact and not dry_run:
+            memory.index.purge()
+            if not rewrite_files(memory.database):
+                raise StoreError(
+                    "another process is reading the store, so it could not be compacted; try again"
+                )
+    if as_json:
+        print_json(pruned)
+    else:
+        counts = (
+            f"sessions: {pruned.sessions:,}, entries: {pruned.entries:,}, {pruned.freed_bytes / 1e6:,.1f} MB"
+        )
+        say(f"{'Would prune' if dry_run else 'Pruned'} {counts}.")
+
+
+def quantity(text: str, units: Mapping[str, int]) -> float:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z]+)", text.strip().lower())
+    if not found or found[2] not in units:
+        raise InvalidInput(f"{text!a} must be a number and a unit: {', '.join(units)}")
+    return float(found[1]) * units[found[2]]

@@ -1,0 +1,154 @@
+"""Importing an export in one transaction. Nothing is added twice, and what either side forgot stays so."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from refold.errors import InvalidInput
+from refold.memory import forgetting
+from refold.memory.export_reader import batches
+from refold.memory.service import Memory
+from refold.store import erase, records, transfer
+from refold.store.database import insert_new
+from refold.store.log import chunks
+from refold.store.records import Record, tombstones
+from refold.store.schema import blobs, calls, entries, passes
+from refold.store.transfer import Row
+
+
+@dataclass(frozen=True)
+class Restored:
+    added: dict[str, int]  # rows, by table
+    skipped: int  # rows that were already there, or that the store has forgotten
+
+
+def restore(memory: Memory, lines: Iterable[bytes], name: str = "the file") -> Restored:
+    with memory.database.write() as connection:
+        merge = _Merge(memory, connection)
+        for table, batch in batches(lines, name):
+            merge.add(table, batch)
+        erased = merge.erase_contested()
+    if erased:
+        forgetting.scrub(memory)
+    return Restored({table: merge.added[table] for table in transfer.TABLES}, merge.skipped)
+
+
+class _Merge:
+    def __init__(self, memory: Memory, connection: sa.Connection) -> None:
+        self._memory, self._connection = memory, connection
+        self.added: Counter[str] = Counter()
+        self.skipped = 0
+        erase.announce(connection)
+        self._last_pass = connection.scalar(sa.select(sa.func.max(passes.c.seq))) or 0
+        self._ours = {
+            (row.kind, row.scope, row.id): row.at for row in connection.execute(tombstones.select())
+        }
+        self._theirs: dict[tuple[str, str, str], float] = {}
+        # By scope: entries that one side holds and the other has forgotten.
+        self._contested: defaultdict[str, list[str]] = defaultdict(list)
+        self._preambles: defaultdict[str, set[str]] = defaultdict(set)  # of the calls that were left out
+
+    def add(self, table: str, rows: list[Row]) -> None:
+        if table == "records":
+            count = sum(self._add_record(Record(**row)) for row in rows)
+        else:
+            new = self._new(table, rows)
+            if new:
+                self._connection.execute(insert_new(self._connection, transfer.TABLES[table]), new)
+            count = len(new)
+        self.added[table] += count
+        self.skipped += len(rows) - count
+
+    def erase_contested(self) -> bool:
+        """Whether there was anything that only one side had forgotten."""
+        memory, connection = self._memory, self._connection
+        one_sided: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for key in self._ours.keys() ^ self._theirs.keys():
+            one_sided[key[:2]].append(key[2])
+        for (kind, scope), ids in one_sided.items():
+            if kind == "record":
+                self._erase_records(scope, ids)
+        for scope in {scope for kind, scope in one_sided if kind == "session"}:
+            erase.delete_unused_preambles(connection, self._preambles[scope])
+        for scope, ids in self._contested.items():
+            forgetting.erase_entries(memory, connection, scope, ids)
+        return bool(one_sided or self._contested)
+
+    def _erase_records(self, scope: str, ids: list[str]) -> None:
+        """A record goes with all its versions, also those that the side which forgot it never saw."""
+        column = records.records.c
+        versions = sa.select(column.id).where(column.scope == scope)
+        held = [
+            id_
+            for some in chunks(ids)
+            for id_ in self._connection.scalars(versions.where(column.lineage.in_(some)))
+        ]
+        forgetting.erase_records(self._memory, self._connection, scope, held)
+        erase.delete_copies(
+            self._connection, scope, [id_ for id_ in ids if ("record", scope, id_) in self._ours]
+        )
+
+    def _new(self, table: str, rows: list[Row]) -> list[Row]:
+        if table == "tombstones":
+            return [row for row in rows if self._take_tombstone(row)]
+        if table == "entries":
+            return self._new_entries(rows)
+        for row in filter(self._of_a_forgotten_session, rows) if table == calls.name else ():
+            self._preambles[row["scope"]].add(row["preamble"])
+        rows = [row for row in rows if not self._of_a_forgotten_session(row)]
+        key = "call" if table == "passes" else "id"
+        present = sa.select(transfer.TABLES[table].c[key]).where(
+            transfer.TABLES[table].c[key].in_({row[key] for row in rows})
+        )
+        if table != blobs.name:  # calls and passes are indexed by session, not by id
+            present = present.where(transfer.TABLES[table].c.session.in_({row["session"] for row in rows}))
+        if table == passes.name:  # a call has several, which may span two batches
+            present = present.where(passes.c.seq <= self._last_pass)
+        known = set(self._connection.scalars(present))
+        new = [row for row in rows if row[key] not in known]
+        return list({row["id"]: row for row in new}.values()) if table == calls.name else new
+
+    def _take_tombstone(self, row: Row) -> bool:
+        key = row["kind"], row["scope"], row["id"]
+        self._theirs[key] = row["at"]
+        if row["kind"] == "session" and row["at"] > self._ours.get(key, -1):
+            erase.delete_traffic(self._connection, row["scope"], [row["id"]], until=row["at"])
+            erase.mark(self._connection, "session", row["scope"], [row["id"]], row["at"])
+        return key not in self._ours
+
+    def _of_a_forgotten_session(self, row: Row) -> bool:
+        """And from before it was forgotten, as a blob is taken to be unless the file knows of that too."""
+        key = "session", row["scope"], row["session"]
+        if key not in self._ours or self._theirs.get(key, -1) >= self._ours[key]:
+            return False
+        return bool(row.get("at", 0) <= self._ours[key])
+
+    def _new_entries(self, rows: list[Row]) -> list[Row]:
+        query = sa.select(entries.c.id, entries.c.scope, entries.c.body.is_(None).label("forgotten"))
+        found = self._connection.execute(query.where(entries.c.id.in_([row["id"] for row in rows])))
+        known = {entry.id: entry for entry in found}
+        for row in rows:
+            if (entry := known.get(row["id"])) and entry.forgotten != (row["body"] is None):
+                self._contested[entry.scope].append(entry.id)
+        return [row for row in rows if row["id"] not in known]
+
+    def _add_record(self, record: Record) -> bool:
+        """Where both stores have corrected one version, this store's correction stands."""
+        connection = self._connection
+        if ("record", record.scope, record.lineage) in self._ours:
+            return False
+        history = records.versions(connection, record.lineage)
+        if history and (history[-1].version + 1 != record.version or history[-1].scope != record.scope):
+            return False
+        if history and history[-1].current:
+            records.supersede(connection, history[-1], record.at)
+        twin = records.with_key(connection, record.scope, record.key) if record.current else None
+        if twin:  # it says the same as a record of this store, and is kept as history
+            record = replace(record, superseded_at=max(record.at, twin.at))
+        if not records.add(connection, record):
+            raise InvalidInput(f"the id of record {record.id} is already that of another record")
+        text = records.searchable_text(record.text, record.path)
+        self._memory.index.add_record(connection, record.id, record.scope, text)
+        return True

@@ -1,0 +1,94 @@
+"""The queries behind pruning: how large and how idle each session is, and which entries can go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from refold.store.log import chunks
+from refold.store.records import within
+from refold.store.schema import blobs, calls, entries
+
+
+@dataclass
+class Usage:
+    scope: str
+    session: str
+    active_at: float = 0.0
+    size: int = 0  # of its entries and blobs, in bytes
+    first_entry: int = 0  # a fork's is later than that of the session it left
+
+
+def usage(connection: sa.Connection, scope: str | None) -> list[Usage]:
+    """Of each session that still holds anything, in a scope and those nested in it, or in all."""
+
+    def per_session(table: sa.Table, *columns: sa.ColumnElement[Any]) -> Any:
+        query = sa.select(table.c.scope, table.c.session, *columns).group_by(table.c.scope, table.c.session)
+        return query if scope is None else query.where(within(table.c.scope, scope))
+
+    sessions: dict[tuple[str, str], Usage] = {}
+    logged = per_session(entries, sa.func.max(entries.c.at), _size(entries), sa.func.min(entries.c.seq))
+    for home, session, at, size, first in connection.execute(logged.where(entries.c.body.is_not(None))):
+        sessions[home, session] = Usage(home, session, at, int(size), first)
+    for home, session, at in connection.execute(per_session(calls, sa.func.max(calls.c.at))):
+        known = sessions.setdefault((home, session), Usage(home, session))
+        known.active_at = max(known.active_at, at)
+    for home, session, size in connection.execute(per_session(blobs, _size(blobs))):
+        if (home, session) in sessions:
+            sessions[home, session].size += int(size)
+    return list(sessions.values())
+
+
+def still_idle(connection: sa.Connection, chosen: Sequence[Usage]) -> list[str]:
+    """The sessions, all of one scope, that have not gone on since they were measured."""
+    measured = {item.session: item.active_at for item in chosen}
+    resumed: set[str] = set()
+    for table, conditions in ((entries, [entries.c.body.is_not(None)]), (calls, [])):
+        latest = sa.select(table.c.session, sa.func.max(table.c.at)).group_by(table.c.session)
+        latest = latest.where(table.c.scope == chosen[0].scope, table.c.session.in_(measured), *conditions)
+        resumed.update(session for session, at in connection.execute(latest) if at > measured[session])
+    return [session for session in measured if session not in resumed]
+
+
+def unneeded_entries(connection: sa.Connection, scope: str, sessions: Sequence[str]) -> dict[str, int]:
+    """The size of each entry of these sessions that no other session descends from. Tombstones stay."""
+    theirs = (entries.c.scope == scope, entries.c.session.in_(sessions))
+    rows = connection.execute(
+        sa.select(entries.c.id, entries.c.parent, sa.func.length(entries.c.body)).where(*theirs)
+    )
+    parents, sizes = {}, {}
+    for entry_id, parent, size in rows:
+        parents[entry_id] = parent
+        if size is not None:
+            sizes[entry_id] = size
+    ids, other = sa.select(entries.c.id).where(*theirs), entries.alias("other")
+    outside = (other.c.scope == scope, other.c.session.not_in(sessions), other.c.body.is_not(None))
+    needed = sa.union(
+        sa.select(other.c.parent).where(other.c.parent.in_(ids), *outside),
+        *(
+            sa.select(tip).where(tip.in_(ids), calls.c.session.not_in(sessions))
+            for tip in (calls.c.request, calls.c.reply)
+        ),
+    )
+    for entry_id in connection.scalars(needed):
+        while entry_id in parents:
+            sizes.pop(entry_id, None)
+            entry_id = parents.pop(entry_id)
+    return sizes
+
+
+def affected(connection: sa.Connection, scope: str, sessions: Sequence[str], ids: Sequence[str]) -> set[str]:
+    """The sessions that would lose a call, or one of these entries."""
+    called = sa.select(calls.c.session).where(calls.c.scope == scope, calls.c.session.in_(sessions))
+    queries = [called, *(sa.select(entries.c.session).where(entries.c.id.in_(some)) for some in chunks(ids))]
+    return {session for query in queries for session in connection.scalars(query.distinct())}
+
+
+def delete_entries(connection: sa.Connection, ids: Sequence[str]) -> None:
+    for some in chunks(ids):
+        connection.execute(entries.delete().where(entries.c.id.in_(some)))
+
+
+def _size(table: sa.Table) -> sa.ColumnElement[Any]:
+    return sa.func.sum(sa.func.length(table.c.body))

@@ -1,0 +1,82 @@
+"""The rows of a store as lines of JSON, and back. The search index is derived, so it is left out."""
+
+import base64
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.store.records import records, tombstones, within
+from refold.store.schema import blobs, calls, entries, passes
+
+Row = dict[str, Any]
+
+FORMAT = 1
+# In the order of a file: what was forgotten is known before anything that it rules out.
+TABLES = {table.name: table for table in (tombstones, entries, records, blobs, calls, passes)}
+
+_INT32, _INT64 = 2**31, 2**63
+_LATEST_TIME = 253_000_000_000
+
+
+def rows(connection: sa.Connection, scope: str | None) -> Iterator[tuple[str, Row]]:
+    """Every row, or those of a scope and the scopes nested in it, as of one moment."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN")
+    else:
+        connection.execution_options(isolation_level="REPEATABLE READ")
+    for name, table in TABLES.items():
+        query = sa.select(*_columns(table)).order_by(*table.primary_key)
+        if scope is not None:
+            query = query.where(within(table.c.scope, scope))
+        for row in connection.execute(query.execution_options(yield_per=100)):
+            yield name, row._asdict()
+
+
+def to_json(row: Row) -> Row:
+    return {name: _bytes_to_json(value) if isinstance(value, bytes) else value for name, value in row.items()}
+
+
+def from_json(table: str, row: Row) -> Row:
+    """Raises ValueError for a row that its table could not hold."""
+    if table not in TABLES:
+        raise ValueError(f"unknown table {table!a}")
+    columns = _columns(TABLES[table])
+    if unknown := row.keys() - {column.name for column in columns}:
+        raise ValueError(f"unknown field {min(unknown)!a}")
+    return {column.name: _checked(column, row.get(column.name)) for column in columns}
+
+
+@functools.cache
+def _columns(table: sa.Table) -> list[sa.Column[Any]]:
+    return [column for column in table.c if column.name != "seq"]
+
+
+def _bytes_to_json(value: bytes) -> str | Row:
+    """As a string and not as nested JSON, so that every byte comes back."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(value).decode()}
+
+
+def _checked(column: sa.Column[Any], value: Any) -> Any:
+    if value is None:
+        if column.nullable:
+            return None
+        raise ValueError(f"{column.name} is missing")
+    kind = column.type.python_type
+    try:
+        if kind is bytes:
+            return value.encode() if isinstance(value, str) else msgspec.convert(value["base64"], bytes)
+        value = msgspec.convert(value, kind)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{column.name} has the wrong type") from error
+    if kind is str and "\0" in value:
+        raise ValueError(f"{column.name} holds a NUL")
+    limit = _LATEST_TIME if kind is float else _INT64 if isinstance(column.type, sa.BigInteger) else _INT32
+    if kind in (int, float) and not 0 <= value < limit:
+        raise ValueError(f"{column.name} is out of range")
+    return value
