@@ -1,0 +1,131 @@
+"""Reading sessions as wholes: their calls, their passes and their totals."""
+
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.store import log
+from refold.store.ledger import SELECT_PASSES, PassRow
+from refold.store.log import SELECT_CALLS, SELECT_ENTRIES, CallRow, Entry, chunks
+from refold.store.schema import calls, entries, passes
+
+_TOKEN_COLUMNS = ("input", "cache_read", "cache_write", "cache_write_long", "output")
+
+
+class Span(msgspec.Struct, frozen=True):
+    """A session's first and last call."""
+
+    first: CallRow
+    last: CallRow
+
+
+class Billed(msgspec.Struct, frozen=True):
+    tokens: tuple[int, ...]  # in the order of the ledger's columns
+    dollars: float | None  # None if any pass has no price
+
+
+class CallHead(msgspec.Struct, frozen=True):
+    """A call without its view, which is most of its bytes."""
+
+    id: str
+    session: str
+    at: float
+    model: str
+    status: int
+    request: str
+    reply: str | None
+    decision: bytes
+
+
+_SELECT_HEADS = sa.select(*(calls.c[name] for name in CallHead.__struct_fields__)).order_by(calls.c.seq)
+
+
+def _in_scope(scope: str | None) -> list[sa.ColumnElement[bool]]:
+    return [] if scope is None else [calls.c.scope == scope]
+
+
+def count(connection: sa.Connection, scope: str | None) -> int:
+    return (
+        connection.scalar(sa.select(sa.func.count(calls.c.session.distinct())).where(*_in_scope(scope))) or 0
+    )
+
+
+def scopes(connection: sa.Connection) -> list[str]:
+    """The scopes that hold any entry; "" stands for none."""
+    return sorted(connection.scalars(sa.select(entries.c.scope).distinct()))
+
+
+def spans(
+    connection: sa.Connection, scope: str | None, limit: int | None, offset: int, session: str | None = None
+) -> list[Span]:
+    """The session that was last written to comes first."""
+    query = sa.select(sa.func.min(calls.c.seq), sa.func.max(calls.c.seq)).where(*_in_scope(scope))
+    if session is not None:
+        query = query.where(calls.c.session == session)
+    query = query.group_by(calls.c.session).order_by(sa.func.max(calls.c.seq).desc())
+    ends = connection.execute(query.limit(limit).offset(offset)).all()
+    rows: dict[int, CallRow] = {}
+    for start in range(0, len(ends), 250):
+        wanted = {seq for pair in ends[start : start + 250] for seq in pair}
+        found = connection.execute(SELECT_CALLS.add_columns(calls.c.seq).where(calls.c.seq.in_(wanted)))
+        rows |= {row[-1]: CallRow(*row[:-1]) for row in found}
+    # A session that is forgotten between the two queries drops out.
+    return [Span(rows[first], rows[last]) for first, last in ends if first in rows and last in rows]
+
+
+def call_heads(connection: sa.Connection, sessions: Sequence[str]) -> list[CallHead]:
+    """Each session's calls, oldest first."""
+    return [
+        CallHead(*row)
+        for some in chunks(sessions)
+        for row in connection.execute(_SELECT_HEADS.where(calls.c.session.in_(some)))
+    ]
+
+
+def bills(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, Billed]:
+    unpriced = sa.func.count() - sa.func.count(passes.c.dollars)
+    sums = [sa.func.sum(passes.c[name]) for name in _TOKEN_COLUMNS]
+    query = sa.select(passes.c.session, unpriced, sa.func.sum(passes.c.dollars), *sums).group_by(
+        passes.c.session
+    )
+    return {
+        session: Billed(tuple(map(int, tokens)), None if missing else dollars)
+        for some in chunks(sessions)
+        for session, missing, dollars, *tokens in connection.execute(query.where(passes.c.session.in_(some)))
+    }
+
+
+def passes_of(connection: sa.Connection, session: str) -> list[PassRow]:
+    query = SELECT_PASSES.where(passes.c.session == session).order_by(passes.c.seq)
+    return [PassRow(*row) for row in connection.execute(query)]
+
+
+def call_with_id(connection: sa.Connection, call_id: str, session: str | None = None) -> CallRow | None:
+    query = SELECT_CALLS.where(calls.c.id == call_id)
+    row = connection.execute(query if session is None else query.where(calls.c.session == session)).first()
+    return CallRow(*row) if row else None
+
+
+def opening(connection: sa.Connection, first: CallRow, length: int) -> list[Entry]:
+    """The first entries of a session, which an earlier session with the same opening may have logged."""
+    query = SELECT_ENTRIES.where(entries.c.session == first.session).order_by(entries.c.seq).limit(length)
+    own = [Entry(*row) for row in connection.execute(query)]
+    return own if own and own[0].position == 0 else log.ancestry(connection, first.request)[:length]
+
+
+def entries_beside(connection: sa.Connection, branch: Sequence[Entry]) -> list[Entry]:
+    """The entries that were logged together with one of `branch` and at its position, oldest first."""
+    places = {(entry.parent, entry.at, entry.session) for entry in branch}
+    own = {entry.id for entry in branch}
+    query = sa.select(entries.c.id, entries.c.parent, entries.c.at, entries.c.session).where(
+        entries.c.session.in_({entry.session for entry in branch}),
+        entries.c.position >= min((entry.position for entry in branch), default=0),
+    )
+    rows = connection.execute(query.order_by(entries.c.seq))
+    ids = [row.id for row in rows if row.id not in own and (row.parent, row.at, row.session) in places]
+    return [
+        Entry(*row)
+        for some in chunks(ids)
+        for row in connection.execute(SELECT_ENTRIES.where(entries.c.id.in_(some)).order_by(entries.c.seq))
+    ]
