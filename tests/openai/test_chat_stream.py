@@ -204,3 +204,10 @@ def test_citations_follow_their_text_when_passes_are_joined():
     span = message["annotations"][0]["url_citation"]
     assert message["content"][span["start_index"] : span["end_index"]] == "Found"
     assert "tool_calls" not in message
+
+
+def test_only_an_answer_that_the_model_ended_is_finished():
+    assert unstreamed("stop", content="Done.").finished
+    assert not unstreamed("length", content="Do").finished
+    assert not unstreamed("stop", refusal="No.").finished
+    assert not unstreamed("stop", tool_calls=[chat_call("a", "ls")]).finished

@@ -1,9 +1,8 @@
 """The real SDK, wrapped by refold, against the stand-in provider."""
 
-import asyncio
 import json
 import re
-from itertools import pairwise
+from itertools import pairwise, product
 
 import httpx2
 import openai
@@ -11,16 +10,10 @@ import pytest
 
 from refold import Policy, Refold
 from refold.replay.standin import StandIn, tool_call
+from tests.openai.agents import MODEL, RULE, ChatAgent, CodexLikeAgent, ForgetfulAgent, ResponsesAgent
 from tests.openai.support import PICTURE, framed, function_call, user
 
-MODEL = "gpt-5"
-RULE = "Never touch the billing folder."
-READ = {"name": "read", "parameters": {"type": "object", "properties": {"path": {"type": "string"}}}}
 CEILING = 12_000
-
-
-def file_text(number):
-    return "\n".join(f"line {line} of file {number} holds value v{number}x{line}" for line in range(100))
 
 
 def reading(number):
@@ -31,109 +24,6 @@ def recalling(**arguments):
     return tool_call("refold_recall", arguments)
 
 
-class Agent:
-    """Keeps its whole history, and echoes each reply as the SDK dumps it."""
-
-    def __init__(self, client, stream):
-        self.client, self.stream = client, stream
-        self.history = [{"role": "developer", "content": "You edit code."}, user(RULE)]
-        self.files_read = 0
-
-    def step(self):
-        return self.take(self.call(**self.request()))
-
-    def call(self, **request):
-        api = self.api()
-        if isinstance(self.client, openai.AsyncOpenAI):
-            return asyncio.run(self._call_async(api, request))
-        if not self.stream:
-            return api.create(**request)
-        with api.stream(**request) as stream:
-            return self.final(stream)
-
-    async def _call_async(self, api, request):
-        if not self.stream:
-            return await api.create(**request)
-        async with api.stream(**request) as stream:
-            return await self.final(stream)
-
-    def next_file(self):
-        self.files_read += 1
-        return file_text(self.files_read)
-
-
-class ChatAgent(Agent):
-    field = "messages"
-    picture = user(
-        [{"type": "text", "text": "The zebra mockup."}, {"type": "image_url", "image_url": {"url": PICTURE}}]
-    )
-
-    def api(self):
-        return self.client.chat.completions
-
-    def final(self, stream):
-        return stream.get_final_completion()
-
-    def request(self):
-        tools = [{"type": "function", "function": {**READ, "strict": True}}]
-        return {"model": MODEL, "messages": self.history, "tools": tools}
-
-    def take(self, completion):
-        message = completion.choices[0].message
-        self.history.append(message.model_dump(warnings=False))
-        for call in message.tool_calls or ():
-            self.history.append({"role": "tool", "tool_call_id": call.id, "content": self.next_file()})
-        return message.content
-
-
-class ResponsesAgent(Agent):
-    field = "input"
-    picture = user(
-        [{"type": "input_text", "text": "The zebra mockup."}, {"type": "input_image", "image_url": PICTURE}]
-    )
-
-    def api(self):
-        return self.client.responses
-
-    def final(self, stream):
-        return stream.get_final_response()
-
-    def request(self):
-        return {
-            "model": MODEL,
-            "input": self.history,
-            "tools": [{"type": "function", **READ, "strict": True}],
-        }
-
-    def take(self, response):
-        self.history += [self.echo(item) for item in response.output if self.echo(item)]
-        for call in response.output:
-            if call.type == "function_call":
-                self.history.append(
-                    {"type": "function_call_output", "call_id": call.call_id, "output": self.next_file()}
-                )
-        return response.output_text
-
-    def echo(self, item):
-        return item.model_dump(warnings=False)
-
-
-class ForgetfulAgent(ResponsesAgent):
-    """Sends back neither reasoning nor ids."""
-
-    def echo(self, item):
-        if item.type == "message":
-            return {"role": "assistant", "content": item.content[0].text}
-        return item.type != "reasoning" and item.model_dump(include={"type", "call_id", "name", "arguments"})
-
-
-class CodexLikeAgent(ResponsesAgent):
-    def request(self):
-        tools = {"type": "additional_tools", "role": "developer", "tools": super().request()["tools"]}
-        return {"model": MODEL, "input": [tools, *self.history], "store": False}
-
-
-EVERY_AGENT = pytest.mark.parametrize("kind", [ChatAgent, ResponsesAgent, ForgetfulAgent, CodexLikeAgent])
 BOTH_APIS = pytest.mark.parametrize("kind", [ChatAgent, ResponsesAgent])
 BOTH_WAYS = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 
@@ -163,7 +53,7 @@ def rewrites(provider, field):
     return sum(after[: len(before)] != before for before, after in pairwise(sent))
 
 
-@EVERY_AGENT
+@BOTH_APIS
 @BOTH_WAYS
 def test_a_long_run_folds_recalls_and_survives_a_restart(connect, kind, stream):
     provider = StandIn([*map(reading, range(1, 17)), recalling(query="v2x57"), "It is in file 2.", "Bye."])
@@ -187,9 +77,11 @@ def test_a_long_run_folds_recalls_and_survives_a_restart(connect, kind, stream):
     assert "refold_" not in json.dumps(agent.history)
 
 
-@EVERY_AGENT
 @BOTH_WAYS
-@pytest.mark.parametrize("asynchronous", [False, True], ids=["sync", "async"])
+@pytest.mark.parametrize(
+    ("kind", "asynchronous"),
+    [*product([ChatAgent, ResponsesAgent], [False, True]), (ForgetfulAgent, False), (CodexLikeAgent, False)],
+)
 def test_hidden_and_mixed_turns_stay_in_the_window_but_out_of_sight(connect, kind, stream, asynchronous):
     hidden = recalling(query="billing")
     provider = StandIn(

@@ -188,3 +188,25 @@ def test_a_deferred_tool_is_no_part_of_the_prompt():
     bare = parse(RESPONSES, tools=[LS]).preamble
     more = parse(RESPONSES, tools=[LS, {**LS, "name": "rare", "defer_loading": True}]).preamble
     assert (more.digest, more.tokens, more.tool_names) == (bare.digest, bare.tokens, {"ls", "rare"})
+
+
+@pytest.mark.parametrize(
+    ("choice", "forced"),
+    [
+        (None, False),
+        ("none", False),
+        ("required", True),
+        ({"type": "function", "name": "ls"}, True),
+        ({"type": "allowed_tools", "mode": "auto"}, False),
+        ({"type": "allowed_tools", "allowed_tools": {"mode": "required"}}, True),
+    ],
+)
+@BOTH
+def test_which_choices_force_a_call(dialect, history, choice, forced):
+    assert parse(dialect, **{history: []}, tool_choice=choice).forces_call is forced
+
+
+@BOTH
+@pytest.mark.parametrize(("ttl", "long"), [("30m", False), ("12h", True)])
+def test_the_longer_cache_lifetime(dialect, history, ttl, long):
+    assert parse(dialect, **{history: []}, prompt_cache_options={"ttl": ttl}).long_cache is long

@@ -176,3 +176,14 @@ def test_an_unstreamed_reply_has_the_id_under_which_the_whole_turn_is_stored():
     shown = RESPONSES.shown(replies, HIDDEN)
 
     assert (shown.body["id"], shown.body["output"], shown.body["tools"]) == ("resp_2", [LS], tools[:1])
+
+
+def test_only_an_answer_that_the_model_ended_is_finished():
+    def is_finished(status, item):
+        return RESPONSES.reply(json.dumps({"status": status, "output": [item]}).encode()).finished
+
+    answer = output_message("m", "Done.")
+    assert is_finished("completed", answer)
+    assert not is_finished("incomplete", answer)
+    assert not is_finished("completed", {**answer, "content": [{"type": "refusal", "refusal": "No."}]})
+    assert not is_finished("completed", LS)

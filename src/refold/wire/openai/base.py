@@ -65,3 +65,15 @@ def model_of(fields: Mapping[str, Raw], path: str) -> str:
 
 def is_structured(text_format: Json | None) -> bool:
     return (text_format or {}).get("type") not in (None, "text")
+
+
+def wants_long_cache(fields: Mapping[str, Raw]) -> bool:
+    lifetime = field(fields, "prompt_cache_options", {}).get("ttl") or field(fields, "prompt_cache_retention")
+    return lifetime in ("12h", "24h")
+
+
+def forces_call(fields: Mapping[str, Raw]) -> bool:
+    choice = field(fields, "tool_choice") or field(fields, "function_call", "auto")
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        choice = (choice.get("allowed_tools") or choice).get("mode")
+    return choice not in ("auto", "none")

@@ -8,7 +8,7 @@ import msgspec
 from refold.wire.dialect import Endpoint, Piece, Raw, Relay, Reply, Request, Window, field
 from refold.wire.message import Attachment, Call, Json, Message, Result, Text
 from refold.wire.openai import chat_messages, chat_reply
-from refold.wire.openai.base import OpenAIDialect, is_structured, model_of
+from refold.wire.openai.base import OpenAIDialect, forces_call, is_structured, model_of, wants_long_cache
 from refold.wire.openai.chat_stream import ChatRelay
 from refold.wire.openai.content import write_arguments, write_content
 from refold.wire.openai.preamble import preamble_of, split_lead, split_list, split_object
@@ -35,6 +35,8 @@ class ChatCompletions(OpenAIDialect):
             # llama.cpp takes -1 for no limit.
             max_output=max(int(field(fields, "max_completion_tokens") or field(fields, "max_tokens", 0)), 0),
             lead=lead,
+            long_cache=wants_long_cache(fields),
+            forces_call=forces_call(fields),
             takes_hidden_turns=field(fields, "n", 1) == 1 and not field(fields, "functions"),
         )
 

@@ -19,11 +19,13 @@ def to_reply(body: Json) -> Reply:
     said = bool(echo.keys() - {"role"})
     # A forced call ends with "stop", as does every call on some servers.
     ended_well = choice.get("finish_reason") in ("tool_calls", "function_call", "stop", None)
+    has_calls = "tool_calls" in echo or "function_call" in echo
     return Reply(
         messages=[{"role": "assistant", "content": message.get("content"), **echo}] if said else [],
         usage=body.get("usage") or {},
         body=body,
-        awaits_results=ended_well and ("tool_calls" in echo or "function_call" in echo),
+        awaits_results=ended_well and has_calls,
+        finished=choice.get("finish_reason") == "stop" and not has_calls and "refusal" not in echo,
     )
 
 

@@ -8,7 +8,7 @@ import msgspec
 from refold.wire.dialect import Endpoint, Raw, Relay, Reply, Request, Window, canonical, field
 from refold.wire.message import Attachment, Call, Json, Message, Result, Text
 from refold.wire.openai import item_edits, items, responses_reply
-from refold.wire.openai.base import OpenAIDialect, is_structured, model_of
+from refold.wire.openai.base import OpenAIDialect, forces_call, is_structured, model_of, wants_long_cache
 from refold.wire.openai.content import write_arguments, write_content
 from refold.wire.openai.preamble import head_of, preamble_of, split_lead, split_list, split_object
 from refold.wire.openai.responses_stream import ResponsesRelay
@@ -48,6 +48,8 @@ class Responses(OpenAIDialect):
             lead=lead,
             remote_history=remote,
             compacts_itself="compaction_trigger" in kinds or any(e["type"] == "compaction" for e in edits),
+            long_cache=wants_long_cache(fields),
+            forces_call=forces_call(fields),
             takes_hidden_turns=not (remote or may_chain or field(fields, "background")),
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from refold.wire.dialect import Reply
 from refold.wire.message import Call, Json, Result
 from refold.wire.openai import items
+from refold.wire.openai.content import parts_of
 
 
 def to_reply(body: Json) -> Reply:
@@ -12,11 +13,15 @@ def to_reply(body: Json) -> Reply:
     messages = [items.read(item) for item in output]
     called = {call.id for message in messages for call in message.of(Call) if not call.by_server}
     answered = {result.call_id for message in messages for result in message.of(Result) if not result.running}
+    completed, unanswered = body.get("status") in ("completed", None), called - answered
+    said = [item.get("content") for item in output if item.get("type") == "message"]
+    refused = any(part["type"] == "refusal" for content in said for part in parts_of(content))
     return Reply(
         messages=[{key: value for key, value in item.items() if key != "created_by"} for item in output],
         usage=body.get("usage") or {},
         body=body,
-        awaits_results=body.get("status") in ("completed", None) and bool(called - answered),
+        awaits_results=completed and bool(unanswered),
+        finished=completed and not unanswered and not refused,
     )
 
 
