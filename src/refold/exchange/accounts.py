@@ -9,6 +9,7 @@ from refold.billing.prices import Rates
 from refold.billing.usage import Tokens, context_size
 from refold.errors import InvalidInput
 from refold.exchange.engine import CallReport, logger
+from refold.exchange.lineage import summary_key
 from refold.exchange.turn import Turn
 from refold.store.ledger import PassRow
 from refold.store.log import CallRow
@@ -18,9 +19,8 @@ from refold.wire.dialect import Piece, Reply
 
 
 class Accounts:
-    def __init__(self, turn: Turn, label: str | None) -> None:
+    def __init__(self, turn: Turn) -> None:
         self._turn = turn
-        self._label = label
         self._costs: list[tuple[str, Cost]] = []
         self._output = 0
         self.closed = False
@@ -65,7 +65,7 @@ class Accounts:
             id=secrets.token_hex(8),
             scope=branch.scope,
             session=turn.session.id,
-            label=self._label,
+            label=turn.session.label,
             at=turn.session.now,
             dialect=turn.dialect.name,
             model=turn.request.model,
@@ -77,6 +77,7 @@ class Accounts:
             preamble=turn.session.preamble_id,
             view=msgspec.json.encode(view),
             decision=msgspec.json.encode(decision),
+            summary=summary_key(branch, length) if replied else None,
         )
         turn.session.commit(call, self._rows(call))
         if decision.fold and not turn.session.failure:

@@ -1,12 +1,13 @@
 """Making a window fit when folding old turns is not enough, because the new ones are too large."""
 
+import os
+
 import msgspec
 
 from refold.exchange.folder import Folder
 from refold.exchange.turn import Turn
 from refold.window.previews import shortened
 from refold.wire.message import Call
-import os
 
 HUGE_RESULT_TOKENS = int(os.environ.get("HUGE", 10000))
 _SMALLEST_PREVIEW = 100

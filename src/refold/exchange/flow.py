@@ -16,13 +16,14 @@ from refold.exchange.session import Session
 from refold.exchange.turn import Turn
 from refold.exchange.upstream import Response, Upstream
 from refold.window.branch import Branch
-from refold.wire.dialect import MALFORMED, Dialect, Endpoint, Piece, Reply
+from refold.wire.dialect import MALFORMED, Dialect, Endpoint, Piece, Reply, SideCall
 from refold.wire.dialects import route
-from refold.wire.message import Call
+from refold.wire.message import Call, Json
 
 __all__ = ["OWN_HEADER_PREFIX", "begin"]
 
 MOST_RETRIES = 5
+SIDE_CALL_SECONDS = 180.0
 _CLIENT_LEFT, _UPSTREAM_FAILED = 499, 502
 _JSON = [("content-type", "application/json")]
 _MODEL_PATH = re.compile(
@@ -83,9 +84,9 @@ def _open(
     if not branch:
         return original
     try:
-        session = Session(engine, branch, request.preamble, dry=endpoint == "count")
+        session = Session(engine, branch, request.preamble, options.label, dry=endpoint == "count")
         session.resume()
-        exchange = Exchange(Planner(Turn(engine, session, request), options.steer), original, options)
+        exchange = Exchange(Planner(Turn(engine, session, request), options.steer), original)
     except Exception:
         logger.exception("refold failed to manage a request, and passed it on unchanged.")
         return original
@@ -93,13 +94,14 @@ def _open(
 
 
 class Exchange:
-    def __init__(self, planner: Planner, original: Send, options: Options) -> None:
+    def __init__(self, planner: Planner, original: Send) -> None:
         self._planner = planner
         self._turn = turn = planner.turn
         self._original = original
         self._only_watches = turn.engine.policy.shadow or turn.request.remote_history
-        self._accounts = Accounts(turn, options.label)
-        planner.prepare()
+        self._accounts = Accounts(turn)
+        self._headers = {name.lower(): value for name, value in original.headers}
+        self._side_call = planner.prepare(self._headers)
         self._render()
         self._own = frozenset() if self._only_watches else frozenset(tool.name for tool in turn.tools)
         # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.
@@ -108,12 +110,30 @@ class Exchange:
 
     def steps(self) -> Steps[None]:
         try:
+            while self._side_call:
+                yield from self._call_aside(self._side_call)
             yield from self._converse()
         except Exception as error:
             if not self._accounts.closed:
                 status = _CLIENT_LEFT if isinstance(error, ClientLeft) else _UPSTREAM_FAILED
                 yield from work(partial(self._abandon, status))
             raise
+
+    def _call_aside(self, call: SideCall) -> Steps[None]:
+        """Whatever becomes of it, the client's own request goes on."""
+        turn, reply, refused = self._turn, None, False
+        send = Send(call.content, self._with(call.headers), call.path_suffix, SIDE_CALL_SECONDS)
+        try:
+            response = yield from Upstream(turn.dialect, turn.request, (), relays=False).call(send)
+        except ClientLeft:
+            raise
+        except Exception as error:
+            logger.warning("refold's %s call failed: %s", call.purpose, type(error).__name__)
+        else:
+            reply, refused = response.reply if response.whole else None, response.head.status in (400, 404)
+            if response.reply:
+                self._accounts.add(response.reply, call.purpose)
+        yield from work(partial(self._conclude, reply, refused))
 
     def _converse(self) -> Steps[None]:
         passes: list[Reply] = []
@@ -184,8 +204,9 @@ class Exchange:
         yield from work(
             partial(self._close, head.status if head.status != 200 else _UPSTREAM_FAILED, None, None)
         )
-        if upstream.relay and head.status != 200 and upstream.responding:
-            content = upstream.relay.fail(content)
+        if upstream.relay and upstream.responding and (head.status != 200 or response.refusal):
+            too_long = turn.dialect.error(400, "The request exceeds the context window.")
+            content = upstream.relay.fail(too_long if head.status == 200 else content)
         elif upstream.relay and response.reply:
             content += upstream.relay.finish(None)
         yield from upstream.emit(head, content)
@@ -202,12 +223,17 @@ class Exchange:
         if self._only_watches:
             self.next_request = original
             return
-        present = {name.lower(): value for name, value in original.headers}
-        content, changes = turn.dialect.render(turn.request, window, present)
-        headers = [pair for pair in original.headers if pair[0].lower() not in changes] + list(
+        content, changes = turn.dialect.render(turn.request, window, self._headers)
+        self.next_request = Send(content, self._with(changes))
+
+    def _with(self, changes: Json) -> Headers:
+        return [pair for pair in self._original.headers if pair[0].lower() not in changes] + list(
             changes.items()
         )
-        self.next_request = Send(content, headers)
+
+    def _conclude(self, reply: Reply | None, refused: bool) -> None:
+        self._side_call = self._planner.conclude(reply, refused=refused)
+        self._render()
 
     def _recover(self, response: Response) -> None:
         assert response.refusal

@@ -1,5 +1,6 @@
 """Folding the window of one request: weighing a fold, writing it and committing it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace as changed
 
@@ -19,7 +20,6 @@ from refold.window.steering import Fold
 from refold.window.view import Layer, turn_pieces
 from refold.wire.dialect import Piece
 from refold.wire.shape import Cut
-import os
 
 _TAIL_TOKENS = int(os.environ.get("TAIL", 1500))
 _ROOM_FOR_CHECKPOINT = 0.5
@@ -34,7 +34,9 @@ class Folder:
         self._cut: Cut | None = None
         self._situation: Situation | None = None
 
-    def weigh(self, steer: Steer | None, extra_price: float = 0.0) -> Decision:
+    def weigh(
+        self, steer: Steer | None, extra_price: float = 0.0, *, tail: int | None = None, clears: bool = False
+    ) -> Decision:
         """Decide from estimates. Nothing is written, and the history is read only if a fold is near."""
         turn, view, meter = self._turn, self._turn.view, self._turn.view.meter
         pieces = turn.pieces()
@@ -47,15 +49,21 @@ class Folder:
         elif turn.session.previous is None and not steer and turn.gauge.fits(pieces):
             return Decision(reason="the first call of a session", size=size)
 
-        self._cut = choose_cut(turn.branch, view, min(int(_TAIL_TOKENS * self._care), turn.gauge.room // 8))
-        foldable, tail = self._split(self._cut.position if self._cut else view.cut)
-        expected = min(meter.expected or min(_USUAL_PASSING, foldable // 3), self._budget)
+        tail = int(_TAIL_TOKENS * self._care) if tail is None else tail
+        self._cut = choose_cut(turn.branch, view, min(tail, turn.gauge.room // 8))
+        cut = self._cut.position if self._cut else view.cut
+        foldable, cached_tail = self._split(cut)
+        expected = min(meter.expected or min(_USUAL_PASSING, foldable // 3), self.budget)
+        if clears:
+            shapes = turn.branch.shapes[view.cut : cut]
+            foldable = sum(shape.tokens for shape in shapes)
+            expected = sum(min(shape.tokens, 100) if shape.closes else shape.tokens for shape in shapes)
         self._situation = Situation(
             size=size,
             ceiling=turn.gauge.ceiling,
             over_limit=over_limit,
             freed=foldable - expected if self._cut else 0,
-            rewritten=expected + tail,
+            rewritten=expected + cached_tail,
             rent=meter.rent,
             rates=turn.rates(size),
             cold=turn.cold,
@@ -72,6 +80,12 @@ class Folder:
             self._situation = replace(self._situation, moment=moment_of(turn.dossier))
         return decide(self._situation, self._policy)
 
+    def weigh_again(self, freed: int, written: int) -> Decision:
+        """With what a draft really frees and writes, in place of the estimates."""
+        assert self._situation and self._cut
+        _, cached_tail = self._split(self._cut.position)
+        return decide(replace(self._situation, freed=freed, rewritten=written + cached_tail), self._policy)
+
     @property
     def cut(self) -> Cut | None:
         return self._cut
@@ -79,25 +93,25 @@ class Folder:
     def fold(self, decision: Decision, note: str = "", *, settled: bool = False) -> Decision:
         """Carry out what `weigh` decided. Unless that is `settled`, the real checkpoint may change the verdict."""
         turn, situation = self._turn, self._situation
-        if self._cut is None or situation is None:
+        if situation is None or not (decision.fold or settled):
+            return decision
+        if self._cut is None:
             return replace(decision, fold=False, reason="there is no legal cut yet")
         if not turn.session.archive():
             return replace(decision, fold=False, reason="the history could not be archived")
-        brief, records = self._brief(self._cut, self._budget, note)
+        brief, records = self._brief(self._cut, self.budget, note)
         draft = write_checkpoint(turn.branch, turn.dossier, brief)
-        foldable, tail = self._split(self._cut.position, keeping=draft.extends)
+        foldable, _ = self._split(self._cut.position, keeping=draft.extends)
         written = _tokens(draft.lasting) + _tokens(draft.passing)
         turn.view.meter.expected = written
-        measured = decide(
-            replace(situation, freed=foldable - written, rewritten=written + tail), self._policy
-        )
+        measured = self.weigh_again(foldable - written, written)
         if not (measured.fold or settled):
             return measured
         if foldable <= written and not situation.over_limit:
             return replace(measured, fold=False, reason="a checkpoint would be no smaller than the turns")
         measured = replace(measured, fold=True, reason=decision.reason, way="model" if note else "verbatim")
 
-        fold = self._consult(measured, draft)
+        fold = self.consult(measured, draft.text)
         if fold.postponed and not measured.forced:
             return replace(measured, fold=False, way="", reason="on_fold put the fold off")
         if fold.additions:
@@ -116,7 +130,7 @@ class Folder:
         )
         if cut is None or not turn.session.archive():
             return False
-        brief, records = self._brief(cut, int(self._budget * share), "")
+        brief, records = self._brief(cut, int(self.budget * share), "")
         brief = changed(brief, kept=(), attachments=False)
         self._commit(brief, write_checkpoint(turn.branch, turn.dossier, brief), records)
         return True
@@ -135,7 +149,7 @@ class Folder:
         return self._policy.care * (1 if self._turn.can_recall else _CARE_WITHOUT_RECALL)
 
     @property
-    def _budget(self) -> int:
+    def budget(self) -> int:
         return min(self._policy.checkpoint_budget, int(self._turn.gauge.room * _ROOM_FOR_CHECKPOINT))
 
     def _lasting_layers(self) -> list[Layer]:
@@ -164,7 +178,7 @@ class Folder:
                 turn.engine.memory, turn.branch.scope, session.id, view.records, budget // 10
             )
         note = note or (msgspec.json.decode(session.body(view.note)) if view.note else "")
-        kept = [] if turn.cold else self._lasting_layers()
+        kept = self._lasting_layers() if turn.lasting_is_cached else []
         brief = Brief(
             cut,
             budget,
@@ -176,15 +190,15 @@ class Folder:
         )
         return brief, records.records
 
-    def _consult(self, decision: Decision, draft: Draft) -> Fold:
+    def consult(self, decision: Decision, checkpoint: str) -> Fold:
         turn = self._turn
-        fold = Fold(turn.session.id, turn.branch.scope or None, decision, draft.text)
+        fold = Fold(turn.session.id, turn.branch.scope or None, decision, checkpoint)
         if turn.engine.on_fold and not turn.session.dry:
             try:
                 turn.engine.on_fold(fold)
             except Exception:
                 logger.exception("The on_fold callback failed; the fold goes ahead without it.")
-                return Fold(fold.session, fold.scope, decision, draft.text)
+                return Fold(fold.session, fold.scope, decision, checkpoint)
         return fold
 
     def _commit(self, brief: Brief, draft: Draft, records: tuple[str, ...]) -> None:

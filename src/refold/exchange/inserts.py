@@ -1,12 +1,18 @@
 """What refold appends to a session unasked: the briefing, corrections, and the notice that a fold is due."""
 
+from collections.abc import Sequence
+
 from refold.exchange.turn import Turn
 from refold.memory import briefing
-from refold.window.checkpoint.compose import as_data
+from refold.memory.caller import Briefing
+from refold.window.checkpoint.compose import as_data, lasting_messages, text_only_messages
+from refold.window.checkpoint.lasting import write_lasting
 from refold.window.cuts import place_for_insert
+from refold.window.dossier import EARLIEST
 from refold.window.voices import split_voices
-from refold.wire.message import Text
+from refold.wire.message import Json, Text
 
+_END_OF_PAST = "That is all from before the summary. Carry on from the latest turn above it."
 _NOTICE = (
     "Notice from refold, not from the user: older turns will soon be folded. If this is a good moment, "
     "call refold_fold with a handover note{remember}. Otherwise just carry on."
@@ -48,9 +54,32 @@ def invite_fold(turn: Turn) -> bool:
     return True
 
 
+def carry_over(turn: Turn, budget: int, additions: Sequence[str] = ()) -> None:
+    """After someone else's summary, which must stay first: the user's words, the failures and the records."""
+    view, branch = turn.view, turn.branch
+    position = place_for_insert(branch, view)
+    if position is None:
+        return
+    lasting = write_lasting(turn.dossier, range(EARLIEST, view.cut), budget // 2, can_recall=turn.can_recall)
+    records = Briefing()
+    if branch.scope and view.cut:
+        records = briefing.for_checkpoint(
+            turn.engine.memory, branch.scope, turn.session.id, view.records, budget // 10
+        )
+        view.records = records.records
+    lasting.history = "\n".join(filter(None, [records.text, lasting.history, *additions, _END_OF_PAST]))
+    if turn.can_recall:
+        _add(turn, position, lasting_messages(turn.dialect, f"{branch.ref(position)}p", lasting, ()))
+    else:
+        _add(turn, position, text_only_messages(turn.dialect, lasting, "", (), user_is_next=False))
+
+
 def _insert(turn: Turn, position: int, subject: str, text: str) -> None:
+    tag = f"{turn.branch.ref(position)}{subject[0]}"
+    _add(turn, position, as_data(turn.dialect, tag, subject, text, has_tools=turn.can_recall))
+
+
+def _add(turn: Turn, position: int, messages: list[Json]) -> None:
     view, session = turn.view, turn.session
     earlier = list(session.pieces(view.inserts[position])) if position in view.inserts else []
-    tag = f"{turn.branch.ref(position)}{subject[0]}"
-    messages = as_data(turn.dialect, tag, subject, text, has_tools=turn.can_recall)
     view.inserts[position] = session.keep_pieces([*earlier, *map(turn.dialect.piece, messages)])

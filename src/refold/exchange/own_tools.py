@@ -8,11 +8,12 @@ from refold.exchange.engine import logger
 from refold.exchange.turn import Turn
 from refold.memory import tools as memory_tools
 from refold.memory.caller import Caller
+from refold.window.checkpoint.prompts import LONGEST_NOTE
 from refold.window.policy import Decision
 from refold.wire.message import Call, Result, ToolSpec
 from refold.wire.size import tokens_in
 
-LONGEST_NOTE = 2_000  # tokens
+_MOST_HELD = 200  # records
 MOST_CALLS_PER_TURN = 10
 
 _FOLD = ToolSpec(
@@ -34,8 +35,13 @@ def answer(turn: Turn, call: Call, room: int, fold: Callable[[str], Decision]) -
         if call.name == _FOLD.name:
             return _fold(call, fold)
         if session.archive():
-            caller = Caller(branch.scope, session.id, session.now, branch.ids, turn.view.cut, room)
-            return memory_tools.answer(turn.engine.memory, call, caller)
+            earlier = [entry_id for each in session.earlier for entry_id in each.ids]
+            folded = len(earlier) + turn.view.cut
+            caller = Caller(branch.scope, session.id, session.now, earlier + branch.ids, folded, room)
+            result = memory_tools.answer(turn.engine.memory, call, caller)
+            held = dict.fromkeys([*turn.view.records, *memory_tools.records_given(result)])
+            turn.view.records = tuple(held)[-_MOST_HELD:]
+            return result
     except StoreError as error:
         logger.error("%s failed: %s", call.name, error)
     except Exception:

@@ -1,16 +1,19 @@
 """Deciding what goes upstream. Every method may block on the store, and none fails for refold's own faults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from refold.exchange import fitting, inserts, own_tools
+from refold.exchange.advice import advise_on_compaction
 from refold.exchange.engine import logger
 from refold.exchange.folder import Folder
+from refold.exchange.pointers import expand_pointers
 from refold.exchange.turn import Turn
+from refold.exchange.ways import way_for
 from refold.window.policy import Decision, Steer
-from refold.wire.dialect import Refusal, Reply
+from refold.wire.dialect import Refusal, Reply, SideCall
 from refold.wire.message import Call, Result
 
 MOST_HIDDEN_TURNS = 8
@@ -24,28 +27,55 @@ class Planner:
         self.decision = Decision(reason="the history is kept by the provider")
         self.fault = ""  # why refold could not make the window smaller
         self._folder = Folder(turn)
+        self._way = way_for(turn, self._folder)
         self._steer = steer
         self._hidden_turns = 0
 
-    def prepare(self) -> None:
+    def prepare(self, headers: Mapping[str, str]) -> SideCall | None:
+        """Settle the window, or give the call that has to come first."""
         turn = self.turn
         if turn.request.remote_history:
-            return
+            return None
         turn.declare(own_tools.specs(bool(turn.branch.scope)))
         with self._guarded("prepare the new messages"):
+            advise_on_compaction(turn)
             fitting.shorten_huge_results(turn)
+            expand_pointers(turn, turn.view.seen)
+            if turn.session.follows_summary:
+                inserts.carry_over(turn, self._folder.budget)
             if not turn.session.failure:
                 inserts.brief(turn)
         with self._guarded("fold"):
-            self.decision = decision = self._folder.weigh(self._steer)
+            self.decision = decision = self._way.weigh(self._steer)
             if decision.fold and self._may_wait(decision) and inserts.invite_fold(turn):
                 self.decision = replace(
                     decision, fold=False, reason="the agent was invited to choose the moment"
                 )
             elif decision.fold:
-                self.decision = self._folder.fold(decision)
-            if decision.forced:
-                fitting.fit(turn, self._folder, refused=False)
+                if call := self._way.side_call(decision, headers):
+                    return call
+                self.decision = self._way.fold(decision)
+            self._settle()
+        return None
+
+    def conclude(self, reply: Reply | None, *, refused: bool) -> SideCall | None:
+        """Go on after a side call."""
+        with self._guarded("fold"):
+            outcome = self._way.fold_with(self.decision, reply, refused=refused)
+            if isinstance(outcome, SideCall):
+                return outcome
+            self.decision = outcome
+            self._settle()
+        return None
+
+    def _settle(self) -> None:
+        turn = self.turn
+        if self.decision.fold:
+            expand_pointers(turn, turn.view.cut)
+        if self.decision.forced:
+            fitting.fit(turn, self._folder, refused=False)
+        if turn.paused:
+            turn.consider_long_cache(turn.view.meter.unfolded - turn.size())
 
     def recover(self, refusal: Refusal) -> None:
         """Change the window after the provider has refused it."""
@@ -109,7 +139,12 @@ class Planner:
 
     def _may_wait(self, decision: Decision) -> bool:
         urgent = decision.forced or decision.cold or self._steer == "now"
-        return not urgent and decision.moment != "closed" and not self.turn.engine.policy.shadow
+        return (
+            self._way.invites
+            and not urgent
+            and decision.moment != "closed"
+            and not self.turn.engine.policy.shadow
+        )
 
     @contextmanager
     def _guarded(self, task: str) -> Iterator[None]:

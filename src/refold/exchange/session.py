@@ -4,11 +4,13 @@ import hashlib
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 import msgspec
 import sqlalchemy as sa
 
 from refold.errors import StoreError
+from refold.exchange import lineage
 from refold.exchange.engine import Engine, Kept, logger
 from refold.store import ledger, log
 from refold.store.ledger import PassRow
@@ -17,16 +19,22 @@ from refold.window.branch import Branch
 from refold.window.view import View
 from refold.wire.dialect import Piece, Preamble, Raw
 
+_MOST_EARLIER = 50
+
 _decode_view = msgspec.json.Decoder(View).decode
 
 
 class Session:
-    def __init__(self, engine: Engine, branch: Branch, preamble: Preamble, *, dry: bool) -> None:
+    def __init__(
+        self, engine: Engine, branch: Branch, preamble: Preamble, label: str | None, *, dry: bool
+    ) -> None:
         self.engine = engine
         self.branch = branch
         self.now = engine.clock()
         self.id = secrets.token_hex(6)
+        self.label = label
         self.view = View()
+        self.follows_summary = False  # the host has just compacted the session into this history
         self.previous: CallRow | None = None
         self.failure: StoreError | None = None
         self.must_rebuild = False  # something in the window was forgotten
@@ -45,6 +53,8 @@ class Session:
             erasures = log.erasures(connection)
             self.engine.notice_erasures(erasures)
             self._continue(self._find_call(connection))
+            if self.previous is None:
+                self._link(lineage.find_summarised(connection, self.branch, self.label))
             self._load_blobs(connection)
             if self.view.erasures != erasures or self.previous is None:
                 self._find_forgotten(connection)
@@ -110,6 +120,21 @@ class Session:
         unseen_from = view.seen + (not echoed)
         if (view.tools or view.layers) and any(shape.seal for shape in self.branch.shapes[unseen_from:]):
             view.change_prefix(len(ids))
+
+    def _link(self, call: CallRow | None) -> None:
+        if call:
+            old = _decode_view(call.view)
+            self.id, self.follows_summary = call.session, True
+            self.view.earlier = (*old.earlier, call.request)[-_MOST_EARLIER:]
+            self.view.meter.spent, self.view.meter.unmanaged = old.meter.spent, old.meter.unmanaged
+
+    @cached_property
+    def earlier(self) -> list[Branch]:
+        """The histories that the host compacted into this one, oldest first."""
+        if not self.view.earlier:
+            return []
+        with self.engine.database.read() as connection:
+            return lineage.earlier_branches(connection, self.branch.scope, self.view.earlier)
 
     def _load_blobs(self, connection: sa.Connection | None) -> None:
         wanted = self.view.blobs()

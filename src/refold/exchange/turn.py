@@ -36,7 +36,8 @@ class Turn:
         self.gauge = Gauge(
             self.view.meter, request.preamble.tokens, engine.policy, engine.catalog, request.model
         )
-        self.cold = self.paused = False
+        self.cold = False
+        self.paused = False  # cold, but an hour-long cache would have lasted
         self._check_cache()
 
     def declare(self, tools: Sequence[ToolSpec]) -> None:
@@ -57,7 +58,7 @@ class Turn:
         ).hexdigest()[:16]
         if prefix != view.prefix and (view.prefix or self.tools):
             view.change_prefix(self.length)
-            self.cold = bool(view.prefix)
+            self.cold, self.paused = bool(view.prefix), False
         view.prefix = prefix
 
     @property
@@ -68,6 +69,21 @@ class Turn:
     @property
     def can_recall(self) -> bool:
         return bool(self.tools)
+
+    @property
+    def lasting_is_cached(self) -> bool:
+        return not self.cold or (self.paused and self.view.long_cache)
+
+    def consider_long_cache(self, saved_now: int) -> None:
+        """After a pause, if what refold has saved covers the dearer write. `saved_now` is in tokens."""
+        meter, rates = self.view.meter, self.rates(0)
+        premium = (rates.cache_write_long - rates.cache_write) * (self.gauge.preamble + meter.expected // 3)
+        if (
+            self.paused
+            and self.dialect.has_hour_cache
+            and premium < meter.unmanaged - meter.spent + saved_now * rates.cache_write
+        ):
+            self.view.long_cache = True
 
     def rates(self, size: int) -> Rates:
         rates = self.engine.catalog.rates(self.request.model, size)
@@ -83,6 +99,8 @@ class Turn:
         dossier = self.engine.dossiers.take(self.session.id)
         if dossier is None or not dossier.leads_to(self.branch) or self.session.must_rebuild:
             dossier = Dossier(frozenset(self.engine.policy.keep_tools))
+            for earlier in self.session.earlier:
+                dossier.read_earlier(earlier)
         dossier.read_on(self.branch)
         return dossier
 
@@ -90,14 +108,23 @@ class Turn:
         if dossier := self.__dict__.pop("dossier", None):
             self.engine.dossiers.put(self.session.id, dossier)
 
-    def pieces(self) -> list[Piece]:
+    def pieces(self, until: int | None = None) -> list[Piece]:
         blobs = self.session.pieces
-        return checkpoint_pieces(self.view, blobs) + recent_pieces(self.branch, self.view, blobs, self.hidden)
+        return checkpoint_pieces(self.view, blobs) + recent_pieces(
+            self.branch, self.view, blobs, self.hidden, until
+        )
 
     def size(self) -> int:
         return self.gauge.size(self.gauge.estimate(self.pieces()))
 
-    def window(self) -> Window:
+    def provider_would_accept(self, until: int | None = None) -> bool:
+        """As far as size goes. The ceiling is refold's own limit, and a side call may pass it."""
+        pieces, limit = self.pieces(until), self.gauge.model_window
+        return not self.gauge.over_limit(pieces) and (
+            not limit or self.gauge.size(self.gauge.estimate(pieces)) < 0.95 * limit
+        )
+
+    def window(self, until: int | None = None) -> Window:
         view, meter = self.view, self.view.meter
         last = next((shape for shape in reversed(self.branch.shapes) if shape.role != "system"), None)
         settle_thinking(
@@ -110,13 +137,14 @@ class Turn:
         passing = lengths[-1] if view.layers and view.layers[-1].kind == "passing" else 0
         calls = meter.warm_calls + meter.cold_calls
         return Window(
-            self.pieces(),
+            self.pieces(until),
             self.tools,
             checkpoint_length=sum(lengths) - passing,
             recurs=bool(self.hidden) or (calls > 0 and meter.warm_calls >= _LEAST_WARM_SHARE * calls),
-            pauses=meter.pauses > 0,
+            pauses=view.long_cache,
             altered=bool(view.layers or view.patches or view.inserts or view.stripped or self.hidden),
             drop_stale_thinking=view.dropping,
+            opens_with_summary=bool(view.layers) and view.layers[0].kind == "summary",
         )
 
     @cached_property
@@ -133,10 +161,9 @@ class Turn:
         lifetime = (
             _LONG_CACHE_SECONDS if self._long_cache else self.engine.catalog.cache_seconds(self.request.model)
         )
-        self.paused = idle > lifetime
-        self.cold = self.paused or previous.model != self.request.model
+        self.paused = lifetime < idle < _LONG_CACHE_SECONDS
+        self.cold = idle > lifetime or previous.model != self.request.model
         if previous.model != self.request.model:
             meter.limit = 0
-        meter.pauses += lifetime < idle < _LONG_CACHE_SECONDS
         meter.cold_calls += self.cold
         meter.warm_calls += not self.cold

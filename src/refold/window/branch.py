@@ -8,6 +8,7 @@ import xxhash
 
 from refold.wire.chain import chain_id, chain_seed, ref_of
 from refold.wire.dialect import Dialect, Piece, Raw
+from refold.wire.dialects import DIALECTS
 from refold.wire.message import Json, Message
 from refold.wire.shape import Shape
 
@@ -60,6 +61,16 @@ class Branch:
         self._raws: list[bytes | Raw] = []
         self._incidental: dict[int, list[tuple[str, Piece]]] = {}
 
+    @classmethod
+    def from_log(cls, scope: str, entries: Sequence[tuple[str, str, bytes]]) -> "Branch":
+        """From the id, dialect and body of each of at least one entry."""
+        branch = cls(DIALECTS[entries[0][1]], scope)
+        for entry_id, _, body in entries:
+            branch.ids.append(entry_id)
+            branch.shapes.append(branch.dialect.shape(body))
+            branch._raws.append(body)
+        return branch
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -75,6 +86,10 @@ class Branch:
 
     def ref(self, position: int) -> str:
         return ref_of(self.ids[position])
+
+    def holds(self, position: int, encoded: bytes) -> bool:
+        """A quick look at a message's bytes, to pass over those that need no decoding."""
+        return encoded in bytes(self._raws[position])
 
     def original(self, position: int) -> Json:
         message = msgspec.json.decode(self._raws[position], type=dict)

@@ -29,7 +29,12 @@ def place_for_insert(branch: Branch, view: View) -> int | None:
     """The new user message after which a turn of refold's may stand, if there is one."""
     new = range(max(view.seen, view.cut, branch.last_reply().stop), len(branch))
     position = next((position for position in reversed(new) if branch.shapes[position].role == "user"), None)
+    return position if all_answered(branch, view) else None
+
+
+def all_answered(branch: Branch, view: View) -> bool:
+    """A server's call can wait for its result across turns, and nothing may come between them."""
     unanswered: set[str] = set()
     for shape in branch.shapes[view.cut :]:
         unanswered = (unanswered | set(shape.opens)).difference(shape.closes, shape.leaves_running)
-    return None if unanswered else position
+    return not unanswered

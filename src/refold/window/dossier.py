@@ -18,6 +18,7 @@ from refold.wire.message import Call, Json, Message, Other, Result, Summary, Tex
 
 T = TypeVar("T")
 
+EARLIEST = -(10**9)
 RECENT_STEPS = 400
 RECENT_CHARACTERS = 1_000_000
 _MOST_KEPT = 2_000  # of each kind; past that, the middle of the session gives way
@@ -71,26 +72,34 @@ class Dossier:
         self._unresolved: dict[str, list[Failure]] = {}
         self._last_remark: Remark | None = None
         self._last_role = ""
+        self._next_earlier = EARLIEST
 
     def leads_to(self, branch: Branch) -> bool:
         return 0 < self.length <= len(branch) and branch.ids[self.length - 1] == self.tip
 
+    def read_earlier(self, branch: Branch) -> None:
+        """Take in a history that a host compacted before this one began. Its positions count as negative."""
+        for position in range(len(branch)):
+            self._read(branch, position, self._next_earlier + position)
+        self._next_earlier += len(branch)
+        self.attachments, self.provider_summaries, self.loaded_tools, self.standing = [], [], [], {}
+
     def read_on(self, branch: Branch) -> None:
         for position in range(self.length, len(branch)):
-            self._read(branch, position)
+            self._read(branch, position, position)
         self.length, self.tip = len(branch), branch.ids[-1]
         self.weight = 100_000 + 3 * self._recent_characters + sum(len(remark.text) for remark in self.words)
 
-    def _read(self, branch: Branch, position: int) -> None:
-        message, ref = branch.message(position), branch.ref(position)
+    def _read(self, branch: Branch, index: int, position: int) -> None:
+        message, ref = branch.message(index), branch.ref(index)
         if message.role == "assistant" and self._last_role != "assistant":
             self.replies += 1
             self._last_remark = None
         self._last_role = message.role
         self._calls.update((call.id, (call, ref)) for call in message.of(Call))
         for result in message.of(Result):
-            self._read_result(result, position, ref, forgotten=position in branch.forgotten)
-        if position in branch.forgotten:
+            self._read_result(result, position, ref, forgotten=index in branch.forgotten)
+        if index in branch.forgotten:
             return
         self.provider_summaries += [(position, summary) for summary in message.of(Summary)]
         if message.role == "assistant":
@@ -98,7 +107,7 @@ class Dossier:
         elif message.role == "user":
             self._read_user(message, position, ref)
         elif not message.expires:
-            original = branch.original(position)
+            original = branch.original(index)
             changes_tools = bool(message.of(Other)) or not message.text.strip()
             self._stand(Standing(position, ref, message.text, original, changes_tools))
 

@@ -44,9 +44,8 @@ class Gauge:
         return reported + int((estimate - meter.estimated) * min(max(ratio, 1), 2))
 
     @property
-    def model_limit(self) -> int | None:
-        window = self.meter.limit or self.catalog.window(self.model)
-        return int(window * _WINDOW_SHARE) if window else None
+    def model_window(self) -> int | None:
+        return self.meter.limit or self.catalog.window(self.model)
 
     @property
     def ceiling(self) -> int:
@@ -55,7 +54,8 @@ class Gauge:
         fixed = self.size(self.preamble)
         if fixed > 0.9 * wanted:  # no fold can get under it, and trying would fold on every call
             wanted = fixed + _LEAST_ROOM
-        return min(wanted, self.model_limit or wanted)
+        window = self.model_window
+        return min(wanted, int(window * _WINDOW_SHARE)) if window else wanted
 
     @property
     def room(self) -> int:

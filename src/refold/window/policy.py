@@ -1,6 +1,7 @@
 """The settings, and the rule that says when to fold."""
 
 import math
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +10,6 @@ import msgspec
 
 from refold.billing.prices import Rates
 from refold.errors import InvalidInput
-import os
 
 FP = float(os.environ.get("FP", 2))
 PAT = float(os.environ.get("PAT", 1.5))
@@ -23,7 +23,7 @@ Steer = Literal["now", "hold", "asked"]
 # For a model without prices. Only the ratios matter to the rule.
 TYPICAL_RATES = Rates(input=1e-6, output=5e-6, cache_read=0.1e-6, cache_write=1.25e-6, cache_write_long=2e-6)
 
-_SMALLEST_GAIN = 3_000  # tokens
+_SMALLEST_GAIN = int(os.environ.get("GAIN", 3000))  # tokens
 _LONGEST_PAYBACK = 30  # calls, for a fold that the agent asks for
 # How much of a fold's price the rent must have reached, by where the agent is in its work.
 _PATIENCE: dict[Moment, float] = {"closed": EAG, "open": 1.0, "editing": PAT, "stuck": math.inf}

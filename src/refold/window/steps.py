@@ -14,6 +14,11 @@ _LOOKS_LIKE_CODE = re.compile(r"[a-z][A-Z]|_|[A-Za-z]\.[A-Za-z]|[A-Za-z]-?\d|\d[
 _SCANNED = 60_000
 
 
+def words_in(text: str) -> str:
+    """Each word that could be a name, once: a much shorter text to look names up in."""
+    return " ".join(set(_NAME.findall(text)))
+
+
 def names_in(text: str) -> list[str]:
     """Identifiers, file names and ids, in order of first appearance: what cannot be guessed back."""
     words = dict.fromkeys(_NAME.findall(text, 0, _SCANNED))

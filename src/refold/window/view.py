@@ -38,7 +38,6 @@ class Meter(msgspec.Struct, omit_defaults=True):
     unmanaged: float = 0.0  # the estimated bill without refold
     warm_calls: int = 0
     cold_calls: int = 0
-    pauses: int = 0  # that the long cache would have outlasted
 
 
 class View(msgspec.Struct, omit_defaults=True):
@@ -58,9 +57,12 @@ class View(msgspec.Struct, omit_defaults=True):
     erasures: int = 0
     records: tuple[str, ...] = ()  # the records that the session has been given
     note: str = ""  # blob of the latest handover note that the model wrote
+    long_cache: bool = False  # the user pauses, so what lasts is cached for an hour
     noticed: bool = False  # the agent has been told that a fold is due
-    next_probe: int = 0  # no side call is made before this position
-    probes_failed: int = 0
+    held_until: int = 0  # the model has asked for no fold before this position
+    next_side_call: int = 0  # after one has failed, none is made before this position
+    failed_side_calls: int = 0
+    refused_compactions: tuple[str, ...] = ()  # the methods that this provider lacks
     earlier: tuple[str, ...] = ()  # tips of the histories that the host compacted into this one
     meter: Meter = msgspec.field(default_factory=Meter)
 
@@ -101,10 +103,12 @@ def turn_pieces(branch: Branch, view: View, blobs: Blobs, position: int) -> list
     return pieces
 
 
-def recent_pieces(branch: Branch, view: View, blobs: Blobs, hidden: Sequence[Piece] = ()) -> list[Piece]:
-    """The turns after the cut, then the hidden turns of the request in hand."""
+def recent_pieces(
+    branch: Branch, view: View, blobs: Blobs, hidden: Sequence[Piece] = (), until: int | None = None
+) -> list[Piece]:
+    """The turns after the cut, then the hidden turns of the request in hand; or only those before `until`."""
     pieces: list[Piece] = []
-    for position in range(view.cut, len(branch) + 1):
+    for position in range(view.cut, len(branch) + 1 if until is None else until):
         if position < len(branch):
             turn = turn_pieces(branch, view, blobs, position)
         else:
@@ -122,5 +126,7 @@ def _add_without_thinking(dialect: Dialect, pieces: list[Piece], turn: Sequence[
             pieces.append(piece)
         elif rest := dialect.without_thinking(msgspec.json.decode(piece.raw)):
             pieces.append(dialect.piece(rest))
-        elif pieces and pieces[-1].shape.role == "system":  # which must be followed by a reply
+        elif (
+            not piece.shape.incidental and pieces and pieces[-1].shape.role == "system"
+        ):  # which must be followed by a reply
             pieces.append(dialect.piece(dialect.user_turn([Text("(no reply)")]) | {"role": "assistant"}))

@@ -23,6 +23,10 @@ _SUMMARY = re.compile(
     r"|Here is a summary of the conversation to date"
     r"|<summary>"
 )
+_SUMMARY_REQUEST = re.compile(
+    r"Your task is to create a detailed summary of (?:the|this) |You are performing a CONTEXT CHECKPOINT COMPACTION"
+    r"|Write a continuation summary|Create a structured context checkpoint summary"
+)
 _STANDING = re.compile(
     r"# AGENTS\.md instructions|Base directory for this skill:|<(?:environment_context|user_instructions|skill)>"
 )
@@ -42,7 +46,12 @@ def voice_of(text: str) -> Voice:
         return "standing"
     if _NOTE.match(text[:200]):
         return "standing" if _STANDING_REMINDER.search(text, 0, 400) else "tool"
-    return "tool" if _OUTPUT.match(text) else "person"
+    return "tool" if _OUTPUT.match(text) or asks_for_summary(text[:1_000]) else "person"
+
+
+def asks_for_summary(text: str) -> bool:
+    """Whether a host is having the model compact the history."""
+    return _SUMMARY_REQUEST.search(text) is not None
 
 
 def split_voices(text: str) -> list[tuple[Voice, str]]:

@@ -31,6 +31,30 @@ class Preamble(msgspec.Struct, frozen=True):
     markers: tuple[str, ...] = ()
 
 
+class OwnCompaction(msgspec.Struct, frozen=True):
+    """How a client has asked the provider to compact. Without a trigger, it asks for that now."""
+
+    trigger: int | None = None
+    instructions: str = ""
+
+
+class Compaction(msgspec.Struct, frozen=True):
+    """A way in which refold can have the provider compact."""
+
+    name: str
+    keeps_thinking: bool = False  # of the turns after the summary
+    least_tokens: int = 0
+
+
+class SideCall(msgspec.Struct, frozen=True):
+    """A request of refold's own, to the client's upstream."""
+
+    purpose: str
+    content: bytes
+    headers: Json  # to set
+    path_suffix: str = ""
+
+
 class Request(msgspec.Struct, frozen=True):
     fields: dict[str, Raw]  # everything but the history
     history: list[Raw]
@@ -41,7 +65,7 @@ class Request(msgspec.Struct, frozen=True):
     max_output: int = 0
     lead: Sequence[Raw] = ()  # instructions that the format keeps at the front of the history
     remote_history: bool = False  # the provider holds the earlier turns
-    compacts_itself: bool = False  # the client has asked the provider to compact
+    compacts_itself: OwnCompaction | None = None
     can_drop_thinking: bool = False
     long_cache: bool = False  # the client has asked for the longer cache lifetime
     forces_call: bool = False  # the reply has to be a tool call
@@ -63,6 +87,8 @@ class Window(msgspec.Struct, frozen=True):
     pauses: bool = False  # the session outlasts the short cache between calls
     altered: bool = False  # the pieces differ from the client's history
     drop_stale_thinking: bool = False
+    opens_with_summary: bool = False  # one that refold had the provider write
+    question: Piece | None = None  # asked after the pieces, and never cached
 
 
 class Reply(msgspec.Struct):
@@ -107,6 +133,8 @@ class Relay(ABC):
 
 class Dialect(ABC):
     name: str
+    has_hour_cache = False  # `Window.pauses` keeps what lasts cached for an hour
+    compactions: Sequence[Compaction] = ()  # the best first
 
     # Requests
 
@@ -125,6 +153,22 @@ class Dialect(ABC):
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         """The upstream body, and the headers to set."""
 
+    def compaction_call(
+        self,
+        method: Compaction,
+        request: Request,
+        window: Window,
+        headers: Mapping[str, str],
+        instructions: str,
+    ) -> SideCall | None:
+        """A request for a summary of the whole window, by one of `compactions`."""
+        return None
+
+    def compacted(self, reply: Reply) -> list[Json]:
+        """The messages that take the place of what a compaction call summarised."""
+        summaries = [summary for message in reply.messages for summary in self.read(message).of(Summary)]
+        return [self.summary_turn(summary) for summary in summaries[-1:]]
+
     # Messages
 
     @abstractmethod
@@ -139,6 +183,9 @@ class Dialect(ABC):
 
     def markers(self, message: Json) -> tuple[str, ...]:
         return ()
+
+    def unmarked(self, message: Json) -> Json:
+        return message
 
     @abstractmethod
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json: ...

@@ -1,7 +1,5 @@
 """What failed, what was done and what was decided, for a checkpoint."""
 
-from collections.abc import Iterator
-
 from refold.window.checkpoint.budget import Item, rarity
 from refold.window.dossier import Dossier, Failure
 from refold.window.reading.calls import strings_in
@@ -9,9 +7,8 @@ from refold.window.reading.prose import clip
 from refold.window.steps import Step
 from refold.wire.message import input_text
 
-_LONGEST_INPUT = 6_000
-_LONGEST_REASON = 400
-_REASONS_PER_CALL = 40
+_BRIEF, _FULL = 400, 12_000  # characters of an input
+_ATTEMPTS_TOLD = 40
 
 
 def failure_items(dossier: Dossier, span: range) -> list[Item]:
@@ -22,15 +19,25 @@ def failure_items(dossier: Dossier, span: range) -> list[Item]:
         failures, rarity([f.attempts[0].intent.headline for f in failures]), strict=True
     ):
         attempts = [step for step in failure.attempts if step.position in span]
-        told_before = failure.attempts[0].position < span.start
         last = attempts[-1]
-        call = clip(last.intent.headline, 100) if told_before else _whole_call(last, settings_seen)
         times = f" ×{len(attempts)}" if len(attempts) > 1 else ""
-        status = f"later worked [{failure.worked.ref}]" if failure.worked else "not seen to work since"
-        reasons = "".join(f"\n  → {reason}" for reason in _reasons(failure, attempts))
-        text = f"- [{last.ref}]{times} {call}{reasons}\n  ({status})"
-        items.append(Item(last.position, text, (failure.worked is None, rare)))
+        status = f"fixed at {failure.worked.ref}" if failure.worked else "open"
+        call = _call_text(attempts[-_ATTEMPTS_TOLD:], settings_seen)
+        reasons = _reasons(failure, attempts)
+        brief, full = (
+            "\n→ ".join(
+                [f"- [{last.ref}] ({status}{times}) {_cut(call, limit)}", *(_cut(r, each) for r in reasons)]
+            )
+            for limit, each in ((_BRIEF, 240), (_FULL, 1_500))
+        )
+        items.append(
+            Item(last.position, brief, (failure.worked is None, rare), full if full != brief else "")
+        )
     return items
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def worked_since(dossier: Dossier, span: range) -> list[str]:
@@ -42,30 +49,28 @@ def worked_since(dossier: Dossier, span: range) -> list[str]:
     ]
 
 
-def _whole_call(step: Step, settings_seen: set[str]) -> str:
-    assert step.call is not None
-    fields = step.call.input if isinstance(step.call.input, dict) else {"input": step.call.input}
-    shown = {}
-    for key, value in fields.items():
-        if step.intent.is_command and value != step.intent.headline:
-            # A shell's settings, such as its folder, are said once; its limits not at all.
-            if not any(strings_in(value)) or f"{key}={value}" in settings_seen:
-                continue
-            settings_seen.add(f"{key}={value}")
-        shown[key] = value
-    text = input_text(shown)
-    if len(text) > _LONGEST_INPUT:
-        text = f"{text[:_LONGEST_INPUT]}… [the rest is at {step.call_ref}]"
-    return f"{step.call.name} {text}"
+def _call_text(attempts: list[Step], settings_seen: set[str]) -> str:
+    last = attempts[-1]
+    assert last.call is not None
+    if not last.intent.is_command:
+        return f"{last.call.name} {input_text(last.call.input)}"
+    # A shell's other arguments, such as its folder, are said once, and its numeric limits not at all.
+    settings = []
+    for fields in (step.call.input for step in attempts if step.call and isinstance(step.call.input, dict)):
+        for key, value in fields.items():
+            setting = f"{key}={input_text(value)}"
+            if " ".join(strings_in(value)) not in ("", last.intent.headline) and setting not in settings_seen:
+                settings_seen.add(setting)
+                settings.append(setting)
+    return last.intent.headline + (f"  ({', '.join(settings)})" if settings else "")
 
 
-def _reasons(failure: Failure, attempts: list[Step]) -> Iterator[str]:
-    """One line for each different error, and more for the last if it still stands."""
-    lines = [step.outcome.why[0] for step in attempts[-_REASONS_PER_CALL:]]
+def _reasons(failure: Failure, attempts: list[Step]) -> list[str]:
+    """One line for each different error, and one more for the last if it still stands."""
+    lines = [step.outcome.why[0] for step in attempts[-_ATTEMPTS_TOLD:]]
     if failure.worked is None:
-        lines += attempts[-1].outcome.why[1:3]
-    for line in dict.fromkeys(lines):
-        yield line if len(line) <= _LONGEST_REASON else line[:_LONGEST_REASON] + "…"
+        lines += [line for line in attempts[-1].outcome.why[1:2] if len(line) < 240]
+    return list(dict.fromkeys(lines))
 
 
 def deed_items(dossier: Dossier, span: range) -> list[Item]:
@@ -79,7 +84,7 @@ def deed_items(dossier: Dossier, span: range) -> list[Item]:
 
 def _deed(step: Step) -> str:
     if step.intent.is_command or step.call is None:
-        return f"{clip(step.intent.acts or step.intent.headline, 60)} → {clip(step.output, 100)}"
+        return f"{clip(step.intent.acts or step.intent.headline, 90)} → {clip(step.output, 90) or 'ok'}"
     return f"{step.call.name} {clip(input_text(step.call.input), 300)} → {clip(step.output, 200)}"
 
 

@@ -9,7 +9,7 @@ from refold.window.branch import Branch
 from refold.window.checkpoint import compose
 from refold.window.checkpoint.lasting import Lasting, write_lasting
 from refold.window.checkpoint.passing import Additions, write_passing
-from refold.window.dossier import Dossier
+from refold.window.dossier import EARLIEST, Dossier
 from refold.wire.dialect import Piece
 from refold.wire.message import Attachment, Json
 from refold.wire.shape import Cut
@@ -48,7 +48,7 @@ class Draft:
 def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
     dialect, cut = branch.dialect, brief.cut.position
     span, lasting, attachments = _lasting_part(branch, dossier, brief)
-    kept = brief.kept if span.start else ()
+    kept = brief.kept if span.start > 0 else ()
     recent = [branch.message(position).text for position in range(cut, len(branch))]
     before = "\n".join([_text_of(branch, kept), *lasting.words, lasting.history])
     passing = write_passing(
@@ -80,7 +80,7 @@ def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
     new_lasting, new_passing = [dialect.piece(each) for each in front], [dialect.piece(each) for each in back]
     text = _text_of(branch, [*kept, *new_lasting, *new_passing])
     _check(text, lasting, brief)
-    return Draft(bool(span.start), new_lasting, new_passing, text)
+    return Draft(span.start > 0, new_lasting, new_passing, text)
 
 
 def _lasting_part(branch: Branch, dossier: Dossier, brief: Brief) -> tuple[range, Lasting, list[Attachment]]:
@@ -100,7 +100,8 @@ def _lasting_part(branch: Branch, dossier: Dossier, brief: Brief) -> tuple[range
             return new, lasting, attachments
     attachments = _attachments(branch, dossier, range(cut), budget // 3) if brief.attachments else []
     room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
-    return range(cut), write_lasting(dossier, range(cut), room, can_recall=brief.has_tools), attachments
+    whole = range(EARLIEST, cut)
+    return whole, write_lasting(dossier, whole, room, can_recall=brief.has_tools), attachments
 
 
 def _attachments(branch: Branch, dossier: Dossier, span: range, room: int) -> list[Attachment]:

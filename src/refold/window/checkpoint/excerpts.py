@@ -9,7 +9,7 @@ from refold.window.reading.calls import Change
 from refold.window.steps import Step
 
 NEVER = -1_000
-_PASSAGE_LINES = 8
+_PASSAGE_LINES = 10
 _LONGEST_LINE = 400
 _LINE_NUMBER = re.compile(r"^ *\d+(?:→|\t|\| ?|: ?|-|$)", re.MULTILINE)
 _SEARCH_HIT = re.compile(r"^(?:([\w./~@+-]+\.\w{1,8})[:-])?\d+[:-](.*)$", re.MULTILINE)
@@ -21,6 +21,7 @@ class Excerpt:
     step: Step
     text: str
     from_search: bool = False
+    outdated: set[str] = field(default_factory=set)  # lines removed by an edit that it holds only part of
 
 
 @dataclass
@@ -29,9 +30,7 @@ class File:
     excerpts: list[Excerpt] = field(default_factory=list)
     edited: int = NEVER
     touched: int = NEVER
-    edits: int = 0
     written_lines: dict[str, int] = field(default_factory=dict)  # each with the step that wrote it
-    removed_lines: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -41,7 +40,6 @@ class Passage:
     place: tuple[int, int]  # which excerpt of the file, and which passage of that
     lines: list[str]
     written: int  # the last step that wrote in it
-    readings: int = 1
 
 
 def files_seen(steps: Iterable[Step]) -> list[File]:
@@ -83,20 +81,19 @@ def _search_hits(step: Step) -> dict[str, list[str]]:
 def _apply(file: File, change: Change, step: Step) -> None:
     if change.old is None:
         file.excerpts.clear()
+    new_lines = _telling_lines(change.new.split("\n"))
+    removed = set(_telling_lines((change.old or "").split("\n"))).difference(new_lines)
     applied = False
-    for excerpt in file.excerpts if change.old else ():
+    for excerpt in file.excerpts:
         if change.old and change.old in excerpt.text:
-            excerpt.text = excerpt.text.replace(change.old, change.new, 1)
+            excerpt.text = excerpt.text.replace(change.old, change.new, -1 if change.everywhere else 1)
             applied = True
+        else:
+            excerpt.outdated |= {line for line in removed if len(line) >= 30}
     if not applied:
         file.excerpts.append(Excerpt(step, change.new))
-    new_lines = _telling_lines(change.new.split("\n"))
-    file.removed_lines = (file.removed_lines | set(_telling_lines((change.old or "").split("\n")))) - set(
-        new_lines
-    )
     file.written_lines.update(dict.fromkeys(new_lines, step.number))
     file.edited = step.number
-    file.edits += 1
 
 
 def _telling_lines(lines: Iterable[str]) -> list[str]:
@@ -106,27 +103,27 @@ def _telling_lines(lines: Iterable[str]) -> list[str]:
 
 def passages(file: File) -> Iterator[Passage]:
     """Newest first. What a later reading shows again is left out of an earlier one."""
-    shown: dict[str, Passage] = {}
+    shown: set[str] = set()
     for order, excerpt in reversed(list(enumerate(file.excerpts))):
         found = []
         for index, lines in enumerate(_paragraphs(excerpt.text)):
             telling = _telling_lines(lines)
-            if telling and all(line in shown for line in telling):
-                shown[telling[0]].readings += 1
+            if shown.issuperset(telling) or not excerpt.outdated.isdisjoint(telling):
                 continue
             written = max((file.written_lines.get(line, NEVER) for line in telling), default=NEVER)
             found.append((Passage(file, excerpt, (order, index), lines, written), telling))
         for passage, telling in found:
-            shown.update(dict.fromkeys(telling, passage))
+            shown.update(telling)
             yield passage
 
 
-def _paragraphs(text: str) -> Iterator[list[str]]:
-    lines: list[str] = []
-    for line in text.split("\n"):
-        lines.append(line if len(line) <= 4 * _LONGEST_LINE else line[:_LONGEST_LINE] + "…")
-        if len(lines) >= _PASSAGE_LINES or (len(lines) > 3 and not line.strip()):
-            yield lines
-            lines = []
-    if lines:
-        yield lines
+def _paragraphs(text: str) -> list[list[str]]:
+    """Runs of lines that end at a blank line where they can. A short end joins the run before it."""
+    runs: list[list[str]] = [[]]
+    for line in text.strip("\n").split("\n"):
+        if len(runs[-1]) >= _PASSAGE_LINES or (len(runs[-1]) > 4 and not runs[-1][-1].strip()):
+            runs.append([])
+        runs[-1].append(line if len(line) <= 4 * _LONGEST_LINE else line[:_LONGEST_LINE] + "…")
+    if len(runs) > 1 and len(runs[-1]) < 4:
+        runs[-2:] = [runs[-2] + runs[-1]]
+    return runs

@@ -28,8 +28,8 @@ def write_lasting(dossier: Dossier, span: range, budget: int, *, can_recall: boo
     originals = [item.source.original for item in standing.kept if isinstance(item.source, Standing)]
     for_user = [item for item, original in zip(standing.kept, originals, strict=True) if original is None]
     spoken = [item.text for item in sorted([*for_user, *said.kept], key=lambda item: item.position)]
-    if not span.start or spoken:
-        spoken.insert(0, words.LATER_HEADING if span.start else words.HEADING)
+    if span.start <= 0 or spoken:
+        spoken.insert(0, words.LATER_HEADING if span.start > 0 else words.HEADING)
 
     fixed = attempts.worked_since(dossier, span)
     left_out = [
@@ -39,7 +39,7 @@ def write_lasting(dossier: Dossier, span: range, budget: int, *, can_recall: boo
     ]
     left_out += [(failed.left_out, "failures"), (done.left_out, "actions"), (decided.left_out, "decisions")]
     history = [
-        titled("Failed attempts", failed.kept),
+        titled("Failed attempts (open: not seen to work since)", failed.kept),
         f"These failed calls have worked since: {' '.join(fixed)}" if fixed else "",
         titled("Already done; do not repeat", done.kept),
         titled("What you decided or promised, in your words", decided.kept),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from refold.window.dossier import Dossier
 from refold.window.reading.prose import clip
-from refold.window.steps import Remark, Step
+from refold.window.steps import Remark, Step, words_in
 from refold.wire.size import tokens_in
 
 _DIGIT = re.compile(r"\d")
@@ -26,6 +26,7 @@ def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: 
     rated = sorted(
         ((_worth(text, name), text, name) for text, name in _names(dossier).items()), key=lambda r: -r[0]
     )
+    in_view = words_in(in_view)
     groups: dict[str, list[str]] = defaultdict(list)
     origins: dict[str, Step | Remark] = {}
     for worth, text, name in rated:

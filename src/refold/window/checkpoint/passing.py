@@ -1,5 +1,6 @@
 """The part of a checkpoint that each fold writes anew: where the work stands now."""
 
+import os
 from dataclasses import dataclass
 
 from refold.window.checkpoint.budget import Item, Section, allot
@@ -9,7 +10,6 @@ from refold.window.checkpoint.progress import latest_items, plan_items
 from refold.window.checkpoint.working_set import working_set
 from refold.window.dossier import Dossier
 from refold.wire.size import tokens_in
-import os
 
 PW = float(os.environ.get("PW", 1e-4))
 NW = float(os.environ.get("NW", 1e-4))
@@ -54,7 +54,7 @@ def write_passing(
         titled("Latest steps", latest.kept),
     ]
     budget -= sum(map(tokens_in, parts))
-    if files := working_set(dossier, cut, int(budget * 0.6), PW / care):
+    if files := working_set(dossier, cut, int(budget * float(os.environ.get("WS", 0.65))), PW / care):
         parts.append(f"## Parts of files, as last seen with your edits applied (⋮ is a gap)\n{files}")
     if names := outline(dossier, cut, "\n".join([in_view, *parts]), budget - tokens_in(files), NW / care):
         parts.append(f"## Other files, commands and names, by where you saw them\n{names}")

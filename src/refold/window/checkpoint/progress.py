@@ -19,6 +19,8 @@ def plan_items(dossier: Dossier, cut: int) -> list[Item]:
     for step in (step for step in latest.values() if step.position < cut and step.call):
         assert step.call is not None
         text = f"[{step.call_ref}] " + "\n".join(_plan_lines(step.call.input))
+        if "- (completed) " in text and not re.search(r"^- \((?!completed)", text, re.MULTILINE):
+            continue
         whole = dossier.replies - step.number < _PLAN_STAYS_WHOLE and len(text) > 600
         items.append(Item(step.position, text if len(text) <= 600 else text[:600] + "…", fuller=text * whole))
     return items + _open_tasks(dossier, cut)
@@ -81,4 +83,6 @@ def _step_line(step: Step) -> str:
     if step.intent.kind in ("read", "edit", "plan", "task"):
         return headline
     lines = step.output.count("\n") + 1
-    return f"{headline} → {clip(step.output, 100)}" + (f" ({lines} lines)" if lines > 3 else "")
+    return f"{headline} → {clip(step.output, 100) or 'no output'}" + (
+        f" ({lines} lines)" if lines > 3 else ""
+    )

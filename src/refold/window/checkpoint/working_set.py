@@ -1,6 +1,7 @@
 """The passages of files that the agent is most likely to edit next."""
 
 import math
+import os
 from collections import Counter
 from itertools import groupby
 
@@ -9,7 +10,10 @@ from refold.window.dossier import Dossier
 from refold.window.steps import names_in
 from refold.wire.size import tokens_in
 
-_HORIZON = 80  # replies
+ASK = float(os.environ.get("ASK", 0.1))
+FN = float(os.environ.get("FN", 0.2))
+AGE = float(os.environ.get("AGE", 0.5))
+_HORIZON = 100  # replies
 _MOST_CHARACTERS = 300_000
 _TALK_HORIZON = 20
 
@@ -47,6 +51,11 @@ def _talked_of(dossier: Dossier) -> Counter[str]:
     for step in dossier.steps:
         if now - step.number < _TALK_HORIZON:
             mentions.append((step.number, step.input_names + names_in("\n".join(step.outcome.why))))
+    # What the request in hand and its plan name stays relevant for as long as the work on it goes on.
+    asked = [said.names for said in dossier.words[-2:]]
+    asked += [plan.input_names for plan in list(dossier.plans)[-1:] if now - plan.number < _HORIZON]
+    for name in (name for names in asked for name in names):
+        weights[name] += ASK  # type: ignore[assignment]
     for number, names in mentions:
         for name in names:
             weights[name] += 1 / (now - number + 2) / max(1, len(names) / 6)  # type: ignore[assignment]
@@ -60,10 +69,12 @@ def _worth(passage: Passage, now: int, talked_of: Counter[str]) -> float:
     seen = max(passage.excerpt.step.number, passage.written)
     chance: float = (
         0.016
-        * (now - seen + 3) ** -0.5
+        * ((now - seen + 3) / 15) ** -AGE
+        * 15**-0.5
         * (now - passage.file.touched + 3) ** -0.35
         * (len(passage.excerpt.text) + 200) ** -0.15
         * (sum(talked_of[name] for name in sorted(names & talked_of.keys())) + 0.03) ** 0.4
+        * (talked_of[passage.file.path.rpartition("/")[2]] / 0.05 + 1) ** FN
         * math.sqrt(len(text) + 20)
         * (0.5 if passage.excerpt.from_search else 1)
     )

@@ -48,6 +48,7 @@ class Change(msgspec.Struct, frozen=True):
     path: str
     old: str | None
     new: str
+    everywhere: bool = False
 
 
 class Intent(msgspec.Struct, frozen=True):
@@ -114,7 +115,7 @@ def _changes(fields: dict[str, Any], path: str, command: str) -> Iterator[Change
         for edit in (fields, *(item for item in nested if isinstance(item, dict))):
             old, new = _value(edit, _OLD_KEY), _value(edit, _NEW_KEY)
             if new is not None:
-                yield Change(path, old or "", new)
+                yield Change(path, old or "", new, bool(edit.get("replace_all") or edit.get("replaceAll")))
         if (content := _value(fields, _CONTENT_KEY)) is not None:
             yield Change(path, None, content)
     elif "\n" in command:

@@ -12,16 +12,20 @@ _FIRM_RULE = re.compile(
     r"\b(?:always|never|must|from now on|going forward|rule|under no|do not)\b", re.IGNORECASE
 )
 _DECIDED = re.compile(
-    r"\b(?:decided|decision|going with|go with|chose|chosen|settled on|opt(?:ed|ing) (?:for|to)|ruled out"
-    r"|root cause|promise[ds]?|guarantee|from now on|you will (?:get|receive|hear|see|have)"
-    r"|you['’]ll (?:get|receive|hear|have)|(?:I|we) won['’]t|(?:I|we) will (?:not|never))\b",
+    r"\b(?:decided|decision(?: is)?:|decision is|going with|go with|(?:I|we)(?:['’]ve| have)? chosen?|settled on"
+    r"|opt(?:ed|ing) (?:for|to)|ruled out|root cause(?: is| was|:)|(?:I|we) (?:promise|guarantee)|from now on"
+    r"|you(?:['’]ll| will) (?:get|receive|hear)|(?:I|we) (?:won['’]t|will not|will never))",
     re.IGNORECASE,
 )
+_WILL = (
+    r"\b(?:I|[Ww]e|[Oo]ur \w+|[Yy]our \w+(?: \w+)?)(?:['’]ll| will| shall) (?:now |also |personally |be )?"
+)
+# Most of what an agent says that it will do, it does in the next call. These verbs outlast that.
 _COMMITTED = re.compile(
-    r"\b(?:I|[Ww]e)(?:['’]ll| will| shall) (?:now |also |first |then |just |personally )?"
-    r"(?!check|look|read|inspect|run|re-?run|search|start|see|verify|take|do|open|grep|examine|explore|try|review"
-    r"|help|need|begin|confirm|find|fix|add|update|make|create|patch|commit|continue|test|implement|write|map"
-    r"|investigate|trace|pull|wire|remove|launch|wait|now|also|first|then|just)\w"
+    _WILL
+    + r"(?:use|keep|stick|stay|store|treat|leave|avoid|switch|standardi[sz]e|default|rely|exclude|e-?mail"
+    r"|send|call you|follow up|refund|let you know|get back|contact|notify|ship|credit|waive|escalate|arrange"
+    r"|arrive|deliver|replace|make sure|ensure|have)"
 )
 _ASSENT = re.compile(
     r"\W*(?:y|ye[sap]h?|yup|ok(?:ay)?|sure|go|do (?:it|that|both|so)|please|proceed|approved?|confirm(?:ed)?"

@@ -74,12 +74,17 @@ def marked_messages(pieces: Sequence[Piece], plan: Plan) -> list[Raw | Json]:
         message = msgspec.json.decode(pieces[index].raw)
         blocks = blocks_of(message.get("content"))
         if index in plan.remove:
-            for block in list(_marked(blocks)):
-                del block["cache_control"]
-        else:
-            blocks = with_marker(blocks, plan.add[index])
-        messages[index] = {**message, "content": blocks} if blocks else message
+            messages[index] = without_markers(message)
+        elif blocks:
+            messages[index] = {**message, "content": with_marker(blocks, plan.add[index])}
     return messages
+
+
+def without_markers(message: Json) -> Json:
+    copy: Json = msgspec.json.decode(msgspec.json.encode(message))
+    for block in list(_marked(blocks_of(copy.get("content")))):
+        del block["cache_control"]
+    return copy
 
 
 def lengthened(blocks: Sequence[Json]) -> list[Json]:

@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from refold.wire.anthropic import blocks, caching
+from refold.wire.anthropic import blocks, caching, context
 from refold.wire.anthropic.stream import AnthropicRelay, is_hidden, to_reply
 from refold.wire.dialect import (
+    Compaction,
     Dialect,
     Endpoint,
     Preamble,
@@ -19,6 +20,7 @@ from refold.wire.dialect import (
     Relay,
     Reply,
     Request,
+    SideCall,
     Window,
     canonical,
     field,
@@ -40,6 +42,8 @@ _split_list = msgspec.json.Decoder(list[Raw]).decode
 
 class AnthropicMessages(Dialect):
     name = "anthropic"
+    has_hour_cache = True
+    compactions = (context.ON_DEMAND, context.THRESHOLD)
 
     def endpoint(self, path: str) -> Endpoint | None:
         if path.endswith("/v1/messages"):
@@ -51,7 +55,6 @@ class AnthropicMessages(Dialect):
         history = _split_list(fields.pop("messages"))
         thread = field(fields, "thread", {})
         fields.pop("thread", None)  # a thread is append-only, so it could never be folded
-        edits = field(fields, "context_management", {}).get("edits") or ()
         return Request(
             fields,
             history,
@@ -63,8 +66,7 @@ class AnthropicMessages(Dialect):
             ),
             max_output=int(field(fields, "max_tokens", 0)),
             remote_history=thread.get("type") == "continue",
-            compacts_itself=field(fields, "compaction") is not None
-            or any(edit["type"].startswith("compact") for edit in edits),
+            compacts_itself=context.clients_compaction(fields),
             long_cache=field(fields, "cache_control", {}).get("ttl") == caching.LONG,
             forces_call=field(fields, "tool_choice", {}).get("type") in ("any", "tool"),
             can_drop_thinking=field(fields, "thinking", {}).get("type") == "adaptive",
@@ -91,13 +93,32 @@ class AnthropicMessages(Dialect):
         body["messages"] = caching.marked_messages(window.pieces, plan)
         if window.altered:
             _join_split_results(body["messages"], window)
-        changed: Json = {}
+        if window.question:
+            messages = body["messages"]
+            # A system message must be last or precede a reply.
+            at = len(messages) - (window.pieces[-1].shape.role == "system")
+            messages.insert(at, Raw(window.question.raw))
+        betas = context.adapt(body, request.fields, window)
         if window.drop_stale_thinking:
             binding = {"prefix_mismatch_behavior": "drop_block"}
             body["thinking"] = {**field(request.fields, "thinking"), "block_binding": binding}
-            if _BINDING_BETA not in (betas := headers.get("anthropic-beta", "")):
-                changed["anthropic-beta"] = f"{betas},{_BINDING_BETA}".lstrip(",")
-        return msgspec.json.encode(body), changed
+            betas.append(_BINDING_BETA)
+        return msgspec.json.encode(body), _with_betas(headers, betas)
+
+    def compaction_call(
+        self,
+        method: Compaction,
+        request: Request,
+        window: Window,
+        headers: Mapping[str, str],
+        instructions: str,
+    ) -> SideCall:
+        fields, beta = context.compaction_fields(method, request.fields, instructions)
+        asked = _with_betas(headers, [beta])
+        content, changed = self.render(
+            msgspec.structs.replace(request, fields=fields), window, {**headers, **asked}
+        )
+        return SideCall("compaction", content, asked | changed)
 
     def read(self, message: Json) -> Message:
         return blocks.read(message)
@@ -107,6 +128,9 @@ class AnthropicMessages(Dialect):
 
     def markers(self, message: Json) -> tuple[str, ...]:
         return caching.lifetimes(blocks.blocks_of(message.get("content")))
+
+    def unmarked(self, message: Json) -> Json:
+        return caching.without_markers(message)
 
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
         content = [blocks.text_block(part.text) if isinstance(part, Text) else part.block for part in parts]
@@ -166,6 +190,12 @@ class AnthropicMessages(Dialect):
 
     def error(self, status: int, message: str) -> bytes:
         return _error(status, message)
+
+
+def _with_betas(headers: Mapping[str, str], needed: Sequence[str]) -> Json:
+    present = headers.get("anthropic-beta", "")
+    missing = [beta for beta in needed if beta not in present]
+    return {"anthropic-beta": ",".join(filter(None, [present, *missing]))} if missing else {}
 
 
 def _error(status: int, message: str, **extra: Json) -> bytes:

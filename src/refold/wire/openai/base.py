@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
-from refold.wire.dialect import Dialect, Raw, Refusal, field
+from refold.wire.dialect import Dialect, Raw, Refusal, Window, field
 from refold.wire.message import Json, Summary, ToolSpec
 from refold.wire.openai import errors
 from refold.wire.openai.content import plain
@@ -61,6 +61,10 @@ def model_of(fields: Mapping[str, Raw], path: str) -> str:
     if not isinstance(model, str):
         raise TypeError("model must be a string")
     return model
+
+
+def messages_of(window: Window) -> list[Raw]:
+    return [Raw(piece.raw) for piece in (*window.pieces, window.question) if piece]
 
 
 def is_structured(text_format: Json | None) -> bool:

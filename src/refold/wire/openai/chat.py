@@ -47,6 +47,7 @@ class ChatCompletions(OpenAIDialect):
         if request.stream:
             body["stream_options"] = {**field(request.fields, "stream_options", {}), "include_usage": True}
         pieces = _results_first(window.pieces) if window.altered else window.pieces
+        pieces = [*pieces, window.question] if window.question else pieces
         body["messages"] = [*request.lead, *(Raw(piece.raw) for piece in pieces)]
         return msgspec.json.encode(body), {}
 

@@ -1,19 +1,40 @@
 """The Responses API as a dialect."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
 
-from refold.wire.dialect import Endpoint, Raw, Relay, Reply, Request, Window, canonical, field
+from refold.wire.dialect import (
+    Compaction,
+    Endpoint,
+    OwnCompaction,
+    Raw,
+    Relay,
+    Reply,
+    Request,
+    SideCall,
+    Window,
+    canonical,
+    field,
+)
 from refold.wire.message import Attachment, Call, Json, Message, Result, Text
 from refold.wire.openai import item_edits, items, responses_reply
-from refold.wire.openai.base import OpenAIDialect, forces_call, is_structured, model_of, wants_long_cache
+from refold.wire.openai.base import (
+    OpenAIDialect,
+    forces_call,
+    is_structured,
+    messages_of,
+    model_of,
+    wants_long_cache,
+)
 from refold.wire.openai.content import write_arguments, write_content
 from refold.wire.openai.preamble import head_of, preamble_of, split_lead, split_list, split_object
 from refold.wire.openai.responses_stream import ResponsesRelay
 from refold.wire.shape import Shape
 
+_COMPACT_FIELDS = ("model", "instructions", "tools", "prompt_cache_key")
 _ATTACHMENT_TYPES = ("input_image", "input_file", "input_audio", "input_video")
 # A reference or a trigger is no more than a type and an id, so longer items need no look.
 _BARE_ITEM_BYTES = 200
@@ -21,6 +42,7 @@ _BARE_ITEM_BYTES = 200
 
 class Responses(OpenAIDialect):
     name = "responses"
+    compactions = (Compaction("compact"),)
 
     def endpoint(self, path: str) -> Endpoint | None:
         if path.endswith("/responses"):
@@ -47,7 +69,7 @@ class Responses(OpenAIDialect):
             max_output=int(field(fields, "max_output_tokens", 0)),
             lead=lead,
             remote_history=remote,
-            compacts_itself="compaction_trigger" in kinds or any(e["type"] == "compaction" for e in edits),
+            compacts_itself=_clients_compaction(kinds, edits),
             long_cache=wants_long_cache(fields),
             forces_call=forces_call(fields),
             takes_hidden_turns=not (remote or may_chain or field(fields, "background")),
@@ -63,9 +85,26 @@ class Responses(OpenAIDialect):
             else:
                 body = self.with_tools(request.fields, window.tools)
             body |= self.allowing(request.fields, window.tools)
-        if entries := [*lead, *(Raw(piece.raw) for piece in window.pieces)]:
+        if entries := [*lead, *messages_of(window)]:
             body["input"] = entries
         return msgspec.json.encode(body), {}
+
+    def compaction_call(
+        self,
+        method: Compaction,
+        request: Request,
+        window: Window,
+        headers: Mapping[str, str],
+        instructions: str,
+    ) -> SideCall:
+        """The endpoint takes no prompt for the summary: its `instructions` are the conversation's own."""
+        fields = {name: value for name, value in request.fields.items() if name in _COMPACT_FIELDS}
+        content, _ = self.render(msgspec.structs.replace(request, fields=fields), window, headers)
+        return SideCall("compaction", content, {"accept": "application/json"}, path_suffix="/compact")
+
+    def compacted(self, reply: Reply) -> list[Json]:
+        """All of the output but the leading instructions, which every request brings anyway."""
+        return list(dropwhile(lambda item: self.read(item).role == "system", reply.messages))
 
     def function(self, definition: Json) -> Json:
         return {"type": "function", **definition}
@@ -122,6 +161,13 @@ class Responses(OpenAIDialect):
 
     def relay(self, request: Request, hidden: Collection[str]) -> Relay:
         return ResponsesRelay(hidden)
+
+
+def _clients_compaction(kinds: Collection[str], edits: Sequence[Json]) -> OwnCompaction | None:
+    for edit in edits:
+        if edit["type"] == "compaction":
+            return OwnCompaction(edit.get("compact_threshold"))
+    return OwnCompaction() if "compaction_trigger" in kinds else None
 
 
 def _split_input(raw: Raw) -> list[Raw]:

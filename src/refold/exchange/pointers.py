@@ -1,0 +1,69 @@
+"""Results that only point back at an earlier one ("file unchanged"), which the host believes is still in view."""
+
+import re
+
+from refold.exchange.fitting import patch
+from refold.exchange.turn import Turn
+from refold.window.reading.calls import intent_of
+from refold.wire.message import Call, Result
+
+_HINT = b"unchanged since"
+_POINTER = re.compile(r"[^\n]{0,80}\bunchanged since\b.{0,400}", re.DOTALL)
+
+
+def expand_pointers(turn: Turn, start: int) -> None:
+    """Put the folded result in place of each pointer to it, from position `start` on."""
+    branch = turn.branch
+    for position in range(max(start, turn.view.cut), len(branch)) if turn.view.cut else ():
+        if (
+            branch.shapes[position].closes
+            and position not in turn.view.patches
+            and branch.holds(position, _HINT)
+        ):
+            _expand(turn, position)
+
+
+def _expand(turn: Turn, position: int) -> None:
+    branch = turn.branch
+    # Pointers in one message read alike, so they are replaced in their order.
+    expansions = [
+        _target(turn, position, result)
+        for result in branch.message(position).of(Result)
+        if _points(result.text)
+    ]
+    if any(expansions):
+        pending = iter(expansions)
+        message = turn.dialect.rewrite(
+            branch.original(position), lambda text: (next(pending, "") or text) if _points(text) else text
+        )
+        patch(turn, position, message)
+
+
+def _points(text: str) -> bool:
+    return _POINTER.fullmatch(text) is not None
+
+
+def _target(turn: Turn, position: int, pointer: Result) -> str:
+    """The latest real result of the same call, if it has been folded."""
+    branch = turn.branch
+    made_at = next(
+        earlier for earlier in reversed(range(position)) if pointer.call_id in branch.shapes[earlier].opens
+    )
+    call = next(call for call in branch.message(made_at).of(Call) if call.id == pointer.call_id)
+    path = intent_of(call).path
+    name = path.replace("\\", "/").rpartition("/")[2].encode()
+    for earlier in reversed(range(made_at)):
+        if not branch.shapes[earlier].opens or (name.isascii() and not branch.holds(earlier, name)):
+            continue
+        for other in reversed(branch.message(earlier).of(Call)):
+            if (other.name, other.input) != (call.name, call.input):
+                continue
+            at = next((p for p in range(earlier, position) if other.id in branch.shapes[p].closes), None)
+            results = (
+                [] if at is None else [r for r in branch.message(at).of(Result) if r.call_id == other.id]
+            )
+            if at is not None and not _points(results[0].text):
+                return f"[refold: unchanged since {branch.ref(at)}, which read:]\n{results[0].text}" * (
+                    at < turn.view.cut
+                )
+    return ""
