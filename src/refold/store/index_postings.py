@@ -1,29 +1,19 @@
 """The inverted index: FTS5 on SQLite, GIN over tsvector on PostgreSQL. It matches and does not rank."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sa
 
 from refold.store.database import Database
+from refold.store.index_lists import among, texts
 
 _PAGES_PER_MERGE = 500
+_QUERY = sa.literal_column("queries.value", sa.Text)
 
 
 def is_sqlite(connection: sa.Connection) -> bool:
     return connection.dialect.name == "sqlite"
-
-
-def among(
-    connection: sa.Connection, column: sa.ColumnElement[Any], values: Collection[Any]
-) -> sa.ColumnElement[bool]:
-    """`IN` for any number of values, as one parameter."""
-    if is_sqlite(connection):
-        listed = sa.func.json_each(msgspec.json.encode(list(values)).decode()).table_valued("value")
-        return column.in_(sa.select(listed.c.value))
-    item = sa.BigInteger() if isinstance(column.type, sa.Integer) else sa.Text()
-    return column == sa.any_(sa.literal(list(values), sa.ARRAY(item)))
 
 
 class Match(msgspec.Struct, frozen=True):
@@ -40,6 +30,8 @@ class Postings:
         self._name = f"{table.name}_fts"
         self.rowid: sa.ColumnClause[int] = sa.column("rowid", sa.BigInteger)
         self._table = sa.table(self._name, self.rowid)
+        self._counting = {sqlite: self._count_statement(sqlite) for sqlite in (True, False)}
+        self._listing = {sqlite: self._list_statement(sqlite, None) for sqlite in (True, False)}
 
     def add(self, connection: sa.Connection, shelf: int, rows: Sequence[tuple[int, str]]) -> None:
         values = "?, ?" if is_sqlite(connection) else "%s, array_to_tsvector(string_to_array(%s, ' '))"
@@ -49,7 +41,7 @@ class Postings:
 
     def remove(self, connection: sa.Connection, shelf: int, rows: Sequence[tuple[int, str]]) -> None:
         if not is_sqlite(connection):
-            connection.execute(self._table.delete().where(among(connection, self.rowid, dict(rows))))
+            connection.execute(self._table.delete().where(among(self.rowid, dict(rows))))
         elif rows:
             statement = f"INSERT INTO {self._name} ({self._name}, rowid, tokens) VALUES ('delete', ?, ?)"
             connection.exec_driver_sql(statement, _tokenised(shelf, rows))
@@ -57,38 +49,26 @@ class Postings:
     def counts(self, connection: sa.Connection, shelf: int, terms: Sequence[str]) -> dict[str, int]:
         """How many rows have each term."""
         queries = [_query(connection, shelf, Match(term)) for term in terms]
-        if is_sqlite(connection):
-            statement = f"SELECT (SELECT count(*) FROM {self._name}(value)) FROM json_each(?) ORDER BY key"
-            rows = connection.exec_driver_sql(statement, (msgspec.json.encode(queries).decode(),))
-        else:
-            statement = (
-                f"SELECT (SELECT count(*) FROM {self._name} WHERE tokens @@ query::tsquery)"
-                " FROM unnest(%s::text[]) WITH ORDINALITY AS queries (query, number) ORDER BY number"
-            )
-            rows = connection.exec_driver_sql(statement, (queries,))
-        return dict(zip(terms, rows.scalars(), strict=True))
+        rows = connection.execute(self._counting[is_sqlite(connection)], {"queries": queries})
+        counts = {query: count for query, count in rows.all()}
+        return {term: counts[query] for term, query in zip(terms, queries, strict=True)}
 
     def newest(
         self,
         connection: sa.Connection,
         shelf: int,
-        match: Match,
+        matches: Sequence[Match],
         limit: int,
         condition: sa.ColumnElement[bool] | None = None,
-    ) -> list[int]:
-        """The highest ids that match. `condition` may refer to `self.rowid`."""
-        query = _query(connection, shelf, match)
-        if is_sqlite(connection):
-            matches, order = sa.text(f"{self._name} MATCH :query"), self.rowid.desc()
-        else:
-            # Without the sum, the planner may walk the primary key through every other shelf.
-            matches, order = sa.text("tokens @@ CAST(:query AS tsquery)"), (self.rowid + 0).desc()
-        select = sa.select(self.rowid).where(matches).order_by(order).limit(limit)
-        found = (select if condition is None else select.where(condition)).subquery()
-        # One row for all ids: a row for each would take longer than the search.
-        joined = sa.func.aggregate_strings(sa.cast(found.c.rowid, sa.Text), ",")
-        ids = connection.scalar(sa.select(joined), {"query": query})
-        return msgspec.json.decode(f"[{ids or ''}]", type=list[int])
+    ) -> dict[str, list[int]]:
+        """The highest ids for each match, by its term. `condition` may refer to `self.rowid`."""
+        if not matches:
+            return {}
+        sqlite = is_sqlite(connection)
+        terms = {_query(connection, shelf, match): match.term for match in matches}
+        statement = self._listing[sqlite] if condition is None else self._list_statement(sqlite, condition)
+        rows = connection.execute(statement, {"queries": terms, "limit": limit})
+        return {terms[query]: msgspec.json.decode(f"[{ids or ''}]") for query, ids in rows.all()}
 
     def compact(self, database: Database) -> None:
         """Rewrite the postings, which keep the tokens of removed rows until then."""
@@ -99,6 +79,23 @@ class Postings:
         pages = -_PAGES_PER_MERGE
         while self._merge(database, pages):
             pages = _PAGES_PER_MERGE
+
+    def _matching(self, sqlite: bool) -> sa.TextClause:
+        return sa.text(f"{self._name} MATCH {_QUERY}" if sqlite else f"tokens @@ CAST({_QUERY} AS tsquery)")
+
+    def _count_statement(self, sqlite: bool) -> sa.Executable:
+        count = sa.select(sa.func.count()).select_from(self._table).where(self._matching(sqlite))
+        return sa.select(_QUERY, count.scalar_subquery()).select_from(texts("queries"))
+
+    def _list_statement(self, sqlite: bool, condition: sa.ColumnElement[bool] | None) -> sa.Executable:
+        # Without the sum, PostgreSQL may walk the primary key through every other shelf.
+        order = self.rowid if sqlite else self.rowid + sa.literal_column("0")
+        ids = sa.select(self.rowid).where(self._matching(sqlite)).order_by(order.desc())
+        ids = ids.limit(sa.bindparam("limit", type_=sa.Integer))
+        found = (ids if condition is None else ids.where(condition)).subquery()
+        # One value for all ids: a row for each would take longer than the search.
+        joined = sa.select(sa.func.aggregate_strings(sa.cast(found.c.rowid, sa.Text), ","))
+        return sa.select(_QUERY, joined.scalar_subquery()).select_from(texts("queries"))
 
     def _merge(self, database: Database, pages: int) -> bool:
         changes = sa.select(sa.func.total_changes())

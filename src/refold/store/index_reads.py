@@ -1,11 +1,12 @@
 """What a search reads from the index."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from refold.store.index_postings import among
+from refold.store.index_lists import among, list_named
 from refold.store.index_schema import PASSAGE_BITS, indexed_entries, indexed_records, passages
 from refold.store.index_writes import PASSAGE_POSTINGS, PassageRow, of_entry
 from refold.store.schema import entries
@@ -45,56 +46,71 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
     size: int
 
 
+_IDS = list_named("ids")
 _TURNS = sa.select(*(indexed_entries.c[name] for name in Turn.__struct_fields__))
-_PASSAGES = sa.select(*(passages.c[name] for name in PassageRow.__struct_fields__))
+_centre = indexed_entries.alias("centre")
+_reach = sa.bindparam("reach", type_=sa.Integer)
+
+_SEQS = sa.select(entries.c.id, entries.c.seq, entries.c.scope).where(among(entries.c.id, _IDS))
+_TERMS_OF_ENTRIES = (
+    sa.select(passages.c.id, passages.c.terms)
+    .join_from(indexed_entries, passages, of_entry(passages.c.id, indexed_entries.c.seq))
+    .where(among(indexed_entries.c.seq, _IDS))
+)
+_PASSAGES_AT = sa.select(*(passages.c[name] for name in PassageRow.__struct_fields__)).where(
+    among(passages.c.id, _IDS)
+)
+_TURNS_AT = _TURNS.where(among(indexed_entries.c.seq, _IDS))
+_TURNS_AROUND = _TURNS.where(
+    among(_centre.c.seq, _IDS),
+    indexed_entries.c.session == _centre.c.session,
+    indexed_entries.c.position.between(_centre.c.position - _reach, _centre.c.position + _reach),
+    indexed_entries.c.shelf + 0 == _centre.c.shelf + 0,  # the sums keep the planner off the shelf's index
+)
+_RECORDS_AT = (
+    sa.select(indexed_records.c.record, indexed_records.c.terms)
+    .where(among(indexed_records.c.id, _IDS))
+    .order_by(indexed_records.c.id.desc())
+)
 
 
 def seqs_of(connection: sa.Connection, scope: str, ids: Collection[str]) -> dict[str, int]:
     # The scope is checked here so that the planner has only the ids to go by.
-    query = sa.select(entries.c.id, entries.c.seq, entries.c.scope).where(
-        among(connection, entries.c.id, ids)
-    )
-    return {entry_id: seq for entry_id, seq, owner in connection.execute(query).all() if owner == scope}
+    return {entry_id: seq for entry_id, seq, owner in _rows(connection, _SEQS, ids) if owner == scope}
 
 
 def terms_of_entries(connection: sa.Connection, seqs: Collection[int], only: Filter) -> dict[int, str]:
     """The terms of every passage of these entries."""
-    query = (
-        sa.select(passages.c.id, passages.c.terms)
-        .join_from(indexed_entries, passages, of_entry(passages.c.id, indexed_entries.c.seq))
-        .where(among(connection, indexed_entries.c.seq, seqs), *only.conditions())
-    )
-    return {passage: terms for passage, terms in connection.execute(query).all()}
+    return {passage: terms for passage, terms in _rows(connection, _TERMS_OF_ENTRIES, seqs, only)}
 
 
 def passages_at(connection: sa.Connection, ids: Collection[int]) -> list[PassageRow]:
-    query = _PASSAGES.where(among(connection, passages.c.id, ids))
-    return [PassageRow(*row) for row in connection.execute(query).all()]
+    return [PassageRow(*row) for row in _rows(connection, _PASSAGES_AT, ids)]
 
 
-def turns_at(connection: sa.Connection, seqs: Collection[int], only: Filter) -> dict[int, Turn]:
-    query = _TURNS.where(among(connection, indexed_entries.c.seq, seqs), *only.conditions())
-    return {row[0]: Turn(*row) for row in connection.execute(query).all()}
+def turns_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Turn]:
+    return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AT, seqs)}
 
 
 def turns_around(
-    connection: sa.Connection, shelf: int, seqs: Collection[int], reach: int, only: Filter
+    connection: sa.Connection, seqs: Collection[int], reach: int, only: Filter
 ) -> dict[int, Turn]:
     """The turns within `reach` positions of any of these, in the same session."""
-    centre = indexed_entries.alias("centre")
-    near = sa.and_(
-        indexed_entries.c.session == centre.c.session,
-        indexed_entries.c.position.between(centre.c.position - reach, centre.c.position + reach),
-        indexed_entries.c.shelf + 0 == shelf,  # the sum keeps the planner off the shelf's index
-    )
-    query = _TURNS.join_from(centre, indexed_entries, near).where(
-        among(connection, centre.c.seq, seqs), *only.conditions()
-    )
-    return {row[0]: Turn(*row) for row in connection.execute(query).all()}
+    return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AROUND, seqs, only, reach=reach)}
 
 
-def records_at(connection: sa.Connection, rowids: Collection[int]) -> Mapping[str, str]:
+def records_at(connection: sa.Connection, rowids: Collection[int]) -> dict[str, str]:
     """The terms of each record, newest first."""
-    query = sa.select(indexed_records.c.record, indexed_records.c.terms).order_by(indexed_records.c.id.desc())
-    rows = connection.execute(query.where(among(connection, indexed_records.c.id, rowids)))
-    return {record: terms for record, terms in rows}
+    return {record: terms for record, terms in _rows(connection, _RECORDS_AT, rowids)}
+
+
+def _rows(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    ids: Collection[int] | Collection[str],
+    only: Filter | None = None,
+    **values: int,
+) -> Sequence[Any]:
+    if only and (conditions := only.conditions()):
+        query = query.where(*conditions)
+    return connection.execute(query, {"ids": ids, **values}).all() if ids else []

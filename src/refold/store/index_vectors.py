@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from refold.store.index_postings import among
+from refold.store.index_lists import among
 from refold.store.index_reads import Filter
 from refold.store.index_schema import PASSAGE_BITS, indexed_entries, passages, vectors
 from refold.store.index_writes import lock_shelf, of_entry
@@ -32,7 +32,7 @@ def add(connection: sa.Connection, scope: str, new: Mapping[int, bytes]) -> None
     """Passes over passages that were removed, or embedded by another process, in the meantime."""
     shelf = lock_shelf(connection, scope, "log")
     lacking = sa.select(passages.c.id).where(
-        among(connection, passages.c.id, new), ~sa.exists().where(vectors.c.passage == passages.c.id)
+        among(passages.c.id, new), ~sa.exists().where(vectors.c.passage == passages.c.id)
     )
     rows = [
         {"passage": passage, "shelf": shelf.id, "revision": shelf.revision, "vector": new[passage]}
@@ -43,7 +43,7 @@ def add(connection: sa.Connection, scope: str, new: Mapping[int, bytes]) -> None
     embedded = sa.select(sa.func.count()).where(of_entry(vectors.c.passage, indexed_entries.c.seq))
     connection.execute(
         indexed_entries.update()
-        .where(among(connection, indexed_entries.c.seq, {passage >> PASSAGE_BITS for passage in new}))
+        .where(among(indexed_entries.c.seq, {passage >> PASSAGE_BITS for passage in new}))
         .values(embedded=indexed_entries.c.size == embedded.scalar_subquery())
     )
 
@@ -54,15 +54,13 @@ def added_between(connection: sa.Connection, shelf: int, after: int, until: int)
 
 
 def of_passages(connection: sa.Connection, ids: Collection[int]) -> dict[int, bytes]:
-    return _as_dict(connection, _VECTORS.where(among(connection, vectors.c.passage, ids)))
+    return _as_dict(connection, _VECTORS.where(among(vectors.c.passage, ids)))
 
 
 def of_entries(
     connection: sa.Connection, shelf: int, seqs: Collection[int] | None, only: Filter
 ) -> dict[int, bytes]:
-    chosen = (
-        indexed_entries.c.shelf == shelf if seqs is None else among(connection, indexed_entries.c.seq, seqs)
-    )
+    chosen = indexed_entries.c.shelf == shelf if seqs is None else among(indexed_entries.c.seq, seqs)
     query = _VECTORS.join_from(indexed_entries, vectors, of_entry(vectors.c.passage, indexed_entries.c.seq))
     return _as_dict(connection, query.where(chosen, *only.conditions()))
 

@@ -7,7 +7,8 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.store.database import Database, insert_new
-from refold.store.index_postings import Postings, among, rewrite_tables
+from refold.store.index_lists import among, list_named
+from refold.store.index_postings import Postings, rewrite_tables
 from refold.store.index_schema import (
     PASSAGE_BITS,
     indexed_entries,
@@ -61,6 +62,8 @@ _REVISE_SHELF = (
     .values(revision=shelves.c.revision + 1, size=shelves.c.size + sa.bindparam("growth"))
     .returning(*_SHELF_FIELDS)
 )
+_ENTRIES_AT = SELECT_ENTRIES.add_columns(entries.c.seq).where(among(entries.c.seq, list_named("seqs")))
+_CLAIM = unindexed.delete().where(among(unindexed.c.seq, list_named("seqs"))).returning(unindexed.c.seq)
 _WAITING = (
     sa.select(unindexed.c.seq, sa.func.coalesce(sa.func.length(entries.c.body), 0))
     .outerjoin(entries, entries.c.seq == unindexed.c.seq)
@@ -92,13 +95,12 @@ def waiting(connection: sa.Connection, scope: str, limit: int) -> list[tuple[int
 def waiting_among(connection: sa.Connection, scope: str, ids: Collection[str]) -> list[tuple[int, int]]:
     is_waiting = sa.exists().where(unindexed.c.seq == entries.c.seq, unindexed.c.scope == scope)
     size = sa.func.coalesce(sa.func.length(entries.c.body), 0)
-    query = sa.select(entries.c.seq, size).where(among(connection, entries.c.id, ids), is_waiting)
+    query = sa.select(entries.c.seq, size).where(among(entries.c.id, ids), is_waiting)
     return sorted((seq, size) for seq, size in connection.execute(query))
 
 
 def entries_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Entry]:
-    query = SELECT_ENTRIES.add_columns(entries.c.seq).where(among(connection, entries.c.seq, seqs))
-    return {row.seq: Entry(*row[:-1]) for row in connection.execute(query)}
+    return {row[-1]: Entry(*row[:-1]) for row in connection.execute(_ENTRIES_AT, {"seqs": seqs}).all()}
 
 
 def entry_with_id(connection: sa.Connection, entry_id: str) -> Entry | None:
@@ -111,8 +113,7 @@ def add_entries(
 ) -> None:
     """Take `seqs` off the queue. One that has left it meanwhile was indexed by another, or forgotten."""
     shelf = lock_shelf(connection, scope, "log")
-    claim = unindexed.delete().where(among(connection, unindexed.c.seq, seqs)).returning(unindexed.c.seq)
-    claimed = set(connection.scalars(claim))
+    claimed = set(connection.scalars(_CLAIM, {"seqs": seqs}))
     new = [item for item in analysed if item.seq in claimed and item.passages]
     if not new:
         return
@@ -136,13 +137,13 @@ def add_record(connection: sa.Connection, record_id: str, scope: str, terms: str
 
 def remove(connection: sa.Connection, ids: Collection[str]) -> None:
     """Entries must still have their rows in the log, with or without a body."""
-    logged = sa.select(entries.c.scope, entries.c.seq).where(among(connection, entries.c.id, ids))
+    logged = sa.select(entries.c.scope, entries.c.seq).where(among(entries.c.id, ids))
     for scope, seqs in _by_scope(connection, logged):
         _remove_entries(connection, scope, seqs)
     recorded = (
         sa.select(shelves.c.scope, indexed_records.c.id)
         .join(shelves, shelves.c.id == indexed_records.c.shelf)
-        .where(among(connection, indexed_records.c.record, ids))
+        .where(among(indexed_records.c.record, ids))
     )
     for scope, rowids in _by_scope(connection, recorded):
         _remove_records(connection, scope, rowids)
@@ -188,23 +189,23 @@ def _remove_entries(connection: sa.Connection, scope: str, seqs: Sequence[int]) 
     shelf = lock_shelf(connection, scope, "log")
     for start in range(0, len(seqs), _REMOVED_AT_ONCE):
         some = seqs[start : start + _REMOVED_AT_ONCE]
-        chosen = among(connection, indexed_entries.c.seq, some)
+        chosen = among(indexed_entries.c.seq, some)
         query = sa.select(passages.c.id, passages.c.terms).join_from(
             indexed_entries, passages, of_entry(passages.c.id, indexed_entries.c.seq)
         )
         rows = {row.id: row.terms for row in connection.execute(query.where(chosen))}
         if scope:
             PASSAGE_POSTINGS.remove(connection, shelf.id, list(rows.items()))
-        connection.execute(vectors.delete().where(among(connection, vectors.c.passage, rows)))
-        connection.execute(passages.delete().where(among(connection, passages.c.id, rows)))
+        connection.execute(vectors.delete().where(among(vectors.c.passage, rows)))
+        connection.execute(passages.delete().where(among(passages.c.id, rows)))
         connection.execute(indexed_entries.delete().where(chosen))
-        connection.execute(unindexed.delete().where(among(connection, unindexed.c.seq, some)))
+        connection.execute(unindexed.delete().where(among(unindexed.c.seq, some)))
         lock_shelf(connection, scope, "log", -len(rows))
 
 
 def _remove_records(connection: sa.Connection, scope: str, rowids: Sequence[int]) -> None:
     shelf = lock_shelf(connection, scope, "records")
-    delete = indexed_records.delete().where(among(connection, indexed_records.c.id, rowids))
+    delete = indexed_records.delete().where(among(indexed_records.c.id, rowids))
     removed = connection.execute(delete.returning(indexed_records.c.id, indexed_records.c.terms))
     rows = [(rowid, terms) for rowid, terms in removed]
     RECORD_POSTINGS.remove(connection, shelf.id, rows)

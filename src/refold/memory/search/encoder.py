@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 from refold.errors import RefoldError
 
@@ -20,9 +20,9 @@ _MOST_TOKENS = 128
 
 class Encoder:
     def __init__(self) -> None:
-        self._tokenizer = Tokenizer.from_file(_model_file("tokenizer.json"))
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
-        self._tokenizer.no_padding()
+        tokenizer = Tokenizer.from_file(_model_file("tokenizer.json"))
+        tokenizer.truncation, tokenizer.padding = Truncation(_MOST_TOKENS), None
+        self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the other cores belong to the requests
         self._session = onnxruntime.InferenceSession(

@@ -1,6 +1,6 @@
 """The second stage of a search: scoring passages, and then turns in their context. No I/O."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
@@ -117,7 +117,7 @@ def _weigh_passage(
 def _in_context(
     session: list[Turn], weights: Mapping[str, float], evidence: Mapping[int, Evidence]
 ) -> list[tuple[Turn, float]]:
-    mentions: Counter[str] = Counter()
+    mentions: dict[str, int] = defaultdict(int)
     own: dict[int, float] = {}
     inherited: dict[int, float] = defaultdict(float)
     for turn in session:

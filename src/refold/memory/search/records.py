@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from refold.memory.search.found import FoundRecord
 from refold.memory.search.query import Query, emphasis
 from refold.memory.search.ranking import bm25
-from refold.memory.search.shortlist import rarity
+from refold.memory.search.shortlist import rarity, totals
 from refold.store import index_reads
 from refold.store.index_postings import Match
 from refold.store.index_schema import indexed_records
 from refold.store.index_writes import RECORD_POSTINGS, find_shelf
 
 _POSTINGS_PER_TERM = 2_000
-_SHORTLIST = 100
+_SPARE = 40  # scored beyond the limit, as the first order goes by rarity alone
 # Rarity means little among a handful of records, so they are counted as if among this many more.
 _PRIOR_RECORDS = 20
 _TERMS_FOR_CERTAINTY = 2.5
@@ -28,6 +28,8 @@ def search_records(
     eligible: Callable[[sa.ColumnElement[str]], sa.ColumnElement[bool]] | None,
 ) -> list[FoundRecord]:
     shelves = [shelf for scope in set(scopes) if (shelf := find_shelf(connection, scope, "records"))]
+    if not shelves:
+        return []
     counts = {shelf.id: RECORD_POSTINGS.counts(connection, shelf.id, query.terms) for shelf in shelves}
     total = sum(shelf.size for shelf in shelves) + _PRIOR_RECORDS
     weights = {
@@ -39,16 +41,14 @@ def search_records(
         condition = sa.exists().where(
             indexed_records.c.id == RECORD_POSTINGS.rowid, eligible(indexed_records.c.record)
         )
-    totals: dict[int, float] = {}
+    postings: list[tuple[str, list[int]]] = []
     for shelf_id, held in counts.items():
-        for term in filter(held.__getitem__, held):
-            for rowid in RECORD_POSTINGS.newest(
-                connection, shelf_id, Match(term), _POSTINGS_PER_TERM, condition
-            ):
-                totals[rowid] = totals.get(rowid, 0.0) + weights[term]
-    if not totals:
-        return []
-    best = sorted(totals, key=lambda rowid: (totals[rowid], rowid), reverse=True)[: max(limit, _SHORTLIST)]
+        matches = [Match(term) for term, count in held.items() if count]
+        postings += RECORD_POSTINGS.newest(
+            connection, shelf_id, matches, _POSTINGS_PER_TERM, condition
+        ).items()
+    weight = totals(weights, postings)
+    best = sorted(sorted(weight, reverse=True), key=weight.__getitem__, reverse=True)[: limit + _SPARE]
     found = [
         _score(record_id, words.split(" "), weights, rarity(1, total))
         for record_id, words in index_reads.records_at(connection, best).items()

@@ -1,7 +1,6 @@
 """The first stage of a search: the few hundred passages that are worth scoring, with bounded work."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
@@ -17,11 +16,12 @@ from refold.store.index_writes import PASSAGE_POSTINGS, Shelf
 _RAREST_TERMS = 24
 _POSTINGS_PER_TERM = 3_000
 _PASSAGES_PER_ENTRY = 4
+_FAINTEST = 0.1  # of the best match
 
 
 class Matches(msgspec.Struct, frozen=True):
     weights: dict[str, float]  # of each term that occurs, by its rarity
-    passages: dict[str, Collection[int]]  # that have each term
+    passages: dict[str, list[int]]  # that have each term
 
 
 def rarity(count: int, total: int) -> float:
@@ -34,18 +34,18 @@ def matches_on_shelf(connection: sa.Connection, shelf: Shelf, terms: Sequence[st
     weights = _weights(counts, shelf.size)
     condition = only.on_postings()
 
-    def newest(match: Match, limit: int) -> list[int]:
-        return PASSAGE_POSTINGS.newest(connection, shelf.id, match, limit, condition)
+    def newest(matches: Sequence[Match], limit: int) -> dict[str, list[int]]:
+        return PASSAGE_POSTINGS.newest(connection, shelf.id, matches, limit, condition)
 
-    found: dict[str, Collection[int]] = {}
-    for term in weights:
-        others = [other for other in weights if other != term]
-        if counts[term] <= _POSTINGS_PER_TERM or not others:
-            found[term] = newest(Match(term), _POSTINGS_PER_TERM)
-        else:
-            # A common word says little alone, so it is followed mainly to where it meets another.
-            together = newest(Match(term, others), _POSTINGS_PER_TERM)
-            found[term] = {*together, *newest(Match(term), _POSTINGS_PER_TERM // 10)}
+    # A common word says little alone, so it is followed mainly to where it meets another.
+    common = [term for term in weights if counts[term] > _POSTINGS_PER_TERM and len(weights) > 1]
+    followed = [
+        Match(term, [other for other in weights if other != term] if term in common else ())
+        for term in weights
+    ]
+    found = newest(followed, _POSTINGS_PER_TERM)
+    for term, ids in newest(list(map(Match, common)), _POSTINGS_PER_TERM // 10).items():
+        found[term] += ids
     return Matches(weights, found)
 
 
@@ -63,26 +63,35 @@ def matches_on_branch(
     return Matches(weights, {term: found[term] for term in weights})
 
 
+def totals(weights: Mapping[str, float], postings: Iterable[tuple[str, Collection[int]]]) -> dict[int, float]:
+    """The weight of the terms that each row has. The loop is only over rows that have several."""
+    summed: dict[int, float] = {}
+    for term, ids in postings:
+        added = dict.fromkeys(ids, weights[term])
+        for row in added.keys() & summed.keys():
+            added[row] += summed[row]
+        summed |= added
+    return summed
+
+
 def shortlist(matches: Matches, boosts: Mapping[int, float], size: int) -> list[int]:
     """The passages with the greatest weight of terms, the newest among equals."""
-    totals: dict[int, float] = {}
-    for term, ids in matches.passages.items():
-        weight = matches.weights[term]
-        for passage in ids:
-            totals[passage] = totals.get(passage, 0.0) + weight
+    weight = totals(matches.weights, matches.passages.items())
     if boosts:
-        totals = {key: total * boosts.get(key >> PASSAGE_BITS, 1.0) for key, total in totals.items()}
-    return spread(sorted(sorted(totals, reverse=True), key=totals.__getitem__, reverse=True), size)
+        weight = {key: total * boosts.get(key >> PASSAGE_BITS, 1.0) for key, total in weight.items()}
+    floor = _FAINTEST * max(weight.values(), default=0.0)
+    newest_first = sorted([passage for passage, total in weight.items() if total >= floor], reverse=True)
+    return spread(sorted(newest_first, key=weight.__getitem__, reverse=True), size)
 
 
 def spread(ranked: Iterable[int], size: int) -> list[int]:
     """The first passages, but few from each entry, so that one huge entry cannot take every place."""
-    taken: Counter[int] = Counter()
+    taken: dict[int, int] = {}
     chosen: list[int] = []
     for passage in ranked:
         seq = passage >> PASSAGE_BITS
-        if taken[seq] < _PASSAGES_PER_ENTRY:
-            taken[seq] += 1
+        taken[seq] = taken.get(seq, 0) + 1
+        if taken[seq] <= _PASSAGES_PER_ENTRY:
             chosen.append(passage)
             if len(chosen) == size:
                 break

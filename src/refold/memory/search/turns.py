@@ -18,9 +18,9 @@ from refold.store.index_reads import Filter, Turn
 from refold.store.index_schema import PASSAGE_BITS
 from refold.store.index_writes import Shelf
 
-SHORTLIST = 150
+SHORTLIST = 120
 CLOSEST_IN_MEANING = 50
-TURNS_WITH_NEIGHBOURS = 15
+TURNS_WITH_NEIGHBOURS = 25
 
 Closeness = Callable[[Collection[int]], Mapping[int, float]]
 
@@ -46,7 +46,7 @@ def search_log(connection: sa.Connection, search: Search, closeness: Closeness |
     if not ids:
         return []
     evidence = ranking.weigh(query, matches.weights, index_reads.passages_at(connection, ids), meaning)
-    turns = index_reads.turns_at(connection, evidence, only)
+    turns = index_reads.turns_at(connection, evidence)
     for turn, item in _neighbours(connection, search, matches.weights, evidence, turns):
         turns[turn.seq], evidence[turn.seq] = turn, item
     ranked = ranking.rank(query, matches.weights, evidence, turns.values(), search.boosts)
@@ -62,7 +62,7 @@ def _neighbours(
 ) -> list[tuple[Turn, Evidence]]:
     """Turns near the best ones that are not on the shortlist: an answer need not repeat the question."""
     best = list(islice(evidence, TURNS_WITH_NEIGHBOURS))
-    around = index_reads.turns_around(connection, search.shelf.id, best, ranking.REACH, search.only)
+    around = index_reads.turns_around(connection, best, ranking.REACH, search.only)
     new = [seq for seq in around if seq not in known and (search.branch is None or seq in search.branch)]
     openings = index_reads.passages_at(connection, [seq << PASSAGE_BITS for seq in new])
     askers = [known[seq] for seq in best if seq in known and evidence[seq].passage.asks]
