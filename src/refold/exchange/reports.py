@@ -13,9 +13,9 @@ from refold.memory.sources import message_of, voiced
 from refold.store import sessions as stored
 from refold.store.database import Database
 from refold.store.ledger import PassRow
-from refold.store.sessions import Billed, CallHead, Span
+from refold.store.sessions import Billed, Span
 from refold.window.policy import Decision
-from refold.window.view import View
+from refold.window.view import Meter
 
 __all__ = [
     "CallSummary",
@@ -31,9 +31,16 @@ __all__ = [
 _TITLE_LENGTH = 120
 _TITLE_ENTRIES = 8
 _SMALLEST_CACHED = 4_096  # tokens; some models cache no shorter prompt
+_LEAST_READ = 0.85  # of a prefix sent before; providers cache in blocks, so a hit can fall a little short
 _PROMPT_KINDS = ("message", "hidden", "fallback_message")
 
+
+class _MeteredView(msgspec.Struct):
+    meter: Meter = msgspec.field(default_factory=Meter)
+
+
 _decode_decision = msgspec.json.Decoder(Decision).decode
+_decode_view = msgspec.json.Decoder(_MeteredView).decode
 
 
 class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,9 +73,10 @@ class CallSummary(msgspec.Struct, frozen=True, kw_only=True):
     reply: str | None
     decision: Decision
     size: int  # of the last window sent, in tokens: the provider's count, or else refold's estimate
+    unfolded: int  # an estimate of the size without refold
     passes: list[PassRow]
     dollars: float | None
-    cache_missed: bool  # under half of a prefix that had been sent before was read from the cache
+    cache_missed: bool  # much of a prefix that had been sent before was not read from the cache
     # For a fold: False if the next fold came before it had paid back, and None while it still may.
     paid_back: bool | None = None
     net: float | None = None  # its estimated saving until the next fold, less its price
@@ -94,29 +102,30 @@ def calls(database: Database, session: str) -> list[CallSummary]:
     """Oldest first, rewound and failed calls included."""
     passes: dict[str, list[PassRow]] = defaultdict(list)
     with database.read() as connection:
-        heads = stored.call_heads(connection, [session])
+        rows = stored.calls_of(connection, session)
         for row in stored.passes_of(connection, session):
             passes[row.call].append(row)
-    if not heads:
+    if not rows:
         raise NotFound(f"unknown session {session!a}")
     summaries: list[CallSummary] = []
     cached = 0
-    for number, head in enumerate(heads, 1):
-        decision, own = _decode_decision(head.decision), passes[head.id]
+    for number, call in enumerate(rows, 1):
+        decision, own = _decode_decision(call.decision), passes[call.id]
         prompts = [row for row in own if row.kind in _PROMPT_KINDS]
         prices = [row.dollars for row in own if row.dollars is not None]
-        priced = len(prices) == len(own) and (bool(own) or head.status != 200)
+        priced = len(prices) == len(own) and (bool(own) or call.status != 200)
         summaries.append(
             CallSummary(
-                id=head.id,
+                id=call.id,
                 number=number,
-                at=head.at,
-                model=head.model,
-                status=head.status,
-                request=head.request,
-                reply=head.reply,
+                at=call.at,
+                model=call.model,
+                status=call.status,
+                request=call.request,
+                reply=call.reply,
                 decision=decision,
                 size=_prompt(prompts[-1]) if prompts else decision.size,
+                unfolded=_decode_view(call.view).meter.unfolded,
                 passes=own,
                 dollars=sum(prices) if priced else None,
                 cache_missed=bool(prompts) and _missed(prompts[0], cached, decision),
@@ -134,7 +143,7 @@ def _missed(first: PassRow, cached: int, decision: Decision) -> bool:
     if decision.fold and not (decision.cold or decision.shadow):
         return False  # rewriting the cache is the fold's price
     expected = min(cached, _prompt(first))
-    return expected >= _SMALLEST_CACHED and first.cache_read < expected / 2
+    return expected >= _SMALLEST_CACHED and first.cache_read < expected * _LEAST_READ
 
 
 def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:
@@ -153,20 +162,18 @@ def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:
 def _reports(connection: sa.Connection, spans: Sequence[Span]) -> list[SessionReport]:
     ids = [span.last.session for span in spans]
     bills = stored.bills(connection, ids)
-    heads: dict[str, list[CallHead]] = defaultdict(list)
-    for head in stored.call_heads(connection, ids):
-        heads[head.session].append(head)
+    outcomes = stored.outcomes(connection, ids)
     return [
-        _report(span, _title(connection, span), heads[id_], bills.get(id_, Billed((), None)))
+        _report(span, _title(connection, span), outcomes[id_], bills.get(id_, Billed((), None)))
         for id_, span in zip(ids, spans, strict=True)
     ]
 
 
-def _report(span: Span, title: str, heads: Sequence[CallHead], billed: Billed) -> SessionReport:
-    decisions = [_decode_decision(head.decision) for head in heads]
-    answered = [each for each, head in zip(decisions, heads, strict=True) if head.status == 200]
+def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], billed: Billed) -> SessionReport:
+    decisions = [_decode_decision(decision) for _, decision in outcomes]
+    answered = [each for each, (status, _) in zip(decisions, outcomes, strict=True) if status == 200]
     shadow = any(decision.shadow for decision in decisions)
-    meter = msgspec.json.decode(span.last.view, type=View).meter
+    meter = _decode_view(span.last.view).meter
     dollars = billed.dollars if billed.tokens or answered else 0.0  # refused calls cost nothing
     saving = _shadow_saving(answered) if shadow else meter.unmanaged - meter.spent
     return SessionReport(
@@ -177,7 +184,7 @@ def _report(span: Span, title: str, heads: Sequence[CallHead], billed: Billed) -
         first_at=span.first.at,
         last_at=span.last.at,
         model=span.last.model,
-        calls=len(heads),
+        calls=len(outcomes),
         folds=sum(decision.fold for decision in decisions),
         shadow=shadow,
         tokens=Tokens(*billed.tokens),

@@ -11,6 +11,9 @@ from refold.store.log import SELECT_CALLS, SELECT_ENTRIES, CallRow, Entry, chunk
 from refold.store.schema import calls, entries, passes
 
 _TOKEN_COLUMNS = ("input", "cache_read", "cache_write", "cache_write_long", "output")
+_ENTRY_IN_RANGE = (
+    sa.select(entries.c.id).where(entries.c.id.between(sa.bindparam("low"), sa.bindparam("high"))).limit(1)
+)
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -25,22 +28,6 @@ class Billed(msgspec.Struct, frozen=True):
     dollars: float | None  # None if any pass has no price
 
 
-class CallHead(msgspec.Struct, frozen=True):
-    """A call without its view, which is most of its bytes."""
-
-    id: str
-    session: str
-    at: float
-    model: str
-    status: int
-    request: str
-    reply: str | None
-    decision: bytes
-
-
-_SELECT_HEADS = sa.select(*(calls.c[name] for name in CallHead.__struct_fields__)).order_by(calls.c.seq)
-
-
 def _in_scope(scope: str | None) -> list[sa.ColumnElement[bool]]:
     return [] if scope is None else [calls.c.scope == scope]
 
@@ -52,8 +39,8 @@ def count(connection: sa.Connection, scope: str | None) -> int:
 
 
 def scopes(connection: sa.Connection) -> list[str]:
-    """The scopes that hold any entry; "" stands for none."""
-    return sorted(connection.scalars(sa.select(entries.c.scope).distinct()))
+    """The scopes that have made calls; "" stands for none."""
+    return sorted(connection.scalars(sa.select(calls.c.scope).distinct()))
 
 
 def spans(
@@ -74,13 +61,21 @@ def spans(
     return [Span(rows[first], rows[last]) for first, last in ends if first in rows and last in rows]
 
 
-def call_heads(connection: sa.Connection, sessions: Sequence[str]) -> list[CallHead]:
-    """Each session's calls, oldest first."""
-    return [
-        CallHead(*row)
-        for some in chunks(sessions)
-        for row in connection.execute(_SELECT_HEADS.where(calls.c.session.in_(some)))
-    ]
+def calls_of(connection: sa.Connection, session: str) -> list[CallRow]:
+    query = SELECT_CALLS.where(calls.c.session == session).order_by(calls.c.seq)
+    return [CallRow(*row) for row in connection.execute(query)]
+
+
+def outcomes(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, list[tuple[int, bytes]]]:
+    """The status and the decision of each session's calls, oldest first."""
+    found: dict[str, list[tuple[int, bytes]]] = {session: [] for session in sessions}
+    query = sa.select(calls.c.session, calls.c.status, calls.c.decision).order_by(
+        calls.c.session, calls.c.seq
+    )
+    for some in chunks(sessions):
+        for session, status, decision in connection.execute(query.where(calls.c.session.in_(some))).all():
+            found[session].append((status, decision))
+    return found
 
 
 def bills(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, Billed]:
@@ -129,3 +124,22 @@ def entries_beside(connection: sa.Connection, branch: Sequence[Entry]) -> list[E
         for some in chunks(ids)
         for row in connection.execute(SELECT_ENTRIES.where(entries.c.id.in_(some)).order_by(entries.c.seq))
     ]
+
+
+def number_of_call_at(connection: sa.Connection, entry: Entry) -> int | None:
+    """Which call of its session, counted from 1, brought this entry."""
+    own = calls.c.session == entry.session
+    first = connection.scalar(sa.select(sa.func.min(calls.c.seq)).where(own, calls.c.at == entry.at))
+    return first and connection.scalar(sa.select(sa.func.count()).where(own, calls.c.seq <= first))
+
+
+def entry_after(connection: sa.Connection, entry: Entry) -> Entry | None:
+    """Where the session branched, the latest branch."""
+    query = SELECT_ENTRIES.where(entries.c.session == entry.session, entries.c.parent == entry.id)
+    row = connection.execute(query.order_by(entries.c.seq.desc()).limit(1)).first()
+    return Entry(*row) if row else None
+
+
+def logged_refs(connection: sa.Connection, refs: Sequence[str]) -> set[str]:
+    """Those of `refs` that name an entry."""
+    return {ref for ref in refs if connection.scalar(_ENTRY_IN_RANGE, {"low": ref, "high": ref + "g"})}

@@ -1,0 +1,1 @@
+"""The inspector: local pages over a store."""
