@@ -56,7 +56,7 @@ def speaker(original: Json, message: Message) -> str:
     if isinstance(name := original.get("name"), str):
         return name[:_LONGEST_NAME]
     match = _SPEAKER_PREFIX.match(message.text)
-    return match[1] if match and match[1].istitle() else ""
+    return match[1] if match and not any(word[0].islower() for word in match[1].split()) else ""
 
 
 def _next_cut(text: str, start: int) -> int:
