@@ -23,6 +23,7 @@ class Accounts:
         self._turn = turn
         self._costs: list[tuple[str, Cost]] = []
         self._output = 0
+        self._saved_before = turn.view.meter.unmanaged - turn.view.meter.spent
         self.closed = False
 
     def add(self, reply: Reply, purpose: str, estimate: int | None = None) -> None:
@@ -127,6 +128,7 @@ class Accounts:
             [priced for _, priced in self._costs],
             hidden_turns=sum(purpose == "hidden" for purpose, _ in self._costs),
             store_failed=self._turn.session.failure is not None,
+            saving=self._turn.view.meter.unmanaged - self._turn.view.meter.spent - self._saved_before,
         )
         for listener in self._turn.engine.listeners:
             try:

@@ -75,6 +75,7 @@ class CallReport(msgspec.Struct, frozen=True):
     costs: list[Cost]
     hidden_turns: int
     store_failed: bool
+    saving: float = 0.0  # an estimate in dollars, against the same call without refold; it can be negative
 
 
 @dataclass

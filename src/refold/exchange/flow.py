@@ -70,6 +70,8 @@ def _open(
     try:
         request = dialect.parse(original.content, path)
         branch.extend(request.history, engine.known)
+    except RecursionError:
+        return 400, dialect.error(400, "refold: the body is nested too deeply to be read")
     except MALFORMED as error:
         engine.say_once(
             f"A request that refold cannot read ({type(error).__name__}) was passed on unchanged."

@@ -1,0 +1,1 @@
+"""`refold run`: one command behind a proxy of its own."""

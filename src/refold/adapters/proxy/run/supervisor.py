@@ -1,0 +1,33 @@
+"""The proxy lives on a thread of the process that waits for the command, so it cannot be left behind."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from refold.adapters.proxy.access import ANY_SCOPE, Grant
+from refold.adapters.proxy.app import Proxy
+from refold.adapters.proxy.run.child import run_child
+from refold.adapters.proxy.run.claude_code import ClaudeCode
+from refold.adapters.proxy.run.codex import Codex
+from refold.adapters.proxy.run.receipt import Receipt
+from refold.adapters.proxy.run.wiring import Door, Wiring
+from refold.adapters.proxy.server import Server
+from refold.adapters.proxy.settings import Settings
+from refold.adapters.proxy.upstreams import Upstreams
+from refold.exchange.engine import Engine
+
+_HOSTS: dict[str, type[Wiring]] = {"claude": ClaudeCode, "codex": Codex}
+_DRAIN_SECONDS = 2  # for calls of processes that outlive the command
+
+
+def wiring_for(command: Sequence[str]) -> Wiring:
+    return _HOSTS.get(Path(command[0]).stem, Wiring)(command, os.environ)
+
+
+def supervise(wiring: Wiring, engine: Engine | None, upstreams: Upstreams, receipt: Receipt) -> int:
+    grant = Grant(secrets.token_urlsafe(24), (ANY_SCOPE,))
+    settings = Settings(upstreams=upstreams, grants=[grant], drain=_DRAIN_SECONDS)
+    server = Server(Proxy(engine, settings, [receipt.count]))
+    with server.in_background() as url, wiring.launch(Door(url, grant.token), upstreams) as launch:
+        return run_child(launch)

@@ -1,0 +1,79 @@
+"""Putting a proxy on a port: in the foreground, or on a thread beside other work."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from refold.adapters.proxy.access import is_loopback
+from refold.adapters.proxy.app import Proxy
+from refold.errors import InvalidInput
+
+# Longer than clients and balancers keep an idle connection, so that it is they who close it.
+_KEEP_ALIVE_SECONDS = 620
+# The proxy's own line already covers a refused upgrade and a broken stream.
+_ALREADY_LOGGED = (
+    "Unsupported upgrade",
+    "No supported WebSocket",
+    "ASGI callable returned without completing",
+)
+
+
+class Server:
+    """Listens from the moment it is made, and answers once it runs."""
+
+    def __init__(self, proxy: Proxy) -> None:
+        settings = proxy.settings
+        if not is_loopback(settings.host) and not settings.grants:
+            raise InvalidInput(f"listening on {settings.host} needs access tokens: give --tokens FILE")
+        proxy.check_store()
+        self._socket = _listen(settings.host, settings.port)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        self.url = f"http://{host}:{self._socket.getsockname()[1]}"
+        config = uvicorn.Config(
+            proxy,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            log_level=logging.WARNING,
+            access_log=False,  # it would show tokens in paths and keys in queries
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=round(settings.drain),
+        )
+        logging.getLogger("uvicorn.error").addFilter(_is_news)
+        self._uvicorn = uvicorn.Server(config)
+
+    def run(self) -> None:
+        """Until SIGINT or SIGTERM, and then until the open calls have ended."""
+        self._uvicorn.run([self._socket])
+
+    @contextmanager
+    def in_background(self) -> Iterator[str]:
+        thread = threading.Thread(target=self.run, name="refold-proxy", daemon=True)
+        thread.start()
+        try:
+            yield self.url
+        finally:
+            self._uvicorn.should_exit = True
+            thread.join()
+            self._socket.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidInput(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listener
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(_ALREADY_LOGGED)

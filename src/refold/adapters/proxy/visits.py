@@ -1,0 +1,75 @@
+"""What became of one request, and the line that says so."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from refold.billing.usage import Tokens
+from refold.exchange.engine import CallReport
+
+CLIENT_LEFT = 499
+
+logger = logging.getLogger("refold.proxy")
+
+
+@dataclass
+class Visit:
+    """It holds no header, no query and no text of the conversation."""
+
+    method: str
+    path: str
+    status: int = CLIENT_LEFT
+    problem: str = ""
+    report: CallReport | None = None
+    began: float = field(default_factory=time.monotonic)
+    answered: float | None = None  # when the first byte went out
+
+    @property
+    def tokens(self) -> Tokens:
+        return sum((cost.tokens for cost in self.report.costs), Tokens()) if self.report else Tokens()
+
+    @property
+    def dollars(self) -> float | None:
+        """None if any price is unknown."""
+        totals = [cost.total for cost in self.report.costs] if self.report else []
+        return None if None in totals else sum(filter(None, totals))
+
+
+Observer = Callable[[Visit], None]
+
+# An exchange reports from a worker thread, which inherits the context of the request that it works for.
+current_visit: ContextVar[Visit] = ContextVar("visit")
+
+
+def attach_report(report: CallReport) -> None:
+    if visit := current_visit.get(None):
+        visit.report = report
+
+
+def log_line(visit: Visit) -> None:
+    if logger.isEnabledFor(logging.INFO):
+        parts = [f"{visit.status} {time.monotonic() - visit.began:.2f}s", *_facts(visit), visit.problem]
+        logger.info("  ".join(filter(None, parts)))
+
+
+def _facts(visit: Visit) -> list[str]:
+    report, tokens = visit.report, visit.tokens
+    if report is None:
+        return [f"{visit.method} {visit.path[:200]}"]
+    facts = [report.model[:80], f"session {report.session}", report.scope and f"scope {report.scope}"]
+    if tokens.prompt:
+        facts.append(
+            f"{tokens.prompt:,} in ({tokens.cache_read / tokens.prompt:.0%} cached), {tokens.output:,} out"
+        )
+    if visit.dollars:
+        facts.append(f"${visit.dollars:.4f}")
+    if report.hidden_turns:
+        facts.append(f"{report.hidden_turns} hidden")
+    if (decision := report.decision).fold:
+        verb = "would fold" if decision.shadow else "folded"
+        facts.append(f"{verb} {decision.freed:,} tokens: {decision.reason}")
+    if report.store_failed:
+        facts.append("NOT ARCHIVED: the store failed")
+    return facts
