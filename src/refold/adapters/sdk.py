@@ -1,4 +1,4 @@
-"""Putting the transport under an Anthropic or OpenAI client, without importing either SDK."""
+"""Putting the exchange under an Anthropic or OpenAI client. An SDK is imported only by those who have it."""
 
 from typing import Any, TypeVar
 
@@ -9,6 +9,8 @@ from refold.errors import InvalidInput
 from refold.exchange.engine import Engine
 
 Client = TypeVar("Client")
+
+_CLOUDS = ("Bedrock", "Vertex", "AWS", "GoogleCloud", "Foundry")
 
 
 class _ThroughClient(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
@@ -41,6 +43,11 @@ def wrap(engine: Engine, client: Client) -> Client:
             f"cannot wrap a {type(client).__name__}: wrap() takes an Anthropic or OpenAI client. "
             "For anything else, give it an httpx2 client built on Refold.transport()."
         )
+    if _is_cloud_client(original):
+        from refold.adapters.middleware import with_middleware
+
+        signed_afterwards: Client = with_middleware(engine, original)
+        return signed_afterwards
     http_type = httpx2.Client if isinstance(http, httpx2.Client) else httpx2.AsyncClient
     managed = http_type(
         transport=Transport(engine, _ThroughClient(original)),
@@ -51,3 +58,10 @@ def wrap(engine: Engine, client: Client) -> Client:
     )
     wrapped: Client = original.copy(http_client=managed)
     return wrapped
+
+
+def _is_cloud_client(client: object) -> bool:
+    """Anthropic's clients for other clouds sign the body, or move the model from it to the path."""
+    return hasattr(client, "with_middleware") and any(
+        cloud in kind.__name__ for kind in type(client).__mro__ for cloud in _CLOUDS
+    )

@@ -1,13 +1,13 @@
 """The httpx2 transport: it drives an exchange, sync or async, over another transport."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import anyio
 import httpx2
 
-from refold.exchange.effects import ClientLeft, Effect, Emit, Head, Receive, Send, Steps, Work
+from refold.exchange.effects import ClientLeft, Effect, Emit, Head, Headers, Receive, Send, Steps, Work
 from refold.exchange.engine import Engine
 from refold.exchange.flow import OWN_HEADER_PREFIX, begin
 
@@ -25,20 +25,30 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         self._inner: Any = inner
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        if exchange := begin(self._engine, request.method, request.url.path):
+        if exchange := self._begin(request):
             body = _SyncBody(exchange(request.read(), request.headers.multi_items()), request, self._inner)
             return _response(body.advance(), body)
         response: httpx2.Response = self._inner.handle_request(_without_own_headers(request))
         return response
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        if exchange := begin(self._engine, request.method, request.url.path):
+        if exchange := self._begin(request):
             body = _AsyncBody(
                 exchange(await request.aread(), request.headers.multi_items()), request, self._inner
             )
             return _response(await body.advance(), body)
         response: httpx2.Response = await self._inner.handle_async_request(_without_own_headers(request))
         return response
+
+    def _begin(self, request: httpx2.Request) -> Callable[[bytes, Headers], Steps[None]] | None:
+        exchange = begin(self._engine, request.method, request.url.path)
+        if exchange and _is_signed(request):
+            self._engine.say_once(
+                "Signed model calls are passed on as they are: not archived, folded or billed. "
+                "Refold.wrap() manages those of Anthropic's cloud clients."
+            )
+            return None
+        return exchange
 
     def close(self) -> None:
         self._inner.close()
@@ -171,11 +181,16 @@ def _response(head: Head | Emit | None, body: _SyncBody | _AsyncBody) -> httpx2.
     return httpx2.Response(head.status, headers=head.headers, stream=body)
 
 
+def _is_signed(request: httpx2.Request) -> bool:
+    """AWS's signature covers the body and the headers, so any change would get the request refused."""
+    return request.headers.get("authorization", "").startswith("AWS4-")
+
+
 def _without_own_headers(request: httpx2.Request) -> httpx2.Request:
     headers = [
         pair for pair in request.headers.raw if not pair[0].decode().lower().startswith(OWN_HEADER_PREFIX)
     ]
-    if len(headers) == len(request.headers.raw):
+    if len(headers) == len(request.headers.raw) or _is_signed(request):
         return request
     return httpx2.Request(
         request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
