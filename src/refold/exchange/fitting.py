@@ -1,7 +1,5 @@
 """Making a window fit when folding old turns is not enough, because the new ones are too large."""
 
-import os
-
 import msgspec
 
 from refold.exchange.folder import Folder
@@ -9,7 +7,7 @@ from refold.exchange.turn import Turn
 from refold.window.previews import shortened
 from refold.wire.message import Call
 
-HUGE_RESULT_TOKENS = int(os.environ.get("HUGE", 10000))
+HUGE_RESULT_TOKENS = 10_000
 _SMALLEST_PREVIEW = 100
 
 

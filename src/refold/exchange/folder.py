@@ -1,6 +1,5 @@
 """Folding the window of one request: weighing a fold, writing it and committing it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace as changed
 
@@ -21,7 +20,7 @@ from refold.window.view import Layer, turn_pieces
 from refold.wire.dialect import Piece
 from refold.wire.shape import Cut
 
-_TAIL_TOKENS = int(os.environ.get("TAIL", 1500))
+_TAIL_TOKENS = 1_000
 _ROOM_FOR_CHECKPOINT = 0.5
 _USUAL_PASSING = 7_000
 _CARE_WITHOUT_RECALL = 3  # what such an agent loses, it cannot look up

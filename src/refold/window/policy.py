@@ -1,7 +1,6 @@
 """The settings, and the rule that says when to fold."""
 
 import math
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -11,11 +10,6 @@ import msgspec
 from refold.billing.prices import Rates
 from refold.errors import InvalidInput
 
-FP = float(os.environ.get("FP", 2))
-PAT = float(os.environ.get("PAT", 1.5))
-EAG = float(os.environ.get("EAG", 0.6))
-RISK = float(os.environ.get("RISK", 0.02))
-
 Way = Literal["verbatim", "model", "provider", "clear"]
 Moment = Literal["closed", "open", "editing", "stuck"]
 Steer = Literal["now", "hold", "asked"]
@@ -23,10 +17,12 @@ Steer = Literal["now", "hold", "asked"]
 # For a model without prices. Only the ratios matter to the rule.
 TYPICAL_RATES = Rates(input=1e-6, output=5e-6, cache_read=0.1e-6, cache_write=1.25e-6, cache_write_long=2e-6)
 
-_SMALLEST_GAIN = int(os.environ.get("GAIN", 3000))  # tokens
+_SMALLEST_GAIN = 3_000  # tokens
+_RISK = 0.02  # of the bill so far, that a fold may put at stake
+_LOOK_UP_TOKENS = 2_000
 _LONGEST_PAYBACK = 30  # calls, for a fold that the agent asks for
 # How much of a fold's price the rent must have reached, by where the agent is in its work.
-_PATIENCE: dict[Moment, float] = {"closed": EAG, "open": 1.0, "editing": PAT, "stuck": math.inf}
+_PATIENCE: dict[Moment, float] = {"closed": 0.7, "open": 1.0, "editing": 1.5, "stuck": math.inf}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +101,7 @@ def decide(now: Situation, policy: Policy) -> Decision:
     saving = max(now.freed, 0) * rates.cache_read
     price = now.extra_price + (0 if now.cold else now.rewritten * (rates.cache_write - rates.cache_read))
     # A fold also costs the odd look-up: one more read of the window, and a short turn.
-    look_ups = FP * now.care * ((now.size - now.freed) * rates.cache_read + 2_000 * rates.cache_write) / 2
+    look_ups = now.care * ((now.size - now.freed) * rates.cache_read + _LOOK_UP_TOKENS * rates.cache_write)
     # On a cold cache, what is not folded has to be written again at once.
     rent = now.rent + (now.freed * rates.cache_write if now.cold else saving)
     due = now.freed >= _SMALLEST_GAIN and rent >= price + look_ups
@@ -150,7 +146,7 @@ def decide(now: Situation, policy: Policy) -> Decision:
     if now.cold:
         return answer(True, "the cache has expired, so a fold costs nothing")
     # A session can end at any call. It must not end noticeably dearer than it would have without refold.
-    if price - saving > max(now.saved, 0) + RISK * now.unmanaged:
+    if price - saving > max(now.saved, 0) + _RISK * now.unmanaged:
         return answer(False, "the session is too short to be sure that a fold pays back")
     return answer(
         True,

@@ -1,8 +1,6 @@
 """The passages of files that the agent is most likely to edit next."""
 
 import math
-import os
-from collections import Counter
 from itertools import groupby
 
 from refold.window.checkpoint.excerpts import Passage, files_seen, passages
@@ -10,12 +8,10 @@ from refold.window.dossier import Dossier
 from refold.window.steps import names_in
 from refold.wire.size import tokens_in
 
-ASK = float(os.environ.get("ASK", 0.1))
-FN = float(os.environ.get("FN", 0.2))
-AGE = float(os.environ.get("AGE", 0.5))
 _HORIZON = 100  # replies
 _MOST_CHARACTERS = 300_000
 _TALK_HORIZON = 20
+_ASKED = 0.1  # the weight of a mention eight replies ago
 
 
 def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> str:
@@ -42,9 +38,9 @@ def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> 
     return _render(chosen)
 
 
-def _talked_of(dossier: Dossier) -> Counter[str]:
+def _talked_of(dossier: Dossier) -> dict[str, float]:
     """The names in the latest remarks, searches and errors."""
-    now, weights = dossier.replies, Counter[str]()
+    now, weights = dossier.replies, dict[str, float]()
     mentions = [
         (remark.number, remark.names) for remark in dossier.remarks if now - remark.number < _TALK_HORIZON
     ]
@@ -55,26 +51,25 @@ def _talked_of(dossier: Dossier) -> Counter[str]:
     asked = [said.names for said in dossier.words[-2:]]
     asked += [plan.input_names for plan in list(dossier.plans)[-1:] if now - plan.number < _HORIZON]
     for name in (name for names in asked for name in names):
-        weights[name] += ASK  # type: ignore[assignment]
+        weights[name] = weights.get(name, 0) + _ASKED
     for number, names in mentions:
         for name in names:
-            weights[name] += 1 / (now - number + 2) / max(1, len(names) / 6)  # type: ignore[assignment]
+            weights[name] = weights.get(name, 0) + 1 / (now - number + 2) / max(1, len(names) / 6)
     return weights
 
 
-def _worth(passage: Passage, now: int, talked_of: Counter[str]) -> float:
+def _worth(passage: Passage, now: int, talked_of: dict[str, float]) -> float:
     """Recency does most of the work. The exponents are rounded from a fit to recorded coding sessions."""
     text = "\n".join(passage.lines)
     names = {part for name in names_in(text) for part in (name, *name.split("."))}
     seen = max(passage.excerpt.step.number, passage.written)
     chance: float = (
         0.016
-        * ((now - seen + 3) / 15) ** -AGE
-        * 15**-0.5
+        * (now - seen + 3) ** -0.5
         * (now - passage.file.touched + 3) ** -0.35
         * (len(passage.excerpt.text) + 200) ** -0.15
         * (sum(talked_of[name] for name in sorted(names & talked_of.keys())) + 0.03) ** 0.4
-        * (talked_of[passage.file.path.rpartition("/")[2]] / 0.05 + 1) ** FN
+        * (talked_of.get(passage.file.path.rpartition("/")[2], 0) / 0.05 + 1) ** 0.2
         * math.sqrt(len(text) + 20)
         * (0.5 if passage.excerpt.from_search else 1)
     )
