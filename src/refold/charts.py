@@ -27,6 +27,7 @@ CHART_CSS = """
 
 Point = tuple[float, float]
 
+_PIXELS_PER_POINT = 4  # pygal's time grows with the points
 _NO_FURNITURE: dict[str, Any] = {
     "js": [],  # pygal's default is a script on the web
     "css": [],
@@ -93,7 +94,7 @@ def line_chart(
     )
     classes = []
     for line in lines:
-        outline = _thinned(line.points, width)
+        outline = _thinned(line.points, width // _PIXELS_PER_POINT)
         if line.filled:
             chart.add("", [(outline[0][0], 0), *outline, (outline[-1][0], 0)], show_dots=False)
             classes.append(f"{line.css_class} area")

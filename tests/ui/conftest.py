@@ -1,12 +1,28 @@
-import pytest
+import shutil
 
+import pytest
+from starlette.testclient import TestClient
+
+from refold.memory.service import Memory
+from refold.store.database import Database
+from refold.ui.app import create_app
 from tests.search.conftest import postgres_url  # noqa: F401
 from tests.ui.agent import Agent
+from tests.ui.visitor import ORIGIN, TOKEN, Visitor
+
+
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    database = Database(tmp_path_factory.mktemp("migrated") / "store.db")
+    with database.read():
+        pass
+    database.close()
+    return database.path
 
 
 @pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store.db"
+def store(migrated, tmp_path):
+    return shutil.copy(migrated, tmp_path / "store.db")
 
 
 @pytest.fixture
@@ -20,3 +36,12 @@ def new_agent(store):
     yield new
     for agent in agents:
         agent.refold.close()
+
+
+@pytest.fixture
+def visitor(store):
+    memory = Memory(Database(store))
+    with TestClient(create_app(memory, TOKEN), base_url=ORIGIN) as client:
+        yield Visitor(client)
+    memory.close()
+    memory.database.close()

@@ -22,7 +22,7 @@ def calls_of(agent):
 
 
 def unmarked(value):
-    """Without cache markers or empty fields, and with a text in one form whether or not it had to carry one."""
+    """Without cache markers or empty fields, and with a lone text as a string."""
     if isinstance(value, list):
         items = [unmarked(item) for item in value]
         lone_text = len(items) == 1 and isinstance(items[0], dict) and items[0].get("type") == "text"

@@ -92,7 +92,7 @@ class _Rebuild:
         labels: dict[bytes, deque[tuple[Origin, str | None]]] = defaultdict(deque)
         for piece, origin, ref in self._labelled(hidden):
             labels[piece.shape.digest].append((origin, ref))
-        for piece in recent_pieces(self._branch, view, self._pieces, hidden):
+        for piece in recent_pieces(self._branch, _from_cut(view), self._pieces, hidden):
             origin, ref = found.popleft() if (found := labels[piece.shape.digest]) else ("insert", None)
             messages.append(_seen(origin, piece, ref))
         return SeenWindow(
@@ -107,13 +107,13 @@ class _Rebuild:
         )
 
     def _read_branch(self, beside: Sequence[Entry]) -> Branch:
-        """What lies before the cut is never rendered, so a blank holds its place."""
+        """From the cut on, since what lies before it is never rendered."""
         dialect, cut = self._dialect, self._view.cut
         incidental: dict[int, list[bytes]] = defaultdict(list)
         for other in beside:
             if other.body and dialect.shape(other.body).incidental:
                 incidental[other.position].append(other.body)
-        raws = [_note(dialect, "folded", "user")] * cut
+        raws: list[bytes] = []
         for position in range(cut, self._call.length):
             entry = self._entries.get(position)
             raws += incidental[position]
@@ -141,7 +141,7 @@ class _Rebuild:
             entry, patch = self._entries.get(position), view.patches.get(position)
             ref = ref_of(entry.id) if entry else None
             if patch is None:
-                for piece in self._branch.pieces(position):
+                for piece in self._branch.pieces(position - view.cut):
                     yield piece, "log" if entry and entry.body else "missing", ref
             elif patch != DROPPED:
                 for piece in self._pieces(patch):
@@ -181,6 +181,15 @@ class _Rebuild:
         taken = self._dialect.parse(msgspec.json.encode(request), "").preamble.tool_names
         tools = msgspec.json.decode(self._bodies[self._view.tools], type=list[ToolSpec])
         return [tool for tool in tools if tool.name not in taken] if taken else []
+
+
+def _from_cut(view: View) -> View:
+    """The view of a branch that starts at the cut."""
+    return View(
+        patches={position - view.cut: blob for position, blob in view.patches.items()},
+        inserts={position - view.cut: blob for position, blob in view.inserts.items()},
+        stripped=view.stripped - view.cut,
+    )
 
 
 def _seen(origin: Origin, piece: Piece, ref: str | None = None) -> SeenMessage:

@@ -29,6 +29,7 @@ _PAGES: list[tuple[str, str, Page]] = [
     ("GET", "/sessions/{session}/calls", session_pages.calls),
     ("GET", "/sessions/{session}/calls/{number}", session_pages.call),
     ("GET", "/sessions/{session}/calls/{number}/window.json", session_pages.window_json),
+    ("GET", "/sessions/{session}/search", memory_pages.search_session),
     ("GET", "/memory", memory_pages.search),
     ("GET", "/refs/{ref}", ref_pages.show),
     ("GET", "/refs/{ref}/forget", ref_pages.confirm_forget),

@@ -33,7 +33,7 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = self._refusal(scope)
+        refusal = None if scope["type"] == "lifespan" else self._refusal(scope)
         await (PlainTextResponse(refusal, 403) if refusal else self._app)(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> str | None:

@@ -1,24 +1,28 @@
-"""The memory page: a scope's current records, or what a search of it finds."""
+"""A scope's current records, and searches of a scope or of one session."""
 
 import sqlalchemy as sa
 from starlette.responses import Response
 
-from refold.memory.recall import recall
+from refold.exchange import reports
+from refold.memory.caller import Caller
+from refold.memory.inputs import check_session
+from refold.memory.recall import PASSAGE, Filters, recall
 from refold.memory.scopes import readable_scopes
-from refold.store import records
+from refold.store import log, records
 from refold.store.schema import entries
 from refold.ui.site import Site, Visit
 
 _RECORDS_PER_PAGE = 50
 _HITS = 20
 _COLUMN = records.records.c
+_SCOPES = sa.union(sa.select(_COLUMN.scope), sa.select(entries.c.scope))
 
 
 def search(site: Site, visit: Visit) -> Response:
     query = visit.fields.get("q", "").strip()
     with site.database.read() as connection:
-        scopes = sorted(connection.scalars(sa.union(sa.select(_COLUMN.scope), sa.select(entries.c.scope))))
-        scope = visit.scope if visit.scope is not None else _latest_scope(connection)
+        scopes = sorted(filter(None, connection.scalars(_SCOPES)))
+        scope = visit.scope or _latest_scope(connection) or next(iter(scopes), "")
         current = (_COLUMN.scope.in_(readable_scopes(scope)), records.CURRENT)
         total = connection.scalar(sa.select(sa.func.count()).where(*current)) or 0
         pager = visit.pager(_RECORDS_PER_PAGE, total)
@@ -34,6 +38,20 @@ def search(site: Site, visit: Visit) -> Response:
         records=[found[record_id] for record_id in ids if record_id in found],
         pager=pager,
     )
+
+
+def search_session(site: Site, visit: Visit) -> Response:
+    """What has no scope can be searched only along a branch, as its model searches it."""
+    session = reports.session(site.database, check_session(visit.path["session"]))
+    query, caller = visit.fields.get("q", "").strip(), None
+    if not session.scope:
+        last = reports.calls(site.database, session.id)[-1]
+        with site.database.read() as connection:
+            branch = [entry.id for entry in log.ancestry(connection, last.reply or last.request)]
+        caller = Caller("", session.id, session.last_at, branch)
+    filters = Filters(PASSAGE, session.id if session.scope else None)
+    hits = recall(site.memory, session.scope, query, limit=_HITS, filters=filters, caller=caller)
+    return site.render("search.html", session=session, query=query, hits=hits)
 
 
 def _latest_scope(connection: sa.Connection) -> str:

@@ -1,0 +1,203 @@
+import httpx2
+import pytest
+
+from refold import Policy, Refold
+from refold.exchange import reports
+from refold.replay.standin import tool_call
+from tests.ui.agent import DIALECTS, RULE, reading
+from tests.ui.visitor import TOKEN
+
+MARKUP = '</pre></title></textarea>"><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7*7 }}'
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAQAAAC1HAwCAAAAC0lEQVR42mNkYAAAAAYAAjCB0C8AAAAASUVORK5CYII="
+
+
+@pytest.fixture
+def memory(store):
+    with Refold(store, "shop") as refold:
+        yield refold
+
+
+def test_an_empty_store_says_what_to_do(visitor, store):
+    assert "refold demo --store PATH" in visitor.get("/").text
+    assert str(store) in visitor.get("/").text
+    assert "refold remember" in visitor.get("/memory").text
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_link_works_and_logged_text_stays_text(visitor, new_agent, dialect):
+    scope = "<b>&x=1#'"
+    agent = new_agent(dialect, opening=f"{MARKUP} \x1b[2J \u202egnp.exe", scope=scope)
+    agent.refold.correct(agent.refold.remember(MARKUP, pin=True), MARKUP + "!", reason=MARKUP)
+    agent.step([MARKUP, tool_call("read", {MARKUP: MARKUP})], result=MARKUP)
+    agent.run(2).step(fold="now")
+
+    pages = visitor.crawl()
+    pages["search"] = visitor.get("/memory", q=MARKUP)
+    assert {page.status for page in pages.values()} == {200}
+    for page in pages.values():
+        assert not [
+            tag for tag, found in page.elements if tag == "script" or {"onerror", "style"} & set(found)
+        ]
+        assert all(source.startswith("/icon.svg") for source in page.values("img", "src"))
+        assert not {"\x1b", "\u202e"} & set(page.text)
+    assert f"{MARKUP} \\x1b[2J \\u202egnp.exe" in visitor.get(f"{visitor.only_session()}/calls/4").text
+    assert MARKUP in pages["search"].text
+
+
+def test_a_session_shows_its_cost_and_marks_its_folds_and_misses(visitor, new_agent):
+    agent = new_agent(policy=Policy()).run(6, fold="hold")
+    agent.step(fold="now")
+    agent.now += 7_200
+    agent.step(fold="hold")
+    session = visitor.only_session()
+    page = visitor.get(session)
+
+    assert f"${reports.sessions(agent.database)[0].dollars:.2f}" in page.text
+    assert "Call 7: a fold, as the program asked for a fold" in page.text
+    assert "Call 8: the cache was missed" in page.text
+    assert set(page.links(f"{session}/calls/")) == {f"{session}/calls/7", f"{session}/calls/8"}
+    assert visitor.get(f"{session}/calls", number=7).path == f"{session}/calls/7"
+
+
+def test_a_call_shows_hidden_turns_and_its_reply_and_comes_as_json(visitor, new_agent):
+    agent = new_agent().run(1)
+    agent.step(tool_call("refold_recall", {"query": "billing"}), ["On to the next.", reading(7)])
+    call = f"{visitor.only_session()}/calls/2"
+    seen, _, answer = visitor.get(call).words.partition("What it answered")
+
+    assert "hidden turn" in seen
+    assert "holds value v0x99" in seen
+    assert "On to the next." in answer
+    assert "On to the next." not in seen
+    window = visitor.client.get(f"{call}/window.json", params={"token": TOKEN}).json()
+    assert [each["origin"] for each in window["messages"]] == ["log"] * 3 + ["hidden"] * 2
+
+
+def test_only_real_refs_become_links(visitor, new_agent):
+    new_agent(opening="Revert commit 0123456789ab.").run(4).step(fold="now")
+    page = visitor.get(f"{visitor.only_session()}/calls/5")
+    assert "Revert commit 0123456789ab." in visitor.get(page.links("/refs/")[0]).text
+    assert "/refs/0123456789ab" not in page.links()
+
+
+def test_only_pictures_that_a_message_holds_are_shown(visitor, memory):
+    sources = [
+        {"type": "base64", "media_type": "image/png", "data": PIXEL},
+        {"type": "base64", "media_type": "image/svg+xml", "data": PIXEL},
+        {"type": "url", "url": "https://pictures.example/a.png"},
+    ]
+    (ref,) = memory.ingest([{"role": "user", "content": [{"type": "image", "source": s} for s in sources]}])
+    assert visitor.get(f"/refs/{ref}").values("img", "src")[1:] == [f"data:image/png;base64,{PIXEL}"]
+
+
+def test_unpriced_failed_and_shadow_sessions_say_so(visitor, new_agent):
+    new_agent("chat", model="homemade-7b", opening="unpriced").run(4).step(fold="now")
+    new_agent(opening="failed").step(httpx2.Response(529, json={"type": "error", "error": {}}))
+    new_agent(opening="watched", policy=Policy(shadow=True)).run(4).step(fold="now")
+    shadow, failed, unpriced = visitor.get("/").links("/sessions/")
+
+    assert "Would have saved" in visitor.get(shadow).text
+    assert "Would have folded" in visitor.get(f"{shadow}/calls/5").text
+    assert visitor.get(failed).status == 200
+    assert "failed: 529" in visitor.get(f"{failed}/calls/1").text
+    for path in (unpriced, f"{unpriced}/calls", f"{unpriced}/calls/5"):
+        assert "unknown" in visitor.get(path).text
+        assert "$" not in visitor.get(path).text
+
+
+def test_sessions_are_paged_and_filtered_by_scope(visitor, new_agent):
+    agent = new_agent(scope="shop")
+    for number in range(26):
+        agent.history = [{"role": "user", "content": f"Task {number}."}]
+        agent.step()
+    new_agent().step()
+    found = [visitor.get("/", **query).links("/sessions/") for query in ({}, {"page": 2}, {"scope": "/"})]
+    assert list(map(len, found)) == [25, 2, 1]
+    assert "Task 0." in visitor.get("/", scope="shop", page=99).text
+
+
+@pytest.mark.parametrize("scope", [None, "shop"])
+def test_a_search_of_one_session_finds_only_its_own(visitor, new_agent, scope):
+    new_agent(scope=scope, opening="The billing folder is yours.").run(1)
+    new_agent(scope=scope).run(2)
+    page = visitor.get(visitor.get("/").links("/sessions/")[0] + "/search", q="billing")
+    assert [RULE in visitor.get(link).text for link in page.links("/refs/")] == [True]
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "status"),
+    [
+        ("/sessions/nothing", {}, 404),
+        ("/sessions/%00", {}, 400),
+        ("{session}/calls/2", {}, 404),
+        ("{session}/calls/0", {}, 400),
+        ("{session}/calls/²", {}, 400),
+        ("{session}/calls", {"number": "9" * 5_000}, 400),
+        ("{session}/search", {"q": '"(* OR \x00'}, 200),
+        ("/", {"page": "-1"}, 400),
+        ("/refs/0123456789ab", {}, 404),
+        ("/refs/zz", {}, 400),
+        ("/memory", {"scope": "nobody", "q": "x"}, 200),
+        ("/nowhere", {}, 404),
+    ],
+)
+def test_bad_addresses_get_a_page(visitor, new_agent, path, query, status):
+    new_agent().run(1)
+    page = visitor.get(path.format(session=visitor.only_session()), **query)
+    assert page.status == status
+    assert "/memory" in page.links()
+
+
+def test_memory_lists_and_searches_one_scope(visitor, memory):
+    pinned = memory.remember("Deploys need a green build.", pin=True)
+    own = memory.remember("Ann deploys on Tuesdays.", scope="shop/ann")
+    memory.remember("Bob deploys on Fridays.", scope="shop/bob")
+    (said,) = memory.ingest([{"role": "user", "content": "When are deploys?"}], scope="shop/ann")
+
+    assert visitor.get("/memory", scope="shop/ann").links("/refs/") == [f"/refs/{pinned}", f"/refs/{own}"]
+    found = visitor.get("/memory", scope="shop/ann", q="deploys").links("/refs/")
+    assert set(found) == {f"/refs/{ref}" for ref in (pinned, own, said)}
+
+
+def test_a_correction_adds_a_version_and_the_old_one_keeps_its_source(visitor, memory):
+    (said,) = memory.ingest([{"role": "user", "content": "From now on, Tuesdays."}])
+    record = memory.remember("We deploy on Tuesdays.", source=said)
+    page = visitor.post(f"/refs/{record}/correct", text="We deploy\r\non Thursdays.", reason="It moved.")
+
+    latest = memory.history(record)[-1]
+    assert (latest.text, latest.reason, latest.author) == ("We deploy\non Thursdays.", "It moved.", "person")
+    assert page.path == f"/refs/{latest}"
+    earlier = visitor.get(f"/refs/{record}")
+    assert "earlier version" in earlier.text
+    assert "From now on, Tuesdays." in earlier.text
+
+
+def test_a_refused_correction_keeps_what_was_typed(visitor, memory):
+    record = memory.remember("We deploy on Tuesdays.")
+    assert "cannot be empty" in visitor.post(f"/refs/{record}/correct", text=" ").text
+    assert visitor.post(f"/refs/{record}/correct", text="x" * 300_000).status == 413
+    memory.correct(record, "We deploy on Mondays.")
+    page = visitor.post(f"/refs/{record}/correct", text="We deploy on Thursdays.")
+    assert page.status == 409
+    assert "Mondays" in page.text
+    assert "Thursdays" in page.text
+    assert len(memory.history(record)) == 2
+
+
+def test_pin_and_unpin(visitor, memory):
+    record = memory.remember("We deploy on Tuesdays.")
+    for action, pinned in (("pin", True), ("unpin", False)):
+        assert visitor.post(f"/refs/{record}/{action}").status == 200
+        assert memory.history(record)[-1].pinned is pinned
+
+
+def test_forgetting_a_record_points_to_the_message_that_remains(visitor, new_agent):
+    agent = new_agent(scope="shop").run(1)
+    record = agent.refold.remember("Billing is off limits.", quote=RULE)
+    (source,) = visitor.post(f"/refs/{record}/forget").links("/refs/")
+    assert visitor.get(f"/refs/{record}").status == 404
+
+    visitor.post(f"{source}/forget")
+    assert "was forgotten" in visitor.get(source).text
+    assert "have been forgotten" in visitor.get(f"{visitor.only_session()}/calls/1").text
+    assert not [address for address, page in visitor.crawl().items() if RULE in page.text]
