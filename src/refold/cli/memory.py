@@ -230,5 +230,5 @@ def _report(done: str, record: "Record", as_json: bool) -> None:
     say(f"{'Already there' if record.duplicate else done}, in the scope {record.scope}:")
     say(framing.record_block(record))
     if record.similar:
-        say("\nThese are similar. If one no longer holds, correct or forget it:")
+        say("\nThese are similar. If one no longer holds, correct it with the same text:")
         say("\n".join(map(framing.record_block, record.similar)))

@@ -18,7 +18,10 @@ from typing import Any
 
 MASK = "[credential masked]"
 
-_CONTEXT = 4_000  # longer than a private key, so that one cut by a page break is still recognised
+_LONGEST_SECRET = 4_000
+_CONTEXT = 200  # for the name that says what a value is, or the neighbouring lines of a key
+_UNBROKEN = re.compile(rf"[!-~]{{0,{_LONGEST_SECRET}}}")
+_OFTEN_CODE = ("generic-api-key", "sourcegraph-access-token", "vault-service-token")
 _LONG_WORD = re.compile(r"[!-~]{10,}")
 _PLAIN_WORD = re.compile(r"[^\w@]*[A-Za-z][a-z'-]{0,18}[^\w@]*")
 _OPAQUE_FIELDS = frozenset({"signature", "encrypted_content"})
@@ -32,7 +35,7 @@ class _Rule:
     pattern: str
     entropy: float = 0.0
     group: int = 0  # where the secret is; 0 for the first group that matched
-    generic: bool = False  # it goes by a name such as "key", so most of what it matches is code
+    generic: bool = False  # most of what it matches is code
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
@@ -75,10 +78,12 @@ def mask(text: str, start: int = 0, end: int | None = None) -> str:
     end = len(text) if end is None else min(end, len(text))
     if not may_hold_credentials(text[start:end]):
         return text[start:end]
-    offset = max(0, start - _CONTEXT)
+    before = text[max(0, start - _LONGEST_SECRET) : start][::-1]
+    offset = max(0, start - _unbroken(before, 0) - _CONTEXT)
+    context = text[offset : end + _unbroken(text, end) + _CONTEXT]
     pieces: list[str] = []
     position = start
-    for first, last in sorted(_secret_spans(text[offset : end + _CONTEXT])):
+    for first, last in sorted(_secret_spans(context)):
         first, last = first + offset, last + offset
         if last > position and first < end:
             if first > position or not pieces:
@@ -99,6 +104,12 @@ def mask_json(value: Any, name: str = "") -> Any:
     return value
 
 
+def _unbroken(text: str, position: int) -> int:
+    """How far the word at a position goes on."""
+    found = _UNBROKEN.match(text, position)
+    return len(found[0]) if found else 0
+
+
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
     lowered = text.lower()
     for rule in {
@@ -116,7 +127,7 @@ def rules_by_keyword() -> dict[str, list[_Rule]]:
     by_keyword = {keyword: [rule] for keyword, rule in _OWN_RULES.items()}
     for item in listed["rules"]:
         if "regex" in item and "path" not in item:
-            generic = item["id"] in ("generic-api-key", "sourcegraph-access-token")
+            generic = item["id"] in _OFTEN_CODE
             rule = _Rule(item["regex"], item.get("entropy", 0.0), item.get("secretGroup", 0), generic)
             for keyword in item.get("keywords", ()):
                 by_keyword.setdefault(keyword.lower(), []).append(rule)

@@ -240,9 +240,10 @@ def _packed(hits: Sequence[Hit], budget: int) -> list[Hit]:
     """Those that fit as they will be shown. The best is cut short rather than left out."""
     packed: list[Hit] = []
     for hit in hits:
-        if not packed and _cost(hit) > budget:
-            room = tokens_in(hit.text) - (_cost(hit) - budget) - 1
-            hit = replace(hit, text=framing.head(hit.text, room)) if room >= _SMALLEST_EXCERPT else hit
+        room = budget
+        while not packed and _cost(hit) > budget and room >= _SMALLEST_EXCERPT:
+            hit = replace(hit, text=framing.head(hit.text, room))
+            room = min(room, tokens_in(hit.text)) - max(_cost(hit) - budget, 1) // 2 - 1
         if _cost(hit) <= budget:
             packed.append(hit)
             budget -= _cost(hit)

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from refold.errors import InvalidInput
+from refold.errors import Conflict
 from refold.memory import forgetting
 from refold.memory.export_reader import batches
 from refold.memory.service import Memory
 from refold.store import erase, records, transfer
 from refold.store.database import insert_new
-from refold.store.log import chunks
 from refold.store.records import Record, tombstones
 from refold.store.schema import blobs, calls, entries, passes
 from refold.store.transfer import Row
@@ -45,6 +44,7 @@ class _Merge:
         self._ours = {
             (row.kind, row.scope, row.id): row.at for row in connection.execute(tombstones.select())
         }
+        self._diverged: set[str] = set()  # lineages
         self._theirs: dict[tuple[str, str, str], float] = {}
         # By scope: entries that one side holds and the other has forgotten.
         self._contested: defaultdict[str, list[str]] = defaultdict(list)
@@ -78,13 +78,11 @@ class _Merge:
 
     def _erase_records(self, scope: str, ids: list[str]) -> None:
         """A record goes with all its versions, also those that the side which forgot it never saw."""
-        column = records.records.c
-        versions = sa.select(column.id).where(column.scope == scope)
-        held = [
-            id_
-            for some in chunks(ids)
-            for id_ in self._connection.scalars(versions.where(column.lineage.in_(some)))
+        named = [
+            record for record in records.with_ids(self._connection, ids).values() if record.scope == scope
         ]
+        lineages = sorted({record.lineage for record in named})
+        held = [version.id for lineage in lineages for version in records.versions(self._connection, lineage)]
         forgetting.erase_records(self._memory, self._connection, scope, held)
         erase.delete_copies(
             self._connection, scope, [id_ for id_ in ids if ("record", scope, id_) in self._ours]
@@ -137,18 +135,24 @@ class _Merge:
     def _add_record(self, record: Record) -> bool:
         """Where both stores have corrected one version, this store's correction stands."""
         connection = self._connection
-        if ("record", record.scope, record.lineage) in self._ours:
+        if any(("record", record.scope, id_) in self._ours for id_ in (record.id, record.lineage)):
             return False
         history = records.versions(connection, record.lineage)
         if history and (history[-1].version + 1 != record.version or history[-1].scope != record.scope):
+            if record.id not in {version.id for version in history}:
+                self._diverged.add(record.lineage)
+            return False
+        if record.lineage in self._diverged:
             return False
         if history and history[-1].current:
             records.supersede(connection, history[-1], record.at)
+        if records.is_taken(connection, record.id):  # one side has joined it to another record's history
+            return bool(history) and records.relink(connection, record)
         twin = records.with_key(connection, record.scope, record.key) if record.current else None
         if twin:  # it says the same as a record of this store, and is kept as history
             record = replace(record, superseded_at=max(record.at, twin.at))
         if not records.add(connection, record):
-            raise InvalidInput(f"the id of record {record.id} is already that of another record")
+            raise Conflict(f"someone else wrote record {record.id} during the import; try again")
         text = records.searchable_text(record.text, record.path)
         self._memory.index.add_record(connection, record.id, record.scope, text)
         return True

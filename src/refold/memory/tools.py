@@ -78,7 +78,7 @@ def receipt(record: Record) -> str:
     )
     lines = [outcome, framing.record_heading(record)]
     if record.similar:
-        lines.append("These are similar. If one no longer holds, supersede it:")
+        lines.append("These are similar. If one no longer holds, supersede it with the same text:")
         lines += [framing.record_block(other, _NEIGHBOUR_TOKENS) for other in record.similar]
     return "\n".join(lines)
 

@@ -76,9 +76,11 @@ def correct(
             return replace(old, duplicate=True)
         key = key_of(normalised(text))
         twin = records.with_key(connection, writer.scope, key)
-        if twin and twin.id != old.id:
-            raise Conflict(f"record {twin.id} already says that; forget {old.id}, or use other words")
-        new = revise(memory, connection, writer, old, kind=kind, text=text, key=key, reason=reason)
+        previous = _join(connection, writer, old, twin, reason) if twin and twin.id != old.id else old
+        if previous is not old and (previous.author == "person" or writer.author == "agent"):
+            new = previous
+        else:
+            new = revise(memory, connection, writer, previous, kind=kind, text=text, key=key, reason=reason)
         if new.pinned:
             _check_may_be_pinned(connection, new)
         return new
@@ -163,6 +165,19 @@ def add_version(
         return None
     memory.index.add_record(connection, record.id, record.scope, records.searchable_text(text, path))
     return record
+
+
+def _join(connection: sa.Connection, writer: Writer, old: Record, twin: Record, reason: str | None) -> Record:
+    """The writer saved `twin`, was shown `old` as similar, and now supersedes it with the same words."""
+    if twin.version > 1:
+        raise Conflict(f"record {twin.id} already says that; use other words")
+    if not records.supersede(connection, old, max(writer.at, old.at)):
+        raise _superseded(connection, old)
+    pinned = old.pinned or twin.pinned
+    joined = replace(twin, lineage=old.lineage, version=old.version + 1, pinned=pinned, reason=reason)
+    if not records.relink(connection, joined):
+        raise _superseded(connection, twin)
+    return joined
 
 
 def _set_pinned(connection: sa.Connection, record: Record, value: bool) -> Record:

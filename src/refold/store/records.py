@@ -203,6 +203,13 @@ def supersede(connection: sa.Connection, record: Record, at: float) -> bool:
     return connection.execute(records.update().where(*unchanged).values(superseded_at=at)).rowcount == 1
 
 
+def relink(connection: sa.Connection, record: Record) -> bool:
+    """Make a record that had no other version the next version of another. False if it has one by now."""
+    values = {name: getattr(record, name) for name in ("lineage", "version", "pinned", "reason")}
+    alone = (records.c.id == record.id, records.c.scope == record.scope, records.c.version == 1, CURRENT)
+    return connection.execute(records.update().where(*alone).values(values)).rowcount == 1
+
+
 def set_pinned(connection: sa.Connection, record_id: str, value: bool) -> bool:
     change = records.update().where(records.c.id == record_id, CURRENT).values(pinned=value)
     return connection.execute(change).rowcount == 1

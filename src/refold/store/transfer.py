@@ -15,7 +15,7 @@ Row = dict[str, Any]
 
 FORMAT = 1
 # In the order of a file: what was forgotten is known before anything that it rules out.
-TABLES = {table.name: table for table in (tombstones, entries, records, blobs, calls, passes)}
+TABLES = {str(table.name): table for table in (tombstones, entries, records, blobs, calls, passes)}
 
 _INT32, _INT64 = 2**31, 2**63
 _LATEST_TIME = 253_000_000_000
@@ -28,11 +28,12 @@ def rows(connection: sa.Connection, scope: str | None) -> Iterator[tuple[str, Ro
     else:
         connection.execution_options(isolation_level="REPEATABLE READ")
     for name, table in TABLES.items():
+        names = [str(column.name) for column in _columns(table)]
         query = sa.select(*_columns(table)).order_by(*table.primary_key)
         if scope is not None:
             query = query.where(within(table.c.scope, scope))
         for row in connection.execute(query.execution_options(yield_per=100)):
-            yield name, row._asdict()
+            yield name, dict(zip(names, row, strict=True))
 
 
 def to_json(row: Row) -> Row:
