@@ -93,3 +93,9 @@ def test_a_missing_extra_is_named(database, monkeypatch):
     monkeypatch.setitem(sys.modules, "refold.memory.search.meaning", None)
     with pytest.raises(InvalidInput, match="`embeddings` extra"):
         Index(database, embeddings=True)
+
+
+def test_speakers_names_are_left_out_of_what_is_embedded(index, log, model):
+    log.add("Ann: my puppy")
+    index.search("Did Ann walk Ann's pet with Bob?", "team")
+    assert model.encoded == ["my puppy", "Did I walk my pet with Bob?"]

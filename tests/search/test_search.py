@@ -23,7 +23,8 @@ def test_code_errors_accents_and_unspaced_text_are_found(index, log):
         "Сервер перезапущен": ["сервер"],
     }
     for entry_id, own in zip(log.add_apart(*queries), queries.values(), strict=True):
-        assert {query: ids(index.search(query, "team")) for query in own} == dict.fromkeys(own, [entry_id])
+        for query in own:
+            assert ids(index.search(query, "team")) == [entry_id], query
 
 
 def test_a_hit_is_one_short_verbatim_passage_of_its_entry(index, log):

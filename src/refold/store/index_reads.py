@@ -81,7 +81,7 @@ def seqs_of(connection: sa.Connection, scope: str, ids: Collection[str]) -> dict
 
 def terms_of_entries(connection: sa.Connection, seqs: Collection[int], only: Filter) -> dict[int, str]:
     """The terms of every passage of these entries."""
-    return {passage: terms for passage, terms in _rows(connection, _TERMS_OF_ENTRIES, seqs, only)}
+    return dict(_rows(connection, _TERMS_OF_ENTRIES, seqs, only))
 
 
 def passages_at(connection: sa.Connection, ids: Collection[int]) -> list[PassageRow]:
@@ -101,7 +101,7 @@ def turns_around(
 
 def records_at(connection: sa.Connection, rowids: Collection[int]) -> dict[str, str]:
     """The terms of each record, newest first."""
-    return {record: terms for record, terms in _rows(connection, _RECORDS_AT, rowids)}
+    return dict(_rows(connection, _RECORDS_AT, rowids))
 
 
 def _rows(

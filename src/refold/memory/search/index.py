@@ -69,7 +69,7 @@ class Index:
             only = Filter(session, since, until, role)
             closeness = None
             if self._meaning:
-                closeness = partial(self._meaning.closeness, connection, parsed.text, shelf, branch, only)
+                closeness = partial(self._meaning.closeness, connection, shelf, branch, only)
             return search_log(connection, Search(parsed, shelf, only, boosts, branch, limit), closeness)
 
     def catch_up(self, scope: str) -> None:

@@ -20,7 +20,7 @@ from refold.store.index_writes import Shelf
 
 _PASSAGES_PER_STEP = 32
 _RESCORED = 400
-_UNRELATED = 0.2  # the cosine of two texts that have nothing to do with each other
+_UNRELATED = 0.15  # the cosine of two texts that have nothing to do with each other
 _SHELVES_IN_MEMORY = 256
 _REVISIONS_PER_READ = 1_000
 
@@ -51,10 +51,10 @@ class Meaning:
     def closeness(
         self,
         connection: sa.Connection,
-        query: str,
         shelf: Shelf,
         branch: Collection[int] | None,
         only: Filter,
+        query: str,
         shortlist: Collection[int],
     ) -> dict[int, float]:
         """From 0 to 1, closest first, for the passages near the query and those on the shortlist."""
@@ -85,10 +85,8 @@ class Meaning:
         texts = {}
         for seq, own in groupby(spans, lambda span: span[0] >> PASSAGE_BITS):
             content = read_entry(entries[seq]) if seq in entries else None
-            text, name = (content[1].text, speaker(*content)) if content else ("", "")
-            for passage, start, stop in own:
-                named = not name or text.startswith(name, start)
-                texts[passage] = text[start:stop] if named else f"{name}: {text[start:stop]}"
+            text, prefix = (content[1].text, f"{speaker(*content)}: ") if content else ("", "")
+            texts |= {passage: text[start:stop].removeprefix(prefix) for passage, start, stop in own}
         return texts
 
     def _nearest(self, connection: sa.Connection, shelf: Shelf, target: NDArray[np.float32]) -> list[int]:

@@ -1,7 +1,7 @@
 """What a query asks for: its terms, whose words it is after, and any date that it names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -19,6 +19,8 @@ _FRAMING_WEIGHT = 0.5
 # "What did you suggest?" asks about the assistant; "can you suggest" is only polite.
 _ABOUT_ASSISTANT = re.compile(r"(?<!can )(?<!could )(?<!would )(?<!do )\byour?\b", re.I)
 _ABOUT_USER = re.compile(r"\b(?:i|me|my|mine)\b(?![-./_(\[=])", re.I)
+
+_WORD_OR_POSSESSIVE = re.compile(r"(\w+)(['’]s)?")
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -70,6 +72,18 @@ def parse(text: str) -> Query:
     if len(distinct) > MOST_TERMS:
         distinct = distinct[: MOST_TERMS // 2] + distinct[-MOST_TERMS // 2 :]
     return Query(text, sequence, distinct, list(_periods(text))[:4], _about(text))
+
+
+def in_first_person(query: Query, speakers: Iterable[str]) -> str:
+    """Turns "Ann's dog" into "my dog", as Ann said it. Her name would otherwise dominate the embedding."""
+    names = {term for speaker in speakers for term in speaker.split()}.intersection(query.terms)
+
+    def pronoun(match: re.Match[str]) -> str:
+        if names.isdisjoint(terms(match[1])):
+            return match[0]
+        return "my" if match[2] else "I"
+
+    return _WORD_OR_POSSESSIVE.sub(pronoun, query.text) if names else query.text
 
 
 def _about(text: str) -> Literal["user", "assistant"] | None:

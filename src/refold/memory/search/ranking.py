@@ -22,7 +22,7 @@ USUAL_LENGTH = 25
 IN_PHRASE = 0.4
 ELSEWHERE_IN_TURN = 0.3
 FIRST_MENTION = 0.4  # later mentions in a session mostly refer back to it
-MEANING = 0.6  # of the best score by words, for the passage that is closest in meaning
+MEANING = 0.8  # of the best score by words, for the passage that is closest in meaning
 
 # Shares of other scores that a turn inherits.
 FROM_QUESTION = 0.7  # the question or call that it answers

@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain, pairwise
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 from refold.memory.search.english import BASE_FORMS, STOP_WORDS
 

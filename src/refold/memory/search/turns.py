@@ -11,7 +11,7 @@ from refold.memory.search import ranking, shortlist
 from refold.memory.search.found import Found
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import Source
-from refold.memory.search.query import Query
+from refold.memory.search.query import Query, in_first_person
 from refold.memory.search.ranking import Evidence
 from refold.store import index_reads, index_writes
 from refold.store.index_reads import Filter, Turn
@@ -22,7 +22,7 @@ SHORTLIST = 120
 CLOSEST_IN_MEANING = 50
 TURNS_WITH_NEIGHBOURS = 25
 
-Closeness = Callable[[Collection[int]], Mapping[int, float]]
+Closeness = Callable[[str, Collection[int]], Mapping[int, float]]
 
 
 class Search(msgspec.Struct, frozen=True):
@@ -41,12 +41,15 @@ def search_log(connection: sa.Connection, search: Search, closeness: Closeness |
     else:
         matches = shortlist.matches_on_branch(connection, search.branch, query.terms, only)
     ids = shortlist.shortlist(matches, search.boosts, max(SHORTLIST, 4 * search.limit))
-    meaning = closeness(ids) if closeness else {}
-    ids += shortlist.spread(meaning, CLOSEST_IN_MEANING)
-    if not ids:
-        return []
+    turns = index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in ids})
+    meaning: Mapping[int, float] = {}
+    if closeness:
+        meaning = closeness(in_first_person(query, (turn.speaker for turn in turns.values())), ids)
+        closest = shortlist.spread(meaning, CLOSEST_IN_MEANING)
+        ids += closest
+        turns |= index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in closest})
     evidence = ranking.weigh(query, matches.weights, index_reads.passages_at(connection, ids), meaning)
-    turns = index_reads.turns_at(connection, evidence)
+    turns = {seq: turn for seq, turn in turns.items() if seq in evidence}  # a removal may come between reads
     for turn, item in _neighbours(connection, search, matches.weights, evidence, turns):
         turns[turn.seq], evidence[turn.seq] = turn, item
     ranked = ranking.rank(query, matches.weights, evidence, turns.values(), search.boosts)
