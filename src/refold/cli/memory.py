@@ -211,10 +211,7 @@ def forget(
 @commands.command()
 def mcp(embeddings: EmbeddingsOption = False, scope: ScopeOption = None, store: StoreOption = None) -> None:
     """Serve memory to an MCP client, over standard input and output."""
-    try:
-        from refold.adapters.mcp import build_server
-    except ModuleNotFoundError as error:
-        raise InvalidInput("this command needs refold's `mcp` extra") from error
+    from refold.adapters.mcp import build_server
 
     with opened(store, embeddings=embeddings) as memory:
         build_server(memory, named_or_repository(scope)).run("stdio")
