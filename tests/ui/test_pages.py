@@ -1,11 +1,13 @@
 import httpx2
 import pytest
+from starlette.testclient import TestClient
 
 from refold import Policy, Refold
 from refold.exchange import reports
 from refold.replay.standin import tool_call
+from refold.ui.app import create_app
 from tests.ui.agent import DIALECTS, RULE, reading
-from tests.ui.visitor import TOKEN
+from tests.ui.visitor import ORIGIN, TOKEN, Visitor
 
 MARKUP = '</pre></title></textarea>"><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7*7 }}'
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAQAAAC1HAwCAAAAC0lEQVR42mNkYAAAAAYAAjCB0C8AAAAASUVORK5CYII="
@@ -201,3 +203,13 @@ def test_forgetting_a_record_points_to_the_message_that_remains(visitor, new_age
     assert "was forgotten" in visitor.get(source).text
     assert "have been forgotten" in visitor.get(f"{visitor.only_session()}/calls/1").text
     assert not [address for address, page in visitor.crawl().items() if RULE in page.text]
+
+
+def test_every_page_works_on_postgresql(new_agent, postgres_url):
+    agent = new_agent(store=postgres_url, scope="shop").run(4)
+    agent.step(fold="now")
+    agent.refold.remember("Billing is off limits.", quote=RULE)
+    visitor = Visitor(TestClient(create_app(agent.refold.engine.memory, TOKEN), base_url=ORIGIN))
+    assert [page.words for page in visitor.crawl().values() if page.status != 200] == []
+    assert RULE in visitor.get(f"{visitor.only_session()}/search", q="billing").text
+    agent.refold.close()

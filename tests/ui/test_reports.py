@@ -178,7 +178,7 @@ def test_a_shadow_session_says_what_would_have_been_saved(new_agent):
     agent.run(20, fold="hold", result="ok")
     report, calls = only_session(agent), calls_of(agent)
     fold = calls[12].decision
-    assert (report.shadow, report.folds) == (True, 1)
+    assert (report.shadow, report.folds, report.unmanaged) == (True, 1, report.dollars)
     assert report.saving == pytest.approx(21 * fold.saving - fold.price)
     window = reports.window_at(agent.database, calls[-1].id)
     assert ([seen.message for seen in window.messages], window.tools) == (agent.history[:-2], [])

@@ -189,7 +189,7 @@ def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], bille
         shadow=shadow,
         tokens=Tokens(*billed.tokens),
         dollars=dollars,
-        unmanaged=None if dollars is None else meter.unmanaged,
+        unmanaged=dollars if dollars is None or shadow else meter.unmanaged,
         saving=None if dollars is None else saving,
     )
 

@@ -12,7 +12,9 @@ from refold.store.schema import calls, entries, passes
 
 _TOKEN_COLUMNS = ("input", "cache_read", "cache_write", "cache_write_long", "output")
 _ENTRY_IN_RANGE = (
-    sa.select(entries.c.id).where(entries.c.id.between(sa.bindparam("low"), sa.bindparam("high"))).limit(1)
+    sa.select(entries.c.id)
+    .where(entries.c.id >= sa.bindparam("low"), entries.c.id < sa.bindparam("high"))
+    .limit(1)
 )
 
 
