@@ -211,6 +211,8 @@ class Exchange:
             content = upstream.relay.fail(too_long if head.status == 200 else content)
         elif upstream.relay and response.reply:
             content += upstream.relay.finish(None)
+            if not response.gave_error:  # or the SDKs would take half a reply for a whole one
+                content += upstream.relay.fail(turn.dialect.error(502, "The upstream broke off its answer."))
         yield from upstream.emit(head, content)
 
     # The steps below may block, and so are run as `Work`.

@@ -17,6 +17,7 @@ class Response:
     content: bytes = b""  # of a plain response; of a stream, what has not been relayed
     reply: Reply | None = None
     whole: bool = False
+    gave_error: bool = False  # within its stream
     refusal: Refusal | None = None
 
 
@@ -63,6 +64,7 @@ class Upstream:
                     return Response(head, b"".join(event.raw for event in held), refusal=refusal)
                 accepted = chunk is None or any(map(relay.opens, held))
             if accepted:
+                response.gave_error |= any(map(relay.reports_error, held))
                 content, held = b"".join(_relayed(relay, event) for event in held), []
                 if not self._relays:
                     response.content += content

@@ -114,6 +114,9 @@ class Relay(ABC):
         """Whether the event shows that the provider has accepted the request."""
         return True
 
+    def reports_error(self, event: Event) -> bool:
+        return bool(event.data.get("error")) or event.data.get("type") in ("error", "response.failed")
+
     @abstractmethod
     def feed(self, event: Event) -> bytes:
         """What to send on now. The events that end a pass are held back for `finish`."""

@@ -26,6 +26,7 @@ from refold.wire.dialect import (
     field,
 )
 from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, input_text
+from refold.wire.openai import errors as openai_errors
 from refold.wire.size import tokens_in
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -186,7 +187,8 @@ class AnthropicMessages(Dialect):
             return Refusal("too_long", *(int(number) for number in found.groups() if number))
         if status == 400 and ("bound to a different conversation" in text or "block_binding" in text):
             return Refusal("stale_thinking")
-        return None
+        # Local servers and gateways speak this format, but word an overflow in their own way.
+        return openai_errors.refusal(status, content) if status == 400 else None
 
     def error(self, status: int, message: str) -> bytes:
         return _error(status, message)
