@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from refold.billing.cost import Cost, cost
     from refold.billing.prices import Price
     from refold.errors import Conflict, InvalidInput, NotFound, RefoldError, StoreError
+    from refold.memory.recall import Hit
+    from refold.store.records import Record
     from refold.window.policy import Policy
     from refold.window.steering import Fold
 
@@ -15,10 +17,12 @@ __all__ = [
     "Conflict",
     "Cost",
     "Fold",
+    "Hit",
     "InvalidInput",
     "NotFound",
     "Policy",
     "Price",
+    "Record",
     "Refold",
     "RefoldError",
     "StoreError",
@@ -29,6 +33,8 @@ _HOMES = {
     "Refold": "refold.api",
     "Policy": "refold.window.policy",
     "Fold": "refold.window.steering",
+    "Hit": "refold.memory.recall",
+    "Record": "refold.store.records",
     "Price": "refold.billing.prices",
     "Cost": "refold.billing.cost",
     "cost": "refold.billing.cost",

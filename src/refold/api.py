@@ -2,21 +2,26 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
-from typing import Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import httpx2
 
 from refold.adapters import sdk
 from refold.adapters.transport import AnyTransport, Transport
 from refold.billing.prices import Catalog, Price
-from refold.errors import InvalidInput
+from refold.errors import InvalidInput, NotFound
+from refold.exchange import reports
 from refold.exchange.engine import Engine
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
 from refold.store.database import Database
 from refold.window.policy import Policy
 from refold.window.steering import OnFold
+
+if TYPE_CHECKING:
+    from refold.adapters.memory_tool import AsyncMemoryTool, MemoryTool
 
 
 class Refold(ScopedMemory):
@@ -52,6 +57,42 @@ class Refold(ScopedMemory):
     def transport(self, inner: AnyTransport | None = None) -> Transport:
         """An httpx2 transport around `inner`: sync if that is, async if that is. By default, plain sync HTTP."""
         return Transport(self.engine, inner or httpx2.HTTPTransport())
+
+    @contextmanager
+    def steer(self, how: Literal["now", "hold"]) -> Iterator[None]:
+        """Within the block, in this thread or task: fold at the next call, or hold the policy off.
+
+        A hold never takes the window past the ceiling, and the agent's own request still counts.
+        """
+        if how not in ("now", "hold"):
+            raise InvalidInput(f"steer takes 'now' or 'hold', not {how!r}")
+        token = self.engine.steering.set([how])
+        try:
+            yield
+        finally:
+            self.engine.steering.reset(token)
+
+    def sessions(self, limit: int = 50) -> list[reports.SessionReport]:
+        """The scope's latest sessions, each with its true bill and its estimated saving."""
+        return reports.sessions(self.engine.database, self.scope or "", limit)
+
+    def calls(self, session: reports.SessionReport | str) -> list[reports.CallSummary]:
+        """A session's calls, each with the decision made and every pass billed."""
+        found = reports.session(self.engine.database, session if isinstance(session, str) else session.id)
+        if found.scope != (self.scope or ""):
+            raise NotFound(f"unknown session {found.id!a}")
+        return reports.calls(self.engine.database, found.id)
+
+    def memory_tool(self, **options: Any) -> "MemoryTool":
+        """Anthropic's memory tool, kept in this scope's records. It needs the `anthropic` package."""
+        from refold.adapters.memory_tool import memory_tool
+
+        return memory_tool(self._memory, self.scope, **options)
+
+    def async_memory_tool(self, **options: Any) -> "AsyncMemoryTool":
+        from refold.adapters.memory_tool import async_memory_tool
+
+        return async_memory_tool(self._memory, self.scope, **options)
 
     def close(self) -> None:
         self.engine.memory.close()

@@ -110,8 +110,7 @@ def test_output_limits_and_schemas():
         (RESPONSES, {"input": "hi"}, True),
         (RESPONSES, {"input": "hi", "background": True}, False),
         (RESPONSES, {"input": "hi", "previous_response_id": "resp_1"}, False),
-        (RESPONSES, {"input": "hi", "store": True}, False),
-        (RESPONSES, {"input": [user("hi"), function_call("a", "ls")], "store": True}, True),
+        (RESPONSES, {"input": "hi", "store": True}, True),
     ],
 )
 def test_which_requests_take_hidden_turns(dialect, body, expected):

@@ -25,6 +25,7 @@ class Accounts:
         self._output = 0
         self._saved_before = turn.view.meter.unmanaged - turn.view.meter.spent
         self.closed = False
+        self.link: str | None = None
 
     def add(self, reply: Reply, purpose: str, estimate: int | None = None) -> None:
         """Count one upstream response. `estimate` is refold's size for its prompt, to learn from."""
@@ -51,10 +52,11 @@ class Accounts:
         """`shown` is the reply as the client has it, and `sent` as the provider has it, where that differs."""
         turn, branch, view = self._turn, self._turn.branch, self._turn.view
         self.closed = True
+        decision = msgspec.structs.replace(decision, shadow=turn.engine.policy.shadow)
         turn.release()
         length = len(branch)
         if shown:
-            self._count_unmanaged()
+            self._count_unmanaged(decision)
             view.meter.rent += 0 if decision.fold else decision.saving
             branch.extend([msgspec.json.encode(message) for message in shown.messages], turn.engine.known)
         replied = len(branch) > length
@@ -78,28 +80,30 @@ class Accounts:
             preamble=turn.session.preamble_id,
             view=msgspec.json.encode(view),
             decision=msgspec.json.encode(decision),
-            summary=summary_key(branch, length) if replied else None,
+            link=(summary_key(branch, length) if replied else None) or self.link,
         )
         turn.session.commit(call, self._rows(call))
         if decision.fold and not turn.session.failure:
             turn.engine.memory.index.catch_up_soon(branch.scope)
         self._report(call, decision)
 
-    def _count_unmanaged(self) -> None:
+    def _count_unmanaged(self, decision: Decision) -> None:
         """What the same call, cached, would have cost with its whole history."""
         turn, meter = self._turn, self._turn.view.meter
-        whole = turn.request.preamble.tokens + sum(shape.tokens for shape in turn.branch.shapes)
-        size = whole * meter.reported // meter.estimated if meter.estimated else whole
-        if turn.view.layers or turn.view.patches or turn.engine.policy.shadow:
+        size = turn.unfolded_estimate
+        size = size * meter.reported // meter.estimated if meter.estimated else size
+        rates = turn.rates(size)
+        paid = sum(_dollars(priced.tokens, rates) for purpose, priced in self._costs if purpose == "message")
+        if turn.engine.policy.shadow or turn.request.remote_history:
+            meter.unmanaged += paid
+            if turn.engine.policy.shadow:  # what was spent is then what refold would have spent
+                left_out = (size - turn.size()) * (rates.cache_write if turn.cold else rates.cache_read)
+                meter.spent += decision.price * decision.fold - left_out
+        elif turn.view.layers or turn.view.patches:
             read = 0 if turn.cold else min(meter.unfolded, size)
-            meter.unmanaged += _dollars(Tokens(0, read, size - read, 0, self._output), turn.rates(size))
+            meter.unmanaged += _dollars(Tokens(0, read, size - read, 0, self._output), rates)
         else:  # the window is the history, so only refold's own additions are taken off
-            paid = [
-                _dollars(priced.tokens, turn.rates(size))
-                for purpose, priced in self._costs
-                if purpose == "message"
-            ]
-            meter.unmanaged += sum(paid) * min(size / max(meter.reported, 1), 1)
+            meter.unmanaged += paid * min(size / max(meter.reported, 1), 1)
         meter.unfolded = size
 
     def _rows(self, call: CallRow) -> list[PassRow]:

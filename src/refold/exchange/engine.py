@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -19,7 +20,7 @@ from refold.store.ledger import PassRow
 from refold.store.log import CallRow
 from refold.window.branch import KnownMessages
 from refold.window.dossier import Dossier
-from refold.window.policy import Decision, Policy
+from refold.window.policy import Decision, Policy, Steer
 from refold.window.steering import OnFold
 from refold.wire.dialect import Dialect, Piece, Raw
 
@@ -97,6 +98,8 @@ class Engine:
         self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
         self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)
         self.erasures = 0
+        # What `Refold.steer` has asked of the calls made in its block.
+        self.steering: ContextVar[list[Steer]] = ContextVar("steering")
         self._said: set[str] = set()
 
     def notice_erasures(self, count: int) -> None:

@@ -10,12 +10,14 @@ from refold.errors import InvalidInput
 from refold.exchange.accounts import Accounts
 from refold.exchange.effects import ClientLeft, Head, Headers, Send, Steps, relay_body, respond, work
 from refold.exchange.engine import Engine, logger
+from refold.exchange.lineage import response_key
 from refold.exchange.options import OWN_HEADER_PREFIX, Options, read_options
 from refold.exchange.planner import Planner
 from refold.exchange.session import Session
 from refold.exchange.turn import Turn
 from refold.exchange.upstream import Response, Upstream
 from refold.window.branch import Branch
+from refold.window.view import Sequel
 from refold.wire.dialect import MALFORMED, Dialect, Endpoint, Piece, Reply, SideCall
 from refold.wire.dialects import route
 from refold.wire.message import Call, Json
@@ -53,6 +55,8 @@ def _exchange(
         options = read_options(headers, engine.scope)
     except InvalidInput as error:
         return (yield from respond(Head(400, _JSON), dialect.error(400, str(error))))
+    if (asked := engine.steering.get([])) and not options.steer and endpoint == "generate":
+        options = msgspec.structs.replace(options, steer=asked.pop() if asked == ["now"] else "hold")
     opened = yield from work(partial(_open, engine, dialect, endpoint, path, original, options))
     if isinstance(opened, tuple):
         yield from respond(Head(opened[0], _JSON), opened[1])
@@ -86,7 +90,7 @@ def _open(
     if not branch:
         return original
     try:
-        session = Session(engine, branch, request.preamble, options.label, dry=endpoint == "count")
+        session = Session(engine, branch, request, options.label, dry=endpoint == "count")
         session.resume()
         exchange = Exchange(Planner(Turn(engine, session, request), options.steer), original)
     except Exception:
@@ -182,6 +186,8 @@ class Exchange:
                 else passes[-1].messages
             )
             sent = [*turn.hidden, *map(dialect.piece, last)]
+        if turn.request.is_stored:
+            self._note_stored_ids(passes, streamed=relay is not None, answered=answered)
         # Recorded first: the client may send its next request as soon as it has the last byte.
         yield from work(partial(self._close, 200, shown, sent))
         if relay:
@@ -189,6 +195,14 @@ class Exchange:
         else:
             content = msgspec.json.encode(shown.body) if altered else response.content
         yield from self._upstream.emit(response.head, content)
+
+    def _note_stored_ids(self, passes: list[Reply], *, streamed: bool, answered: bool) -> None:
+        """A stream keeps the id of its first pass, but the provider holds the whole turn under the last."""
+        turn = self._turn
+        known, last = (str(reply.body.get("id")) for reply in (passes[0 if streamed else -1], passes[-1]))
+        self._accounts.link = response_key(turn.branch.scope, known)
+        if known != last or answered:
+            turn.view.sequel = turn.session.keep(Sequel(last, self._planner.last_results if answered else []))
 
     def _fail(self, response: Response) -> Steps[None]:
         turn, upstream, head, content = self._turn, self._upstream, response.head, response.content
@@ -221,12 +235,15 @@ class Exchange:
         turn, original = self._turn, self._original
         if turn.request.remote_history:
             self.next_request, self._estimate = original, None
+            if sequel := turn.session.sequel:
+                content = turn.dialect.continued(turn.request, sequel.response_id, sequel.results)
+                self.next_request = Send(content, original.headers)
+            return
+        if self._only_watches:
+            self.next_request, self._estimate = original, turn.unfolded_estimate
             return
         window = turn.window()
         self._estimate = turn.gauge.estimate(window.pieces)
-        if self._only_watches:
-            self.next_request = original
-            return
         content, changes = turn.dialect.render(turn.request, window, self._headers)
         self.next_request = Send(content, self._with(changes))
 

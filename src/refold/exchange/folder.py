@@ -20,7 +20,7 @@ from refold.window.view import Layer, turn_pieces
 from refold.wire.dialect import Piece
 from refold.wire.shape import Cut
 
-_TAIL_TOKENS = 1_000
+_TAIL_TOKENS = 800
 _ROOM_FOR_CHECKPOINT = 0.5
 _USUAL_PASSING = 7_000
 _CARE_WITHOUT_RECALL = 3  # what such an agent loses, it cannot look up
@@ -73,17 +73,17 @@ class Folder:
             saved=meter.unmanaged - meter.spent,
             care=self._care,
         )
-        if not decide(self._situation, self._policy).fold:
+        if not decide(self._situation).fold:
             self._situation = replace(self._situation, moment="open")
         else:
             self._situation = replace(self._situation, moment=moment_of(turn.dossier))
-        return decide(self._situation, self._policy)
+        return decide(self._situation)
 
     def weigh_again(self, freed: int, written: int) -> Decision:
         """With what a draft really frees and writes, in place of the estimates."""
         assert self._situation and self._cut
         _, cached_tail = self._split(self._cut.position)
-        return decide(replace(self._situation, freed=freed, rewritten=written + cached_tail), self._policy)
+        return decide(replace(self._situation, freed=freed, rewritten=written + cached_tail))
 
     @property
     def cut(self) -> Cut | None:

@@ -175,7 +175,7 @@ class _Rebuild:
         return msgspec.json.decode(self._bodies.get(self._call.preamble, b"{}"), type=dict)
 
     def _own_tools(self, preamble: Json) -> list[ToolSpec]:
-        if self._view.tools not in self._bodies:
+        if self._view.withheld or self._view.tools not in self._bodies:
             return []
         request = {"model": self._call.model, "messages": [], "input": [], **preamble}
         taken = self._dialect.parse(msgspec.json.encode(request), "").preamble.tool_names

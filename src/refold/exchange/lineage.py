@@ -1,6 +1,6 @@
-"""Linking a history that opens with a summary to the history that was summarised.
+"""Linking a request to a history that it does not repeat: one that was summarised, or that the provider holds.
 
-The link is made by content: the summary must be one that a model wrote through refold, for one session alone.
+A summary links by content: it must be one that a model wrote through refold, for one session alone.
 """
 
 import hashlib
@@ -46,12 +46,17 @@ def find_summarised(connection: sa.Connection, branch: Branch, label: str | None
         ]
         for text in [_summary_in([message])] if shape.has_summary else spans:
             found = [
-                call for key in _keys(branch.scope, text) for call in log.calls_with_summary(connection, key)
+                call for key in _keys(branch.scope, text) for call in log.calls_with_link(connection, key)
             ]
             calls = [call for call in found if call.label == label and _is_quoted(connection, call, text)]
             if len({call.session for call in calls}) == 1:
                 return calls[0]
     return None
+
+
+def response_key(scope: str, response_id: str) -> str:
+    """For a history that the provider holds, which clients continue by a response's id."""
+    return hashlib.sha256(f"{scope}\0response\0{response_id}".encode()).hexdigest()[:32]
 
 
 def earlier_branches(connection: sa.Connection, scope: str, tips: Sequence[str]) -> list[Branch]:

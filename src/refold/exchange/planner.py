@@ -14,7 +14,7 @@ from refold.exchange.turn import Turn
 from refold.exchange.ways import way_for
 from refold.window.policy import Decision, Steer
 from refold.wire.dialect import Refusal, Reply, SideCall
-from refold.wire.message import Call, Result
+from refold.wire.message import Call, Json, Result
 
 MOST_HIDDEN_TURNS = 8
 _LARGEST_ANSWER = 8_000  # tokens
@@ -26,6 +26,7 @@ class Planner:
         self.turn = turn
         self.decision = Decision(reason="the history is kept by the provider")
         self.fault = ""  # why refold could not make the window smaller
+        self.last_results: list[Json] = []
         self._folder = Folder(turn)
         self._way = way_for(turn, self._folder)
         self._steer = steer
@@ -106,7 +107,8 @@ class Planner:
         ]
         if self._hidden_turns == MOST_HIDDEN_TURNS - 1:
             results[-1] = replace(results[-1], text=results[-1].text + _LAST_LOOK)
-        turn.hidden += map(turn.dialect.piece, turn.dialect.results(results))
+        self.last_results = turn.dialect.results(results)
+        turn.hidden += map(turn.dialect.piece, self.last_results)
 
     def go_again(self) -> None:
         """Before another pass. A model that will not stop calling refold's tools loses them for this turn."""

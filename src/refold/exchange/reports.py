@@ -171,11 +171,10 @@ def _reports(connection: sa.Connection, spans: Sequence[Span]) -> list[SessionRe
 
 def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], billed: Billed) -> SessionReport:
     decisions = [_decode_decision(decision) for _, decision in outcomes]
-    answered = [each for each, (status, _) in zip(decisions, outcomes, strict=True) if status == 200]
+    answered = any(status == 200 for status, _ in outcomes)
     shadow = any(decision.shadow for decision in decisions)
     meter = _decode_view(span.last.view).meter
     dollars = billed.dollars if billed.tokens or answered else 0.0  # refused calls cost nothing
-    saving = _shadow_saving(answered) if shadow else meter.unmanaged - meter.spent
     return SessionReport(
         id=span.last.session,
         scope=span.last.scope,
@@ -190,16 +189,7 @@ def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], bille
         tokens=Tokens(*billed.tokens),
         dollars=dollars,
         unmanaged=dollars if dollars is None or shadow else meter.unmanaged,
-        saving=None if dollars is None else saving,
-    )
-
-
-def _shadow_saving(decisions: Sequence[Decision]) -> float:
-    """What a fold frees stays freed, so it saves on its own call and on every later one."""
-    return sum(
-        decision.saving * (len(decisions) - index) - decision.price
-        for index, decision in enumerate(decisions)
-        if decision.fold and decision.shadow
+        saving=None if dollars is None else meter.unmanaged - meter.spent,
     )
 
 

@@ -16,8 +16,8 @@ from refold.store import ledger, log
 from refold.store.ledger import PassRow
 from refold.store.log import Blob, CallRow, Entry
 from refold.window.branch import Branch
-from refold.window.view import View
-from refold.wire.dialect import Piece, Preamble, Raw
+from refold.window.view import Sequel, View
+from refold.wire.dialect import Piece, Raw, Request
 
 _MOST_EARLIER = 50
 
@@ -26,8 +26,11 @@ _decode_view = msgspec.json.Decoder(View).decode
 
 class Session:
     def __init__(
-        self, engine: Engine, branch: Branch, preamble: Preamble, label: str | None, *, dry: bool
+        self, engine: Engine, branch: Branch, request: Request, label: str | None, *, dry: bool
     ) -> None:
+        preamble = request.preamble
+        self._continues = request.continues
+        self.sequel: Sequel | None = None
         self.engine = engine
         self.branch = branch
         self.now = engine.clock()
@@ -53,7 +56,9 @@ class Session:
             erasures = log.erasures(connection)
             self.engine.notice_erasures(erasures)
             self._continue(self._find_call(connection))
-            if self.previous is None:
+            if self._continues:
+                self._follow_stored_response(connection)
+            elif self.previous is None:
                 self._link(lineage.find_summarised(connection, self.branch, self.label))
             self._load_blobs(connection)
             if self.view.erasures != erasures or self.previous is None:
@@ -106,6 +111,7 @@ class Session:
         if call is None:
             return
         view, ids = _decode_view(call.view), self.branch.ids
+        view.sequel = ""
         self.previous, self.id, self.view = call, call.session, view
         echoed = call.reply is None or (view.seen <= len(ids) and ids[view.seen - 1] == call.reply)
         if not echoed:  # hidden turns belong to the reply that they led to
@@ -127,6 +133,15 @@ class Session:
             self.id, self.follows_summary = call.session, True
             self.view.earlier = (*old.earlier, call.request)[-_MOST_EARLIER:]
             self.view.meter.spent, self.view.meter.unmanaged = old.meter.spent, old.meter.unmanaged
+
+    def _follow_stored_response(self, connection: sa.Connection) -> None:
+        for call in log.calls_with_link(connection, lineage.response_key(self.branch.scope, self._continues))[
+            :1
+        ]:
+            old = _decode_view(call.view)
+            self.id, self.view.meter = call.session, old.meter
+            for body in log.read_blobs(connection, [old.sequel]).values():
+                self.sequel = msgspec.json.decode(body, type=Sequel)
 
     @cached_property
     def earlier(self) -> list[Branch]:

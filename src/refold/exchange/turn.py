@@ -59,7 +59,7 @@ class Turn:
         if prefix != view.prefix and (view.prefix or self.tools):
             view.change_prefix(self.length)
             self.cold, self.paused = bool(view.prefix), False
-        view.prefix = prefix
+        view.prefix, view.withheld = prefix, bool(view.tools and not self.tools)
 
     @property
     def length(self) -> int:
@@ -113,6 +113,10 @@ class Turn:
         return checkpoint_pieces(self.view, blobs) + recent_pieces(
             self.branch, self.view, blobs, self.hidden, until
         )
+
+    @property
+    def unfolded_estimate(self) -> int:
+        return self.request.preamble.tokens + sum(shape.tokens for shape in self.branch.shapes)
 
     def size(self) -> int:
         return self.gauge.size(self.gauge.estimate(self.pieces()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from refold.exchange.effects import Emit, Head, Receive, Send, Steps, receive_all
+from refold.exchange.effects import ClientLeft, Emit, Head, Receive, Send, Steps, receive_all
 from refold.exchange.engine import logger
 from refold.wire.dialect import MALFORMED, Dialect, Refusal, Relay, Reply, Request
 from refold.wire.sse import Event, EventSplitter
@@ -33,7 +33,13 @@ class Upstream:
         self._in_stream = False
 
     def call(self, send: Send) -> Steps[Response]:
-        head: Head = yield send
+        try:
+            head: Head = yield send
+        except Exception as error:
+            # A kept-alive connection may have just closed, and a client cannot retry a stream that has begun.
+            if not self.responding or isinstance(error, ClientLeft):
+                raise
+            head = yield send
         if head.status == 200 and head.get("content-type").startswith("text/event-stream"):
             return (yield from self._stream(head))
         content = yield from receive_all()

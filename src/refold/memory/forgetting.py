@@ -132,7 +132,7 @@ def erase_entries(memory: Memory, connection: sa.Connection, scope: str, ids: Se
             sa.select(column.id).where(column.entry.in_(some)).order_by(column.seq)
         )
     ]
-    copies = erase.delete_copies(connection, scope, ids)
+    copies = erase.delete_windows(connection, scope, ids) + erase.delete_copies(connection, scope, ids)
     return Forgotten(entries=len(ids), copies=copies, remaining_records=tuple(citing))
 
 

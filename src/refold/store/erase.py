@@ -57,6 +57,29 @@ def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str]) -
     return len(doomed)
 
 
+def delete_windows(connection: sa.Connection, scope: str, ids: Sequence[str]) -> int:
+    """Delete the blobs of every session that saw these entries: a note or a name can quote one without its ref."""
+    first: dict[str, int] = {}
+    for some in chunks(ids):
+        query = sa.select(entries.c.session, sa.func.min(entries.c.position)).where(entries.c.id.in_(some))
+        for session, position in connection.execute(query.group_by(entries.c.session)):
+            first[session] = min(position, first.get(session, position))
+    parent = entries.alias()
+    forks = connection.execute(
+        sa.select(entries.c.session, parent.c.session, parent.c.position)
+        .join(parent, parent.c.id == entries.c.parent)
+        .where(entries.c.scope == scope, entries.c.session != parent.c.session)
+        .order_by(parent.c.position)
+    )
+    for session, from_session, position in forks:
+        if position >= first.get(from_session, position + 1):
+            first[session] = min(position, first.get(session, position))
+    doomed = (blobs.c.session.in_(some) for some in chunks(sorted(first)))
+    return sum(
+        connection.execute(blobs.delete().where(each, blobs.c.scope == scope)).rowcount for each in doomed
+    )
+
+
 def delete_traffic(
     connection: sa.Connection, scope: str, sessions: Sequence[str], until: float | None = None
 ) -> int:

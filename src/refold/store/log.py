@@ -47,7 +47,7 @@ class CallRow(msgspec.Struct, frozen=True):
     preamble: str
     view: bytes
     decision: bytes
-    summary: str | None = None
+    link: str | None = None
 
 
 SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))
@@ -124,10 +124,8 @@ def call_with_request(connection: sa.Connection, request: str, preamble: str) ->
     return CallRow(*row) if row else None
 
 
-def calls_with_summary(connection: sa.Connection, key: str) -> list[CallRow]:
-    return [
-        CallRow(*row) for row in connection.execute(_NEWEST_CALLS.where(calls.c.summary == key).limit(20))
-    ]
+def calls_with_link(connection: sa.Connection, key: str) -> list[CallRow]:
+    return [CallRow(*row) for row in connection.execute(_NEWEST_CALLS.where(calls.c.link == key).limit(20))]
 
 
 def last_known_reply(connection: sa.Connection, ids: Sequence[str]) -> str | None:

@@ -79,8 +79,8 @@ calls = Table(
     Column("preamble", Id, nullable=False),
     Column("view", LargeBinary, nullable=False),
     Column("decision", LargeBinary, nullable=False),
-    Column("summary", Id),  # if the reply summarises the history, the key by which its successor finds it
-    Index("calls_by_summary", "summary", sqlite_where=text("summary IS NOT NULL")),
+    Column("link", Id),  # how a request that goes on from a summary or a stored response finds this call
+    Index("calls_by_link", "link", sqlite_where=text("link IS NOT NULL")),
     Index("calls_by_reply", "reply"),
     Index("calls_by_request", "request", "preamble"),
     Index("calls_by_session", "session", "seq"),

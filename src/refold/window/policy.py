@@ -30,7 +30,7 @@ class Policy:
     """When refold folds, and how much it keeps. Sizes are in tokens."""
 
     ceiling: int = 150_000
-    checkpoint_budget: int = 40_000
+    checkpoint_budget: int = 48_000
     fidelity: float = 0.5
     keep_tools: Collection[str] = ()
     checkpoint: Way = "verbatim"
@@ -95,7 +95,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     shadow: bool = False
 
 
-def decide(now: Situation, policy: Policy) -> Decision:
+def decide(now: Situation) -> Decision:
     """Fold once the rent paid on the foldable part has reached the price of folding it."""
     rates = now.rates
     saving = max(now.freed, 0) * rates.cache_read
@@ -122,7 +122,6 @@ def decide(now: Situation, policy: Policy) -> Decision:
             forced=forced,
             due=due,
             priced=rates is not TYPICAL_RATES,
-            shadow=policy.shadow,
         )
 
     if forced:

@@ -7,7 +7,7 @@ import msgspec
 
 from refold.window.branch import Branch
 from refold.wire.dialect import Dialect, Piece
-from refold.wire.message import Text
+from refold.wire.message import Json, Text
 
 # The messages that a blob holds, by its id.
 Blobs = Callable[[str], Sequence[Piece]]
@@ -40,10 +40,18 @@ class Meter(msgspec.Struct, omit_defaults=True):
     cold_calls: int = 0
 
 
+class Sequel(msgspec.Struct, frozen=True):
+    """How to go on from a response that the provider holds, after hidden turns."""
+
+    response_id: str
+    results: list[Json]  # of refold's calls in it, which the client cannot give
+
+
 class View(msgspec.Struct, omit_defaults=True):
     """Positions are those of the branch. Text lives in blobs, so that a view stays small."""
 
     tools: str = ""  # blob of the definitions of refold's tools that the branch began with
+    withheld: bool = False  # the last request went without them
     layers: list[Layer] = []
     running: tuple[str, ...] = ()  # calls still running at the cut
     patches: dict[int, str] = {}  # blob sent in place of a message, or DROPPED
@@ -63,6 +71,7 @@ class View(msgspec.Struct, omit_defaults=True):
     next_side_call: int = 0  # after one has failed, none is made before this position
     failed_side_calls: int = 0
     refused_compactions: tuple[str, ...] = ()  # the methods that this provider lacks
+    sequel: str = ""  # blob of a `Sequel`, if the stored response is not the one that the client knows
     earlier: tuple[str, ...] = ()  # tips of the histories that the host compacted into this one
     meter: Meter = msgspec.field(default_factory=Meter)
 
@@ -71,7 +80,7 @@ class View(msgspec.Struct, omit_defaults=True):
         return self.layers[-1].cut if self.layers else 0
 
     def blobs(self) -> list[str]:
-        named = [self.tools, self.note, *(layer.blob for layer in self.layers)]
+        named = [self.tools, self.note, self.sequel, *(layer.blob for layer in self.layers)]
         return [blob for blob in (*named, *self.patches.values(), *self.inserts.values()) if blob]
 
     def change_prefix(self, length: int) -> None:

@@ -65,6 +65,8 @@ class Request(msgspec.Struct, frozen=True):
     max_output: int = 0
     lead: Sequence[Raw] = ()  # instructions that the format keeps at the front of the history
     remote_history: bool = False  # the provider holds the earlier turns
+    continues: str = ""  # the id of the stored response that it goes on from
+    is_stored: bool = False  # a later request may go on from its response's id
     compacts_itself: OwnCompaction | None = None
     can_drop_thinking: bool = False
     long_cache: bool = False  # the client has asked for the longer cache lifetime
@@ -155,6 +157,10 @@ class Dialect(ABC):
     @abstractmethod
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         """The upstream body, and the headers to set."""
+
+    def continued(self, request: Request, response_id: str, results: Sequence[Json]) -> bytes:
+        """The body, going on from another stored response, and with these results before its own input."""
+        raise NotImplementedError(f"{self.name} stores no responses")
 
     def compaction_call(
         self,

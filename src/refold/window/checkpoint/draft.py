@@ -15,7 +15,7 @@ from refold.wire.message import Attachment, Json
 from refold.wire.shape import Cut
 from refold.wire.size import part_tokens
 
-_LASTING_SHARE = 0.58
+_LASTING_SHARE = 0.5
 _REFILL = 0.85  # a rewritten lasting part leaves room for later layers
 _MOST_ATTACHMENTS = 4
 _LARGEST_ATTACHMENT_TURN = 4_000_000

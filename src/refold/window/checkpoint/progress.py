@@ -68,7 +68,7 @@ def latest_items(dossier: Dossier, cut: int) -> list[Item]:
     # The user's latest turn often refers to the answer before it: "do the second one".
     answer = next((remark for remark in reversed(dossier.remarks) if remark.closes_turn), None)
     for remark in remarks[-2:]:
-        if remark is not answer:
+        if remark is not answer and (not steps or remark.number >= steps[0].number):
             items.append(Item(remark.position, f"- [{remark.ref}] You said: {clip(remark.text, 400)}", (1,)))
     if answer and answer.position < cut and dossier.replies - answer.number < 25:
         label = f"- [{answer.ref}] Your last answer to the user: "

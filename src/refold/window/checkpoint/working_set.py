@@ -1,37 +1,38 @@
 """The passages of files that the agent is most likely to edit next."""
 
-import math
+import re
+from collections import defaultdict
 from itertools import groupby
 
-from refold.window.checkpoint.excerpts import Passage, files_seen, passages
+from refold.window.checkpoint.excerpts import NEVER, Passage, files_seen, passages
 from refold.window.dossier import Dossier
 from refold.window.steps import names_in
 from refold.wire.size import tokens_in
 
-_HORIZON = 100  # replies
-_MOST_CHARACTERS = 300_000
-_TALK_HORIZON = 20
+_MOST_CHARACTERS = 600_000
+_TALK_HORIZON = 20  # replies
+_PLAN_HORIZON = 100
 _ASKED = 0.1  # the weight of a mention eight replies ago
+_WORD = re.compile(r"\w{6,}")
 
 
 def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> str:
     """`least_worth` is the chance of being edited soon that a passage must have for each of its tokens."""
-    now, steps, characters = dossier.replies, [], 0
+    steps, characters = [], 0
     for step in reversed(dossier.steps):
-        if now - step.number > _HORIZON or characters > _MOST_CHARACTERS:
-            break
-        steps.append(step)
         characters += len(step.result)
+        if characters < _MOST_CHARACTERS or step.intent.changes:
+            steps.append(step)
     talked_of = _talked_of(dossier)
     rated = [
-        (_worth(passage, now, talked_of), passage)
+        (_worth(passage, dossier.replies, talked_of), passage)
         for file in files_seen(reversed(steps))
         for passage in passages(file)
         if passage.excerpt.step.position < cut
     ]
     chosen = []
     for worth, passage in sorted(rated, key=lambda pair: -pair[0]):
-        budget -= tokens_in("\n".join(passage.lines)) + 2
+        budget -= tokens_in("\n".join(passage.lines)) + 4
         if worth < least_worth or budget < 0:
             break
         chosen.append(passage)
@@ -39,38 +40,40 @@ def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> 
 
 
 def _talked_of(dossier: Dossier) -> dict[str, float]:
-    """The names in the latest remarks, searches and errors."""
-    now, weights = dossier.replies, dict[str, float]()
-    mentions = [
+    """The names in the request in hand and its plan, and in the latest remarks, searches and errors."""
+    now = dossier.replies
+    mentions = [(_ASKED, said.names) for said in dossier.words[-2:]]
+    mentions += [
+        (_ASKED, plan.input_names) for plan in list(dossier.plans)[-1:] if now - plan.number < _PLAN_HORIZON
+    ]
+    recent = [
         (remark.number, remark.names) for remark in dossier.remarks if now - remark.number < _TALK_HORIZON
     ]
     for step in dossier.steps:
         if now - step.number < _TALK_HORIZON:
-            mentions.append((step.number, step.input_names + names_in("\n".join(step.outcome.why))))
-    # What the request in hand and its plan name stays relevant for as long as the work on it goes on.
-    asked = [said.names for said in dossier.words[-2:]]
-    asked += [plan.input_names for plan in list(dossier.plans)[-1:] if now - plan.number < _HORIZON]
-    for name in (name for names in asked for name in names):
-        weights[name] = weights.get(name, 0) + _ASKED
-    for number, names in mentions:
+            recent.append((step.number, step.input_names + names_in("\n".join(step.outcome.why))))
+    mentions += [(1 / (now - number + 2) / max(1, len(names) / 6), names) for number, names in recent]
+    weights: dict[str, float] = defaultdict(float)
+    for weight, names in mentions:
         for name in names:
-            weights[name] = weights.get(name, 0) + 1 / (now - number + 2) / max(1, len(names) / 6)
-    return weights
+            for part in {name, *names_in(name.replace(".", " "))} if "." in name else (name,):
+                weights[part] += weight
+    return dict(weights)
 
 
 def _worth(passage: Passage, now: int, talked_of: dict[str, float]) -> float:
-    """Recency does most of the work. The exponents are rounded from a fit to recorded coding sessions."""
+    """Recency does most of the work. The factors are rounded from a fit to recorded coding sessions."""
     text = "\n".join(passage.lines)
-    names = {part for name in names_in(text) for part in (name, *name.split("."))}
     seen = max(passage.excerpt.step.number, passage.written)
+    talk = sum(talked_of[name] for name in sorted(talked_of.keys() & _WORD.findall(text)))
     chance: float = (
-        0.016
-        * (now - seen + 3) ** -0.5
-        * (now - passage.file.touched + 3) ** -0.35
-        * (len(passage.excerpt.text) + 200) ** -0.15
-        * (sum(talked_of[name] for name in sorted(names & talked_of.keys())) + 0.03) ** 0.4
+        0.0026
+        * (now - seen + 3) ** -0.55
+        * (now - passage.file.touched + 3) ** -0.1
+        * (talk + 0.03) ** 0.4
         * (talked_of.get(passage.file.path.rpartition("/")[2], 0) / 0.05 + 1) ** 0.2
-        * math.sqrt(len(text) + 20)
+        * (len(text) + 20) ** 0.5
+        * (1 if passage.written == NEVER else 2)
         * (0.5 if passage.excerpt.from_search else 1)
     )
     return chance / (tokens_in(text) + 3)

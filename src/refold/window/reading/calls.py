@@ -80,7 +80,8 @@ def intent_of(call: Call) -> Intent:
         return Intent("task", headline)
     verb = next((word for word in words if word in _LOOKING or word in _ACTING), None)
     if path and verb not in _ACTING and not {"pattern", "query", "regex"} & fields.keys():
-        return Intent("read", headline, path)
+        where = "".join(f" {key}={value}" for key, value in fields.items() if isinstance(value, int | list))
+        return Intent("read", headline + where, path)
     if verb in _LOOKING or call.by_server:
         return Intent("other", headline)
     # An unknown tool may have changed the world, and doing that twice is the worse mistake.

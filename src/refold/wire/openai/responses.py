@@ -57,8 +57,6 @@ class Responses(OpenAIDialect):
         stored = field(fields, "previous_response_id") or field(fields, "conversation")
         remote = bool(stored) or "item_reference" in kinds
         edits = field(fields, "context_management", ())
-        # A client that asks for its opening to be stored may go on from the id, and miss refold's turns.
-        may_chain = field(fields, "store") is True and all(head_of(raw).role == "user" for raw in history)
         return Request(
             fields,
             history,
@@ -69,10 +67,12 @@ class Responses(OpenAIDialect):
             max_output=int(field(fields, "max_output_tokens", 0)),
             lead=lead,
             remote_history=remote,
+            continues=str(field(fields, "previous_response_id", "")),
+            is_stored=field(fields, "store") is not False,
             compacts_itself=_clients_compaction(kinds, edits),
             long_cache=wants_long_cache(fields),
             forces_call=forces_call(fields),
-            takes_hidden_turns=not (remote or may_chain or field(fields, "background")),
+            takes_hidden_turns=not (remote or field(fields, "background")),
         )
 
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
@@ -88,6 +88,10 @@ class Responses(OpenAIDialect):
         if entries := [*lead, *messages_of(window)]:
             body["input"] = entries
         return msgspec.json.encode(body), {}
+
+    def continued(self, request: Request, response_id: str, results: Sequence[Json]) -> bytes:
+        entries = [*results, *request.lead, *request.history]
+        return msgspec.json.encode({**request.fields, "previous_response_id": response_id, "input": entries})
 
     def compaction_call(
         self,

@@ -56,9 +56,9 @@ def upgrade() -> None:
         *_required(
             length=sa.Integer, seal=sa.String, preamble=Id, view=sa.LargeBinary, decision=sa.LargeBinary
         ),
-        sa.Column("summary", Id),
+        sa.Column("link", Id),
     )
-    op.create_index("calls_by_summary", "calls", ["summary"], sqlite_where=sa.text("summary IS NOT NULL"))
+    op.create_index("calls_by_link", "calls", ["link"], sqlite_where=sa.text("link IS NOT NULL"))
     op.create_index("calls_by_reply", "calls", ["reply"])
     op.create_index("calls_by_request", "calls", ["request", "preamble"])
     op.create_index("calls_by_session", "calls", ["session", "seq"])
