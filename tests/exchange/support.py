@@ -161,6 +161,6 @@ class Agent:
         )
 
     def ref_of(self, text):
-        """The ref that the window gives on the line where this text stands."""
-        line = next(line for line in self.window.split("\n") if text in line)
-        return re.findall(r"\b[0-9a-f]{12}\b", line)[-1]
+        """The ref nearest to where this text first stands in the window."""
+        at = self.window.index(text)
+        return min(re.finditer(r"\b[0-9a-f]{12}\b", self.window), key=lambda ref: abs(ref.end() - at))[0]

@@ -24,7 +24,7 @@ def thinking_in(body):
 
 def test_parallel_calls_are_never_parted_from_their_results(either_agent):
     agent = either_agent
-    for number in range(14):
+    for number in range(20):
         agent.ask([tool_call("read", {"query": f"{number} {n}"}) for n in range(3)])
         agent.give(*(file_text(n, 30) for n in range(3)))
     assert len(agent.folds) >= 2

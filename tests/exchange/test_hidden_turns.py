@@ -51,7 +51,7 @@ def test_an_image_comes_back_as_an_image(agent):
     agent.use("run", {"command": "screenshot login"}, [{"type": "text", "text": "The login page."}, image()])
     agent.work_through_folds(2)
     agent.hear("Which?", after="Hm.")
-    agent.ask(recall(query="login page"), lambda call: recall(ref=agent.ref_of("tool output")), "Seen.")
+    agent.ask(recall(query="login page"), lambda call: recall(ref=agent.ref_of("] tool")), "Seen.")
     assert image() in agent.sent["messages"][-1]["content"][0]["content"]
 
 

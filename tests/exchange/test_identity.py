@@ -54,7 +54,7 @@ def test_sessions_with_one_opening_share_nothing(new_agent):
     bob.use("run", {"command": "ls"}, "nothing here")
     ann.work_through_folds(1)
     ann.ask(recall(query="quartz pin"), "Yes.")
-    ref = ann.ref_of("[")
+    ref = ann.ref_of("] tool")
     bob.ask(recall(query="quartz pin"), recall(ref=ref), "No.")
     assert "quartz-4417" in ann.window
     assert "quartz-4417" not in bob.window

@@ -34,7 +34,7 @@ def compact_edit(trigger=50_000, **fields):
 def test_each_way_keeps_the_rule_and_the_failure_through_five_folds_and_a_restart(new_agent, name, stream):
     agent = new_agent(way(name), stream=stream, provider={"summary_tokens": 600})
     agent.side_answer = lambda call: READY + "The lexer is finished."
-    agent.use("run", {"command": "cat hint"}, file_text("hint", 8) + "\nthe hint is marmalade")
+    agent.use("run", {"command": "cat hint"}, file_text(0, 8) + "\nthe hint is marmalade")
     agent.use("run", {"command": "make docs"}, "make: no rule for target docs", failed=True)
     agent.work_through_folds(1)
     agent.hear(RULE)

@@ -22,7 +22,7 @@ from refold.wire.shape import Cut
 
 _TAIL_TOKENS = 800
 _ROOM_FOR_CHECKPOINT = 0.5
-_USUAL_PASSING = 7_000
+_FIRST_GUESS = 2_000  # tokens in a checkpoint; low, since a draft then gives the real figure
 _CARE_WITHOUT_RECALL = 3  # what such an agent loses, it cannot look up
 
 
@@ -52,7 +52,7 @@ class Folder:
         self._cut = choose_cut(turn.branch, view, min(tail, turn.gauge.room // 8))
         cut = self._cut.position if self._cut else view.cut
         foldable, cached_tail = self._split(cut)
-        expected = min(meter.expected or min(_USUAL_PASSING, foldable // 3), self.budget)
+        expected = min(meter.expected or min(_FIRST_GUESS, foldable // 3), self.budget)
         if clears:
             shapes = turn.branch.shapes[view.cut : cut]
             foldable = sum(shape.tokens for shape in shapes)

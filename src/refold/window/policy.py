@@ -18,7 +18,7 @@ Steer = Literal["now", "hold", "asked"]
 TYPICAL_RATES = Rates(input=1e-6, output=5e-6, cache_read=0.1e-6, cache_write=1.25e-6, cache_write_long=2e-6)
 
 _SMALLEST_GAIN = 3_000  # tokens
-_RISK = 0.02  # of the bill so far, that a fold may put at stake
+_RISK = 0.03  # of the bill so far, that a fold may put at stake
 _LOOK_UP_TOKENS = 2_000
 _LONGEST_PAYBACK = 30  # calls, for a fold that the agent asks for
 # How much of a fold's price the rent must have reached, by where the agent is in its work.

@@ -101,7 +101,8 @@ def with_marker(blocks: Sequence[Json], lifetime: str) -> list[Json]:
     marker = {"type": "ephemeral"} | ({"ttl": LONG} if lifetime == LONG else {})
     result = list(blocks)
     for index, block in reversed(list(enumerate(blocks))):
-        if block.get("type") not in THINKING and block.get("text") != "" and not block.get("defer_loading"):
+        signed = block.get("type") in THINKING or "signature" in block
+        if not signed and block.get("text") != "" and not block.get("defer_loading"):
             result[index] = {**unmarked(block), "cache_control": marker}
             break
     return result

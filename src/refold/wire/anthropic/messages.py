@@ -174,7 +174,10 @@ class AnthropicMessages(Dialect):
         content = [
             block for reply in passes for block in reply.body["content"] if not is_hidden(block, hidden)
         ]
-        return to_reply({**passes[-1].body, "content": content})
+        body = {**passes[-1].body, "content": content}
+        if passes[-1].awaits_results and not any(block["type"] == "tool_use" for block in content):
+            body["stop_reason"] = "end_turn"
+        return to_reply(body)
 
     def relay(self, request: Request, hidden: Collection[str]) -> Relay:
         return AnthropicRelay(hidden)

@@ -117,12 +117,15 @@ class AnthropicRelay(Relay):
 
     def finish(self, shown: Reply | None) -> bytes:
         return b"".join(
-            # The client saw the first pass's message_start, so the last pass's whole usage goes here.
-            encode_event({**event.data, "usage": shown.usage}, "message_delta")
-            if shown and event.data["type"] == "message_delta"
-            else event.raw
+            _as_shown(event.data, shown) if shown and event.data["type"] == "message_delta" else event.raw
             for event in self._ending
         )
 
     def fail(self, error_body: bytes) -> bytes:
         return b"event: error\ndata: " + b" ".join(error_body.splitlines()) + b"\n\n"
+
+
+def _as_shown(data: Json, shown: Reply) -> bytes:
+    """The client saw the first pass's message_start, so the last pass's whole usage goes here."""
+    delta = {**data["delta"], "stop_reason": shown.body.get("stop_reason")}
+    return encode_event({**data, "delta": delta, "usage": shown.usage}, "message_delta")
