@@ -50,7 +50,9 @@ def allot(sections: Sequence[Section], budget: int) -> bool:
                 item.text, spare = item.fuller, spare - extra
             else:
                 whole = False
-        section.kept.sort(key=lambda item: item.position)
+        kept = set(map(id, section.kept))  # the texts of one message share a position, and keep their order
+        in_order = (item for item in section.items if id(item) in kept)
+        section.kept = sorted(in_order, key=lambda item: item.position)
     return whole
 
 
