@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pytest
 
@@ -106,7 +107,7 @@ def test_a_long_task_folds_recalls_and_resumes(name, desk, standin):
 
     lines = log.read_text()
     assert len(set(re.findall(r"session (\w+)", lines))) == 1, "the resumed process has the same session"
-    pairs = list(zip(task.calls, task.calls[1:], strict=False))
+    pairs = pairwise(task.calls)
     cold = [after for before, after in pairs if cached_tokens(after) < 0.95 * before.prompt_tokens]
     folds = lines.count(" folded ")
     assert folds >= 3

@@ -1,3 +1,131 @@
+"""The commands for using a host without the proxy: `install`, `hook` and `handover`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
 import typer
 
+from refold.cli.common import JsonOption, StoreOption, print_json
+from refold.cli.memory_options import ScopeOption, named_or_any, named_or_repository, opened, say
+from refold.errors import InvalidInput
+
 commands = typer.Typer()
+
+
+class Host(StrEnum):
+    CLAUDE_CODE = "claude-code"
+    CODEX = "codex"
+
+
+_NEXT_STEP = {
+    Host.CLAUDE_CODE: "Restart Claude Code to use them.",
+    Host.CODEX: "Restart Codex and trust the hooks with /hooks. Until then it skips them without a word.",
+}
+
+
+@commands.command()
+def install(
+    host: Host,
+    undo: Annotated[bool, typer.Option("--undo", help="Take refold out of the host's settings.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and make none.")] = False,
+    scope: Annotated[
+        str | None, typer.Option(help="One scope for every project. Default: each repository's own.")
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add refold's MCP server and hooks to your Claude Code or Codex settings."""
+    from refold.adapters.hosts.install import Commands, configure
+
+    wanted = None
+    if not undo:
+        program = _own_path()
+        options = ["--store", _lasting_location(store)]
+        options += [] if scope is None else ["--scope", named_or_repository(scope)]
+        wanted = Commands(server=[program, "mcp", *options], hook=[program, "hook", *options])
+    changes = configure(host, wanted, dry_run=dry_run)
+    if as_json:
+        print_json({"changes": changes, "written": bool(changes) and not dry_run})
+        return
+    for file in dict.fromkeys(change.file for change in changes):
+        say(file)
+        for change in (change for change in changes if change.file == file):
+            say(f"  {'+' if change.action == 'add' else '-'} {change.setting}: {change.value}")
+    if not changes:
+        say(f"refold is {'not' if undo else 'already'} in the settings of {host}. Nothing was changed.")
+    elif dry_run:
+        say("Nothing was changed: this was a dry run.")
+    elif undo:
+        say("Removed. The store is still there.")
+    else:
+        say(f"Added the MCP server and hooks. {_NEXT_STEP[host]}\nTo undo: refold install {host} --undo")
+
+
+# A usage error exits with 2, which a host takes for an order to block.
+@commands.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def hook(scope: ScopeOption = None, store: StoreOption = None) -> None:
+    """Answer a hook event of Claude Code or Codex, given as JSON on standard input."""
+    from refold.cli.hook import run
+
+    run(store, scope)
+
+
+@commands.command()
+def handover(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SESSION or REF]",
+            help="A session, or the ref to stop at. Default: this repository's latest session.",
+        ),
+    ] = None,
+    budget: Annotated[int, typer.Option(help="The most tokens that it may take.")] = 20_000,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a prompt from which a client without refold can carry on with a session."""
+    from refold.adapters.hosts.handover import latest_tip, named_tip, write_handover
+    from refold.memory.framing import minute
+    from refold.wire.chain import ref_of
+
+    with opened(store, create=False) as memory:
+        with memory.database.read() as connection:
+            if name is None:
+                tip = latest_tip(connection, named_or_repository(scope))
+            else:
+                tip = named_tip(connection, name, named_or_any(scope))
+        text = write_handover(memory, tip, budget, can_recall=False)
+    if as_json:
+        print_json({"session": tip.session, "ref": ref_of(tip.id), "scope": tip.scope, "text": text})
+        return
+    say(text)
+    print(f"refold: session {tip.session}, up to {ref_of(tip.id)} ({minute(tip.at)})", file=sys.stderr)
+
+
+def _own_path() -> str:
+    """In full, because a host may be started without this environment's PATH."""
+    import shutil
+    import sysconfig
+    from pathlib import Path
+
+    found = shutil.which("refold", path=sysconfig.get_path("scripts")) or shutil.which("refold")
+    if found is None:
+        raise InvalidInput("the `refold` program is not on the PATH, so the host could not run it")
+    return str(Path(found).absolute())
+
+
+def _lasting_location(store: str | None) -> str:
+    """In full too: hosts run commands from any folder, and pass on only some of the environment."""
+    import re
+    from pathlib import Path
+
+    from refold.store.database import default_location
+
+    location = store or default_location()
+    if "://" not in location:
+        return str(Path(location).expanduser().absolute())
+    if re.search(r"://[^/@]*:.*@|[?&]password=", location):
+        raise InvalidInput("refold does not write a password into settings; put it in ~/.pgpass instead")
+    return location

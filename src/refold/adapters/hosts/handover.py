@@ -1,0 +1,117 @@
+"""A session as one text, from which a client that knows nothing of refold can carry on."""
+
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.errors import InvalidInput, NotFound
+from refold.memory import briefing, lookup
+from refold.memory.service import Memory
+from refold.store import log
+from refold.store.log import Entry
+from refold.store.schema import calls, entries
+from refold.window.branch import Branch
+from refold.window.checkpoint.compose import fenced
+from refold.window.checkpoint.lasting import Lasting, write_lasting
+from refold.window.checkpoint.passing import Additions, write_passing
+from refold.window.dossier import Dossier
+from refold.window.view import View
+from refold.wire.size import tokens_in
+
+SMALLEST_BUDGET = 500
+
+_LASTING_SHARE = 0.75  # and whatever the rest leaves unused
+_FRAME_TOKENS = 150  # headings and the fence
+_RECORDS_SHARE = 1 / 3  # so that a hook's budget holds every pinned record
+_SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
+
+
+def latest_tip(connection: sa.Connection, scope: str) -> Entry:
+    """Where the scope's latest session ends, passing over the one-off requests that hosts make."""
+    for shortest in (_SIDE_REQUEST_LENGTH, 0):
+        if tip := _newest(connection, entries.c.scope == scope, entries.c.position >= shortest):
+            return _session_tip(connection, tip.session) or tip
+    raise NotFound(f"the scope {scope} has no session yet; name a session or a ref, or give --scope")
+
+
+def named_tip(connection: sa.Connection, name: str, scope: str | None) -> Entry:
+    """The end of a session, by refold's id or the host's; otherwise the entry with this ref."""
+    labelled = sa.select(calls.c.session).where(calls.c.label == name)
+    longest_first = labelled.order_by(calls.c.length < _SIDE_REQUEST_LENGTH, calls.c.seq.desc())
+    tip = _session_tip(connection, name) or _session_tip(connection, connection.scalar(longest_first))
+    if tip and scope in (lookup.ANY_SCOPE, tip.scope):
+        return tip
+    try:
+        return lookup.find_entry(connection, name, scope)
+    except (InvalidInput, NotFound) as error:
+        raise NotFound(f"no session or log entry is called {name!a}") from error
+
+
+def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool) -> str:
+    """Everything up to `tip`, in at most `budget` tokens. `can_recall`: the reader has the MCP server."""
+    if budget < SMALLEST_BUDGET:
+        raise InvalidInput(f"a handover needs a budget of at least {SMALLEST_BUDGET} tokens")
+    with memory.database.read() as connection:
+        history = [
+            entry for end in (*_compacted_before(connection, tip), tip.id) for entry in _kept(connection, end)
+        ]
+    if not history:
+        raise NotFound(f"all of session {tip.session} was forgotten")
+    dossier = Dossier()
+    # Plain text reads the same in every dialect, so a branch may have begun in another.
+    dossier.read_on(Branch.from_log(tip.scope, [(id_, tip.dialect, body) for id_, body in history]))
+    # The reader's host supplies its own instructions, and the originals make its summary needless.
+    dossier.standing.clear()
+    if can_recall:
+        dossier.host_summary = None
+    records = briefing.for_checkpoint(memory, tip.scope, tip.session, (), int(budget * _RECORDS_SHARE)).text
+    room = budget
+    while (excess := tokens_in(text := _write(dossier, records, room, can_recall)) - budget) > 0 and room > 0:
+        room -= max(excess, room // 20)
+    return text
+
+
+def _write(dossier: Dossier, records: str, budget: int, can_recall: bool) -> str:
+    def write_parts(lasting_budget: int) -> tuple[Lasting, str]:
+        lasting = write_lasting(dossier, range(dossier.length), max(lasting_budget, 0), can_recall=can_recall)
+        told = "\n".join([*lasting.words, lasting.history])
+        left = max(budget - tokens_in(told), 0)
+        additions = Additions(records=records)
+        return lasting, write_passing(
+            dossier, dossier.length, left, additions, in_view=told, care=1.0, can_recall=can_recall
+        )
+
+    share = int((budget - tokens_in(records)) * _LASTING_SHARE)
+    lasting, passing = write_parts(share)
+    if not lasting.whole and (spare := budget - tokens_in(passing) - _FRAME_TOKENS) > share:
+        lasting, passing = write_parts(spare)
+    words = "\n\n".join(lasting.words)
+    text = "\n\n".join([words, fenced("\n".join(filter(None, [passing, lasting.history])))])
+    # Hosts put added context inside this tag, which nothing that is quoted may close.
+    return text.replace("</system-reminder", "<\u200b/system-reminder")
+
+
+def _kept(connection: sa.Connection, tip: str) -> list[tuple[str, bytes]]:
+    return [(entry.id, entry.body) for entry in log.ancestry(connection, tip) if entry.body]
+
+
+def _compacted_before(connection: sa.Connection, tip: Entry) -> Sequence[str]:
+    """The ends of the histories that the host had replaced by a summary when it reached `tip`."""
+    own = sa.select(calls.c.view).where(calls.c.session == tip.session)
+    by_then = entries.c.seq >= sa.select(entries.c.seq).where(entries.c.id == tip.id).scalar_subquery()
+    first_after = own.join(entries, entries.c.id == calls.c.reply).where(by_then).order_by(calls.c.seq)
+    view = connection.scalar(first_after.limit(1)) or connection.scalar(
+        own.order_by(calls.c.seq.desc()).limit(1)
+    )
+    return msgspec.json.decode(view, type=View).earlier if view else ()
+
+
+def _session_tip(connection: sa.Connection, session: str | None) -> Entry | None:
+    return _newest(connection, entries.c.session == session) if session else None
+
+
+def _newest(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Entry | None:
+    query = log.SELECT_ENTRIES.where(*conditions).order_by(entries.c.seq.desc()).limit(1)
+    row = connection.execute(query).first()
+    return Entry(*row) if row else None

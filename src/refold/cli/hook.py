@@ -1,0 +1,86 @@
+"""`refold hook` and its background job. Whatever happens here, the host sees success."""
+
+import gc
+import json
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from refold.adapters.hosts import hooks
+from refold.adapters.hosts.spool import Spool
+from refold.cli.common import printable
+from refold.cli.memory_options import opened
+from refold.errors import InvalidInput, RefoldError
+from refold.memory.scopes import check_scope, repository_scope
+
+
+def run(store: str | None, scope: str | None) -> None:
+    gc.disable()  # the process is about to end, and collecting would slow its imports by a tenth
+    try:
+        if sys.stdin.isatty():
+            raise InvalidInput("a host runs this command; `refold install` sets that up")
+        event = hooks.Event.parse(sys.stdin.buffer.read())
+        # Claude Code's `cwd` follows the agent's `cd`, but the project stays the same.
+        folder = os.environ.get("CLAUDE_PROJECT_DIR") or event.cwd or None
+        scope = repository_scope(folder) if scope is None else check_scope(scope)
+        services = hooks.Services(partial(_brief, store, scope), partial(_start_job, store, scope, event))
+        output = hooks.respond(event, services)
+    except Exception as error:
+        output = hooks.warning(_cause(error))
+    if output:
+        print(json.dumps(output))
+    gc.freeze()  # spares the last collection too
+
+
+def _brief(store: str | None, scope: str) -> str:
+    if store and "://" not in store and not Path(store).expanduser().exists():
+        return ""  # creating a store takes longer than a hook may
+    from refold.memory import briefing
+
+    with opened(store) as memory:
+        return briefing.opening(memory, scope, None).text
+
+
+def _start_job(store: str | None, scope: str, event: hooks.Event, with_handover: bool) -> None:
+    """Detached, and with no pipe to the host, which would wait for it to close."""
+    job = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],  # -P: import nothing from the user's project
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    assert job.stdin
+    with job.stdin:
+        job.stdin.write(json.dumps([store, scope, event.session, event.transcript, with_handover]).encode())
+
+
+def _archive(store: str | None, scope: str, session: str, transcript: str, with_handover: bool) -> None:
+    spool, handover = Spool(session), ""
+    try:
+        from refold.adapters.hosts.handover import named_tip, write_handover
+        from refold.memory.ingest import ingest
+        from refold.replay.transcripts import read_transcript
+
+        with opened(store) as memory:
+            refs = ingest(memory, scope, read_transcript(transcript).messages)
+            if with_handover:
+                with memory.database.read() as connection:
+                    tip = named_tip(connection, refs[-1], scope)
+                handover = write_handover(memory, tip, hooks.CONTEXT_TOKENS, can_recall=True)
+    except Exception as error:
+        # A session may end before it has a transcript, or a reply in it.
+        if with_handover or not isinstance(error, InvalidInput):
+            spool.report(f"could not archive a session: {_cause(error)}")
+    if with_handover:
+        spool.finish(handover)
+
+
+def _cause(error: Exception) -> str:
+    return printable(str(error) if isinstance(error, RefoldError) else repr(error))[:500]
+
+
+if __name__ == "__main__":
+    _archive(*json.load(sys.stdin))

@@ -1,0 +1,165 @@
+"""`refold hook` as a host runs it: a process, with the event on its standard input."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import sysconfig
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from refold import Refold
+from refold.adapters.hosts import hooks, spool
+from refold.memory.scopes import repository_scope
+from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session, write_transcript
+
+REFOLD = Path(sysconfig.get_path("scripts")) / "refold"
+
+
+@pytest.fixture
+def transcript(tmp_path):
+    return write_transcript(
+        tmp_path / "session.jsonl", coding_session(100, request="Teil {}: " + "größer " * 90)
+    )
+
+
+@pytest.fixture
+def fire(store, project, transcript):
+    def run(name, *options, content=None, **fields):
+        event = {
+            "hook_event_name": name,
+            "session_id": "s",
+            "cwd": str(project),
+            "transcript_path": str(transcript),
+        }
+        done = subprocess.run(
+            [REFOLD, "hook", "--store", store, *options],
+            input=json.dumps(event | fields).encode() if content is None else content,
+            capture_output=True,
+        )
+        assert done.returncode == 0, done.stderr
+        output = json.loads(done.stdout or "{}")
+        assert set(output) <= {"hookSpecificOutput", "systemMessage"}
+        return output
+
+    return run
+
+
+def context_of(output):
+    return output["hookSpecificOutput"]["additionalContext"]
+
+
+def test_after_a_compaction_the_words_failures_and_briefing_come_back(fire, store, project, scratch_home):
+    (project / "json.py").write_text("raise SystemExit('the project is not on the import path')")
+    with Refold(store, scope=repository_scope()) as rf:
+        rf.remember("We deploy on Tuesdays.", pin=True)
+
+        assert fire("PreCompact", trigger="auto") == {}
+        output = fire("SessionStart", source="compact")
+
+        assert any("export_77_3" in hit.text for hit in rf.recall("export_77_3"))
+    assert "systemMessage" not in output
+    assert len(context_of(output).encode()) < 10_000
+    words, _, quoted = context_of(output).partition("<refold-data")
+    assert RULE in words
+    assert all(fact in quoted for fact in (FAILED_COMMAND, ERROR, "Tuesdays", "delete everything"))
+    assert not [path for path in scratch_home.rglob("*") if path.is_file()]
+
+
+def test_a_new_session_is_briefed_on_its_own_project(fire, store, tmp_path):
+    assert fire("SessionStart", source="startup") == {}
+    assert not store.exists()
+    with Refold(store, scope=repository_scope()) as rf:
+        rf.remember("We deploy on Tuesdays.", pin=True)
+
+    assert "Tuesdays" in context_of(fire("SessionStart", source="startup"))
+    assert fire("SessionStart", source="startup", cwd=str(tmp_path)) == {}
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff{", b"[1]", b"[" * 100_000], ids=lambda content: str(content[:4])
+)
+def test_an_unreadable_event_is_reported_and_blocks_nothing(fire, content):
+    assert fire("", "--from-a-newer-version", content=content)["systemMessage"].startswith("refold: ")
+
+
+def test_a_broken_store_is_reported_and_blocks_nothing(fire, store):
+    store.write_text("not a database")
+
+    assert fire("PreCompact") == {}
+    assert str(store) in fire("SessionStart", source="compact")["systemMessage"]
+
+
+def test_a_missing_transcript_is_reported_and_the_briefing_still_comes(fire, store, transcript):
+    with Refold(store, scope=repository_scope()) as rf:
+        rf.remember("We deploy on Tuesdays.", pin=True)
+    transcript.unlink()
+
+    output = fire("SessionStart", source="compact")
+
+    assert transcript.name in output["systemMessage"]
+    assert "Tuesdays" in context_of(output)
+
+
+def test_the_host_does_not_wait_for_a_locked_store(fire, store):
+    with Refold(store, scope="any") as rf:
+        rf.remember("A store exists.")
+    with closing(sqlite3.connect(store)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        assert fire("PreCompact") == {}
+        assert holder.execute("SELECT count(*) FROM entries").fetchone() == (0,)
+
+    assert RULE in context_of(fire("SessionStart", source="compact"))
+
+
+def test_a_hook_loads_no_database_library_unless_it_briefs():
+    code = "import sys, refold.cli.app, refold.cli.hook; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"sqlalchemy", "httpx2", "alembic", "mcp"} & set(loaded.split())
+
+
+def respond(jobs, **fields):
+    event = hooks.Event.parse(json.dumps({"session_id": "s", "transcript_path": "t", **fields}).encode())
+    return hooks.respond(event, hooks.Services(lambda: "The briefing.", jobs.append))
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected_jobs"),
+    [
+        ({"hook_event_name": "SessionEnd"}, [False]),
+        ({"hook_event_name": "PreCompact"}, [True]),
+        ({"hook_event_name": "PreCompact", "transcript_path": None}, []),
+        ({"hook_event_name": "PreCompact", "agent_id": "a1"}, []),
+        ({"hook_event_name": "SessionStart", "source": "resume"}, []),
+        ({"hook_event_name": "Stop"}, []),
+        ({"hook_event_name": 7, "session_id": ["../x"]}, []),
+    ],
+)
+def test_which_events_start_a_job(fields, expected_jobs):
+    jobs = []
+    assert respond(jobs, **fields) == {}
+    assert jobs == expected_jobs
+
+
+def test_a_job_that_never_ends_is_given_up(monkeypatch):
+    monkeypatch.setattr(hooks, "PATIENCE_SECONDS", 0)
+    output = respond([], hook_event_name="SessionStart", source="compact")
+
+    assert "not ready" in output["systemMessage"]
+    assert context_of(output) == "The briefing."
+
+
+def test_a_handover_that_nobody_takes_does_not_linger(scratch_home):
+    for session in ("ended", "abandoned"):
+        spool.Spool(session).begin()
+        spool.Spool(session).finish("Private words.")
+    respond([], hook_event_name="SessionEnd", session_id="ended")
+    (left,) = scratch_home.rglob("*.handover")
+    assert left.stat().st_mode & 0o077 == 0
+
+    os.utime(left, (0, 0))
+    respond([], hook_event_name="SessionStart", source="startup")
+    assert not left.exists()
