@@ -104,6 +104,8 @@ class Proxy:
         await receive()
         async with anyio.create_task_group() as chores:
             chores.start_soon(self._enforce_retention)
+            if self._engine:  # loads the price table, which would otherwise hold up the first call
+                chores.start_soon(asyncio.to_thread, self._engine.catalog.rates, "claude-sonnet-5")
             await send({"type": "lifespan.startup.complete"})
             await receive()
             chores.cancel_scope.cancel()

@@ -61,7 +61,9 @@ class Forwarding:
                     watcher.cancel()
         except ClientDisconnect:
             pass
-        self._visit.status, self._visit.problem = CLIENT_LEFT, "the client left"
+        report = self._visit.report
+        if report is None or report.status == CLIENT_LEFT:  # some hang up as soon as they have the last event
+            self._visit.status, self._visit.problem = CLIENT_LEFT, "the client left"
 
     async def fail(self, failure: Failure) -> None:
         request, visit = self._request, self._visit

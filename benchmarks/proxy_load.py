@@ -1,0 +1,135 @@
+"""Many streaming sessions through one proxy: errors, text that crosses over, stalls and memory.
+
+    scripts/loopback-only .venv/bin/python benchmarks/proxy_load.py [--sessions 200] [--seconds 300]
+
+Half of the sessions have a scope each and half have none. All of them fold and recall. Each carries a marker,
+and the upstream refuses a request that holds another's. A few more sessions bypass the proxy, to show how
+much of any delay is the machine's.
+"""
+
+import argparse
+import asyncio
+import os
+import ssl
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx2
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+from proxy_speed import file_excerpts
+from proxy_upstream import HEADERS, MARKER, Conversation, started, streamed_content, upstream
+
+DELTAS, PAUSE = 40, 0.2  # a reply takes eight seconds
+CEILING = 12_000  # tokens, so that a session folds every minute or two
+DIRECT_SESSIONS = 10
+
+
+@dataclass
+class Tally:
+    calls: int = 0
+    errors: Counter = field(default_factory=Counter)
+    first_bytes: list = field(default_factory=list)
+    delays: list = field(default_factory=list)  # of a delta, beyond the upstream's own pause
+
+    def __str__(self):
+        return (
+            f"{self.calls:,} calls, {self.errors.total()} errors {dict(self.errors) or ''}\n"
+            f"  first byte: {spread(self.first_bytes)}\n  delay within a stream: {spread(self.delays)}"
+        )
+
+
+def spread(seconds):
+    marks = statistics.quantiles(seconds, n=100, method="inclusive")
+    return (
+        f"median {marks[49] * 1000:.0f} ms, p99 {marks[98] * 1000:.0f} ms, most {max(seconds) * 1000:.0f} ms"
+    )
+
+
+async def converse(port, number, start_after, until, tally):
+    conversation, excerpts = Conversation(f"marker{number}x", DELTAS, PAUSE), file_excerpts()
+    headers = HEADERS | ({"x-refold-scope": f"team/{number}"} if number % 2 else {})
+    await asyncio.sleep(start_after)
+    no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them 200 times takes seconds
+    async with httpx2.AsyncClient(headers=headers, timeout=60, verify=no_certificates) as client:
+        while time.monotonic() < until:
+            tally.calls += 1
+            try:
+                reply = await call(client, port, conversation, tally)
+            except (AssertionError, httpx2.HTTPError) as error:
+                tally.errors[repr(error)[:200]] += 1
+                await asyncio.sleep(1)
+            else:
+                conversation.add_round(reply, f"{conversation.marker}\n{next(excerpts)}")
+
+
+async def call(client, port, conversation, tally):
+    url, chunks, last = f"http://127.0.0.1:{port}/v1/messages", [], time.monotonic()
+    async with client.stream("POST", url, content=conversation.body(True)) as response:
+        async for chunk in response.aiter_raw():
+            waited, last = time.monotonic() - last, time.monotonic()
+            if not chunks:
+                tally.first_bytes.append(waited)
+            elif b"text_delta" in chunk:
+                tally.delays.append(max(waited - PAUSE, 0))
+            chunks.append(chunk)
+    content = b"".join(chunks)
+    assert response.status_code == 200, content
+    assert set(MARKER.findall(content)) == {conversation.marker.encode()}, "another session's text"
+    return streamed_content(content)
+
+
+async def sample_memory(process, seconds):
+    samples = []
+    for _ in range(10):
+        await asyncio.sleep(seconds / 10)
+        samples.append(round(process.memory_info().rss / 1e6))
+    return samples
+
+
+async def load(arguments, process, port, direct_port):
+    until, proxied, direct = time.monotonic() + arguments.seconds, Tally(), Tally()
+    async with asyncio.TaskGroup() as group:
+        memory = group.create_task(sample_memory(process, arguments.seconds))
+        for target, count, tally in (
+            (port, arguments.sessions, proxied),
+            (direct_port, DIRECT_SESSIONS, direct),
+        ):
+            for number in range(count):
+                group.create_task(converse(target, number, number / count * DELTAS * PAUSE, until, tally))
+    print(f"Through refold: {proxied}\nDirect: {direct}")
+    print(f"Memory in MB, at each tenth of the run: {memory.result()}")
+    return proxied.errors.total()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--sessions", type=int, default=200)
+    parser.add_argument("--seconds", type=int, default=300)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, upstream() as (_, direct_port, _):
+        folder = Path(name)
+        command = [Path(sys.executable).with_name("refold"), "serve", "--store", folder / "refold.db"]
+        command += ["--ceiling", CEILING, "--anthropic-upstream", f"http://127.0.0.1:{direct_port}"]
+        with (
+            (folder / "serve.log").open("w") as log,
+            started(lambda port: [*command, "--port", port], stderr=log) as (server, port, _),
+        ):
+            errors = asyncio.run(load(arguments, psutil.Process(server.pid), port, direct_port))
+            page = httpx2.get(f"http://127.0.0.1:{port}/metrics").text
+        metrics = {family.name: family.samples for family in text_string_to_metric_families(page)}
+        for metric in ("refold_folds", "refold_hidden_turns", "refold_store_failures", "process_cpu_seconds"):
+            print(f"{metric}: {metrics[metric][0].value:,.0f}")
+        print(f"Store: {sum(file.stat().st_size for file in folder.glob('refold.db*')) / 1e6:.0f} MB")
+        faults = (folder / "serve.log").read_text().count("Traceback")
+    print(f"{faults} faults logged. Load average {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
+    sys.exit(bool(errors or faults or metrics["refold_store_failures"][0].value))
+
+
+if __name__ == "__main__":
+    main()
