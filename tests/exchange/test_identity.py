@@ -106,7 +106,7 @@ def test_a_loose_echo_keeps_the_session_and_its_folds(new_agent, echo):
     bodies = [call.body for call in agent.standin.calls]
     assert sum(
         not extends(later, earlier) for earlier, later in zip(bodies, bodies[1:], strict=False)
-    ) == len(agent.folds)  # noqa: RUF007
+    ) == len(agent.folds)
     assert 1 < len(agent.folds) < 6
     assert len(agent.refold.sessions()) == 1
 

@@ -188,7 +188,7 @@ class TestProvider:
             return httpx2.Response(400, json=error) if "compaction" in call.body else "A stand-in's summary."
 
         agent = new_agent(way("provider", 150_000), provider={"summarize": summarize})
-        for number in range(30):
+        for number in range(45):
             agent.use("read", {"query": number}, file_text(number, 350))
         assert [fold.way for fold in agent.folds].count("provider") >= 2
         assert len(side_calls(agent, b'"summarize"')) == 1

@@ -38,7 +38,13 @@ def test_a_comparison_over_processes_totals_its_files(folder):
         "compaction at 50k",
         "clearing at 100k",
         "refold",
+        "refold, model",
+        "refold, provider",
+        "refold, clear",
     ]
+    assert all(
+        scores["folds"] and not scores["refusals"] for name, scores in total.items() if "refold" in name
+    )
     assert total["refold"]["bill"] == pytest.approx(
         sum(f["managers"]["refold"]["bill"] for f in report["files"])
     )

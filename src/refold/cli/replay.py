@@ -35,7 +35,8 @@ def replay(
         ),
     ] = None,
     compare: Annotated[
-        bool, typer.Option("--compare", help="Add compaction at --trigger, and clearing of tool results.")
+        bool,
+        typer.Option("--compare", help="Add compaction at --trigger, clearing, and refold's other ways."),
     ] = False,
     trigger: Annotated[
         int | None,
@@ -43,6 +44,9 @@ def replay(
     ] = None,
     dialect: Annotated[Dialect, typer.Option(help="The API to replay in.")] = Dialect.anthropic,
     ceiling: Annotated[int | None, typer.Option(help="refold's largest window, in tokens.")] = None,
+    fidelity: Annotated[
+        float | None, typer.Option(help="From 0 (cheapest) to 1 (keeps most). Default: 0.5.")
+    ] = None,
     # Not REFOLD_STORE: a replay must never add its sessions to someone's real store by accident.
     store: Annotated[
         str | None, typer.Option(help="Keep refold's log in this store. Default: a temporary one.")
@@ -61,7 +65,10 @@ def replay(
 
     model = model or (DEFAULT_MODEL if dialect is Dialect.anthropic else DEFAULT_OPENAI_MODEL)
     check_settings(model, dialect.value)
-    policy = Policy() if ceiling is None else Policy(ceiling=ceiling)
+    policy = Policy(
+        ceiling=Policy.ceiling if ceiling is None else ceiling,
+        fidelity=Policy.fidelity if fidelity is None else fidelity,
+    )
     trigger = trigger or (_DEFAULT_TRIGGER if compare else None)
     paths = find_transcripts(files)
     if not paths:

@@ -10,7 +10,7 @@ from refold.cli.common import printable
 from refold.replay.compare import REFOLD, UNIT, Comparison, FileReport, corpus_totals, relative_bill
 from refold.replay.results import Totals
 
-_COLUMNS = ("Bill", "Ratio", "Mean", "Peak", "Miss", "Re-read", "Words", "Failures")
+_COLUMNS = ("Bill", "Ratio", "Mean", "Peak", "Miss", "Re-read", "Words", "Failed", "Closed")
 _LEGEND = f"""\
 The bill is simulated: recorded replies, a stand-in provider, {{model}} prices.
 Bill      what was charged, plus a look-up for each call with a miss or a re-read
@@ -19,8 +19,9 @@ Mean/Peak the window, in tokens
 Miss      calls that use an earlier name that has left the window
 Re-read   calls that edit an earlier line that has left the window
 Words     the user's typed turns that are still in the window
-Failures  failed calls that are still in the window, with a line of their error
-Compaction's summary is filler, so its last four scores are worst cases."""
+Failed    failed calls that are still in the window, with a line of their error
+Closed    folds that came after a user's turn, a passing test or a commit
+Summaries and notes are filler, so what they would have kept counts as lost."""
 
 
 def as_json(reports: Sequence[FileReport], comparison: Comparison) -> dict[str, object]:
@@ -86,6 +87,8 @@ def _scores(managers: dict[str, Totals]) -> dict[str, object]:
             "reread": totals.reread,
             "words": totals.words,
             "failures": totals.failures,
+            "folds": totals.folds,
+            "closed": totals.closed,
         }
         for name, totals in managers.items()
     }
@@ -97,16 +100,20 @@ def _table(managers: dict[str, Totals]) -> Table:
         table.add_column(column, justify="right", no_wrap=True)
     for name, totals in managers.items():
         ratio = relative_bill(managers, name)
-        shares = (totals.miss, totals.reread, totals.words, totals.failures)
+        shares = (totals.miss, totals.reread, totals.words, totals.failures, totals.closed)
         table.add_row(
             f"{name} (stopped)" if totals.unplayed else name,
             f"${totals.bill:,.2f}" if totals.bill >= 0.1 else f"${totals.bill:.4f}",
             "-" if ratio is None else f"{ratio:.2f}",
             *(f"{size / 1000:,.0f}k" if size else "-" for size in (totals.mean_window, totals.peak_window)),
-            *("-" if share is None else f"{share:.1%}" for share in shares),
+            *map(_percent, shares),
             style="bold" if name == REFOLD else None,
         )
     return table
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else "100%" if share == 1 else f"{share:.1%}"
 
 
 def _name(report: FileReport) -> str:

@@ -1,5 +1,7 @@
 """Making a window fit when folding old turns is not enough, because the new ones are too large."""
 
+from functools import partial
+
 import msgspec
 
 from refold.exchange.folder import Folder
@@ -83,14 +85,12 @@ def _drop_attachments(turn: Turn) -> None:
                 if patched
                 else branch.original(position)
             )
-            note = f" left out; the original is at {branch.ref(position)}]"
-            bare = turn.dialect.rewrite(
-                message, lambda text, note=note: _cited(text, note), attachments=False
-            )  # type: ignore[misc]
-            patch(turn, position, bare)
+            cite = partial(_cited, branch.ref(position))
+            patch(turn, position, turn.dialect.rewrite(message, cite, attachments=False))
 
 
-def _cited(text: str, note: str) -> str:
+def _cited(ref: str, text: str) -> str:
+    note = f" left out; the original is at {ref}]"
     return text.replace(" left out]", note) if text.startswith("[") and text.endswith(" left out]") else text
 
 

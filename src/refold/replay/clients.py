@@ -126,7 +126,7 @@ class ResponsesClient:
     def reply(self, transcript: Transcript, position: int) -> Reply:
         if not transcript.items:
             return Reply(transcript.messages[position]["content"])
-        # Recorded reasoning cannot be sent again. The stand-in adds its own.
+        # Recorded reasoning cannot be sent again.
         items = [item for item in transcript.items[position] if item.get("type") != "reasoning"]
         return Reply(items, native=True)
 

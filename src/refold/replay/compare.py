@@ -4,7 +4,7 @@ import multiprocessing
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,9 +17,10 @@ from refold.replay import baselines
 from refold.replay.player import DEFAULT_MODEL, replay
 from refold.replay.results import Totals
 from refold.replay.transcripts import read_transcript
-from refold.window.policy import Policy
+from refold.window.policy import Policy, Way
 
 REFOLD = "refold"
+OTHER_WAYS: tuple[Way, ...] = ("model", "provider", "clear")
 
 
 def compaction_name(trigger: int) -> str:
@@ -31,7 +32,7 @@ UNIT = compaction_name(baselines.COMPACTION_TRIGGER)
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """What to replay under. With `trigger`, compaction at that size and clearing are compared too."""
+    """What to replay under. `trigger` adds compaction at that size, clearing, and refold's other ways."""
 
     store: str | None  # None gives each file a temporary store
     policy: Policy
@@ -71,6 +72,9 @@ def compare_file(path: Path, comparison: Comparison) -> FileReport:
     results = {name: play(manager) for name, manager in _baselines(comparison).items()}
     with refold_manager(comparison.store, comparison.policy) as manager:
         results[REFOLD] = play(manager)
+    for way in OTHER_WAYS if comparison.trigger else ():
+        with refold_manager(policy=replace(comparison.policy, checkpoint=way)) as manager:
+            results[f"{REFOLD}, {way}"] = play(manager)
     return FileReport(
         path,
         format=transcript.format,

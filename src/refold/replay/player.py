@@ -10,6 +10,7 @@ from refold.billing.prices import Catalog
 from refold.errors import InvalidInput
 from refold.replay.baselines import SUMMARY_REQUEST, SUMMARY_TOKENS, Manager, filler, unmanaged
 from refold.replay.clients import CLIENTS, Client
+from refold.replay.moments import Moments
 from refold.replay.received import Request
 from refold.replay.results import PlayedCall, Result
 from refold.replay.scores import Losses, Scorer
@@ -21,7 +22,7 @@ from refold.replay.transcripts.model import Json
 DEFAULT_MODEL = "claude-sonnet-5"
 DEFAULT_OPENAI_MODEL = "gpt-6.2-sol"
 SYSTEM_TOKENS = 15_000
-NOTE_TOKENS = 1_000
+NOTE_TOKENS = 600
 LOOKUP_OUTPUT_TOKENS = 100
 MISS_LOOKUP_TOKENS = 700
 REREAD_LOOKUP_TOKENS = 2_500
@@ -53,7 +54,7 @@ def replay(
     provider = _Provider(side_script or answer_with_filler)
     settings = client.settings(transcript, filler(SYSTEM_TOKENS))
     conversation = _Conversation(client, {"model": model, **settings})
-    scorer = Scorer(transcript)
+    scorer, moments = Scorer(transcript), Moments(transcript)
     result = Result()
     with manager(provider.standin, lambda: provider.now) as transport:
         for call in calls:
@@ -73,7 +74,11 @@ def replay(
             dollars = sum(cost(each, model, _PRICES).total or 0.0 for each in usage)
             lookup = lookup_dollars(model, window, losses)
             body = request.body if keep_bodies else None
-            result.calls.append(PlayedCall(call, window, usage, dollars, lookup, losses, body))
+            folded = bool(result.calls) and window < result.calls[-1].window
+            closed = folded and moments.is_closed(call.position)
+            result.calls.append(
+                PlayedCall(call, window, usage, dollars, lookup, losses, body, folded, closed)
+            )
     result.refusals = [str(refused.error) for refused in provider.standin.refused]
     result.unplayed = len(calls) - len(result.calls)
     return result

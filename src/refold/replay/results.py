@@ -19,6 +19,8 @@ class PlayedCall:
     lookup_dollars: float
     losses: Losses
     body: bytes | None = None  # the request that was scored, if the replay was asked to keep bodies
+    folded: bool = False  # the window is smaller than at the call before
+    folded_on_closed_step: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Totals:
     calls_with_words: int = 0
     failures_kept: float = 0.0
     calls_with_failures: int = 0
+    folds: int = 0
+    closed_folds: int = 0
     peak_window: int = 0
 
     @classmethod
@@ -68,6 +72,10 @@ class Totals:
     def failures(self) -> float | None:
         return _share(self.failures_kept, self.calls_with_failures)
 
+    @property
+    def closed(self) -> float | None:
+        return _share(self.closed_folds, self.folds)
+
 
 @dataclass(slots=True)
 class Result:
@@ -94,6 +102,8 @@ class Result:
             calls_with_words=len(words),
             failures_kept=sum(failures),
             calls_with_failures=len(failures),
+            folds=sum(played.folded for played in self.calls),
+            closed_folds=sum(played.folded_on_closed_step for played in self.calls),
             peak_window=max((played.window for played in self.calls), default=0),
         )
 
