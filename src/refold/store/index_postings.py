@@ -50,7 +50,7 @@ class Postings:
         """How many rows have each term."""
         queries = [_query(connection, shelf, Match(term)) for term in terms]
         rows = connection.execute(self._counting[is_sqlite(connection)], {"queries": queries})
-        counts = dict(rows.all())
+        counts: dict[str, int] = dict(rows.all())
         return {term: counts[query] for term, query in zip(terms, queries, strict=True)}
 
     def newest(

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from refold.store.index_lists import among, list_named
 from refold.store.index_schema import PASSAGE_BITS, indexed_entries, indexed_records, passages
-from refold.store.index_writes import PASSAGE_POSTINGS, PassageRow, of_entry
+from refold.store.index_writes import PASSAGE_POSTINGS, PassageRow, passage_ids, terms_at
 from refold.store.schema import entries
 
 
@@ -52,11 +52,6 @@ _centre = indexed_entries.alias("centre")
 _reach = sa.bindparam("reach", type_=sa.Integer)
 
 _SEQS = sa.select(entries.c.id, entries.c.seq, entries.c.scope).where(among(entries.c.id, _IDS))
-_TERMS_OF_ENTRIES = (
-    sa.select(passages.c.id, passages.c.terms)
-    .join_from(indexed_entries, passages, of_entry(passages.c.id, indexed_entries.c.seq))
-    .where(among(indexed_entries.c.seq, _IDS))
-)
 _PASSAGES_AT = sa.select(*(passages.c[name] for name in PassageRow.__struct_fields__)).where(
     among(passages.c.id, _IDS)
 )
@@ -81,7 +76,9 @@ def seqs_of(connection: sa.Connection, scope: str, ids: Collection[str]) -> dict
 
 def terms_of_entries(connection: sa.Connection, seqs: Collection[int], only: Filter) -> dict[int, str]:
     """The terms of every passage of these entries."""
-    return dict(_rows(connection, _TERMS_OF_ENTRIES, seqs, only))
+    return terms_at(
+        connection, passage_ids(connection, among(indexed_entries.c.seq, seqs), *only.conditions())
+    )
 
 
 def passages_at(connection: sa.Connection, ids: Collection[int]) -> list[PassageRow]:

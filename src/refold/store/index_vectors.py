@@ -7,40 +7,36 @@ import sqlalchemy as sa
 from refold.store.index_lists import among
 from refold.store.index_reads import Filter
 from refold.store.index_schema import PASSAGE_BITS, indexed_entries, passages, vectors
-from refold.store.index_writes import lock_shelf, of_entry
+from refold.store.index_writes import lock_shelf, passage_ids
 
 _VECTORS = sa.select(vectors.c.passage, vectors.c.vector)
+_LACKS_VECTOR = ~sa.exists().where(vectors.c.passage == passages.c.id)
 
 
 def unembedded(connection: sa.Connection, shelf: int, limit: int) -> list[tuple[int, int, int]]:
     """The id, start and stop of passages that have no vector, from the newest entries."""
-    waiting = sa.select(indexed_entries.c.seq).where(
-        indexed_entries.c.shelf == shelf, indexed_entries.c.embedded == sa.false()
+    waiting = indexed_entries.c.shelf == shelf, indexed_entries.c.embedded == sa.false()
+    ids = passage_ids(connection, *waiting, limit=limit)
+    query = sa.select(passages.c.id, passages.c.start, passages.c.stop).where(
+        among(passages.c.id, ids), _LACKS_VECTOR
     )
-    newest = waiting.order_by(indexed_entries.c.seq.desc()).limit(limit).subquery()
-    query = (
-        sa.select(passages.c.id, passages.c.start, passages.c.stop)
-        .join_from(newest, passages, of_entry(passages.c.id, newest.c.seq))
-        .where(~sa.exists().where(vectors.c.passage == passages.c.id))
-        .order_by(newest.c.seq.desc(), passages.c.id)
-        .limit(limit)
-    )
-    return [(passage, start, stop) for passage, start, stop in connection.execute(query)]
+    return sorted((row[0], row[1], row[2]) for row in connection.execute(query.limit(limit)))
 
 
 def add(connection: sa.Connection, scope: str, new: Mapping[int, bytes]) -> None:
     """Passes over passages that were removed, or embedded by another process, in the meantime."""
     shelf = lock_shelf(connection, scope, "log")
-    lacking = sa.select(passages.c.id).where(
-        among(passages.c.id, new), ~sa.exists().where(vectors.c.passage == passages.c.id)
-    )
+    lacking = sa.select(passages.c.id).where(among(passages.c.id, new), _LACKS_VECTOR)
     rows = [
         {"passage": passage, "shelf": shelf.id, "revision": shelf.revision, "vector": new[passage]}
         for passage in connection.scalars(lacking)
     ]
     if rows:
         connection.execute(vectors.insert(), rows)
-    embedded = sa.select(sa.func.count()).where(of_entry(vectors.c.passage, indexed_entries.c.seq))
+    first = indexed_entries.c.seq * (1 << PASSAGE_BITS)
+    embedded = sa.select(sa.func.count()).where(
+        vectors.c.passage.between(first, first + indexed_entries.c.size - 1)
+    )
     connection.execute(
         indexed_entries.update()
         .where(among(indexed_entries.c.seq, {passage >> PASSAGE_BITS for passage in new}))
@@ -61,8 +57,7 @@ def of_entries(
     connection: sa.Connection, shelf: int, seqs: Collection[int] | None, only: Filter
 ) -> dict[int, bytes]:
     chosen = indexed_entries.c.shelf == shelf if seqs is None else among(indexed_entries.c.seq, seqs)
-    query = _VECTORS.join_from(indexed_entries, vectors, of_entry(vectors.c.passage, indexed_entries.c.seq))
-    return _as_dict(connection, query.where(chosen, *only.conditions()))
+    return of_passages(connection, passage_ids(connection, chosen, *only.conditions()))
 
 
 def _as_dict(connection: sa.Connection, query: sa.Executable) -> dict[int, bytes]:

@@ -165,10 +165,21 @@ def purge(database: Database) -> None:
     rewrite_tables(database, [table.name for table in (passages, indexed_entries, indexed_records, vectors)])
 
 
-def of_entry(passage_id: sa.ColumnElement[int], seq: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
-    """A join that finds an entry's passages as a range of their ids."""
-    step = sa.literal_column(str(1 << PASSAGE_BITS), sa.BigInteger)
-    return (passage_id >= seq * step) & (passage_id < seq * step + step)
+def passage_ids(
+    connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
+) -> list[int]:
+    """The passages of the entries that meet the conditions, or of the newest `limit` of those.
+
+    They are counted out here because PostgreSQL plans a join on ranges of ids very badly.
+    """
+    query = sa.select(indexed_entries.c.seq, indexed_entries.c.size).where(*conditions)
+    rows = connection.execute(query.order_by(indexed_entries.c.seq.desc()).limit(limit)).all()
+    return [(seq << PASSAGE_BITS) + number for seq, size in rows for number in range(size)]
+
+
+def terms_at(connection: sa.Connection, ids: Collection[int]) -> dict[int, str]:
+    query = sa.select(passages.c.id, passages.c.terms).where(among(passages.c.id, ids))
+    return {row[0]: row[1] for row in connection.execute(query).all()}
 
 
 def _entry_row(shelf: Shelf, item: Analysed) -> dict[str, object]:
@@ -190,10 +201,7 @@ def _remove_entries(connection: sa.Connection, scope: str, seqs: Sequence[int]) 
     for start in range(0, len(seqs), _REMOVED_AT_ONCE):
         some = seqs[start : start + _REMOVED_AT_ONCE]
         chosen = among(indexed_entries.c.seq, some)
-        query = sa.select(passages.c.id, passages.c.terms).join_from(
-            indexed_entries, passages, of_entry(passages.c.id, indexed_entries.c.seq)
-        )
-        rows = {row.id: row.terms for row in connection.execute(query.where(chosen))}
+        rows = terms_at(connection, passage_ids(connection, chosen))
         if scope:
             PASSAGE_POSTINGS.remove(connection, shelf.id, list(rows.items()))
         connection.execute(vectors.delete().where(among(vectors.c.passage, rows)))

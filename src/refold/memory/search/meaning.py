@@ -82,7 +82,7 @@ class Meaning:
             if not spans:
                 return {}
             entries = index_writes.entries_at(connection, {span[0] >> PASSAGE_BITS for span in spans})
-        texts = {}
+        texts: dict[int, str] = {}
         for seq, own in groupby(spans, lambda span: span[0] >> PASSAGE_BITS):
             content = read_entry(entries[seq]) if seq in entries else None
             text, prefix = (content[1].text, f"{speaker(*content)}: ") if content else ("", "")
