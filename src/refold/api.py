@@ -55,7 +55,7 @@ class Refold(ScopedMemory):
         return sdk.wrap(self.engine, client)
 
     def transport(self, inner: AnyTransport | None = None) -> Transport:
-        """An httpx2 transport around `inner`: sync if that is, async if that is. By default, plain sync HTTP."""
+        """An httpx2 transport around `inner`: sync or async as that is. By default, plain sync HTTP."""
         return Transport(self.engine, inner or httpx2.HTTPTransport())
 
     @contextmanager

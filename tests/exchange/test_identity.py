@@ -1,6 +1,7 @@
 """Sessions are known by their content, whatever clients do to a history between calls."""
 
 import copy
+from itertools import pairwise
 
 import anthropic
 import httpx2
@@ -104,9 +105,7 @@ def test_a_loose_echo_keeps_the_session_and_its_folds(new_agent, echo):
         agent.work()
         echo(agent.history[-2])
     bodies = [call.body for call in agent.standin.calls]
-    assert sum(
-        not extends(later, earlier) for earlier, later in zip(bodies, bodies[1:], strict=False)
-    ) == len(agent.folds)
+    assert sum(not extends(later, earlier) for earlier, later in pairwise(bodies)) == len(agent.folds)
     assert 1 < len(agent.folds) < 6
     assert len(agent.refold.sessions()) == 1
 

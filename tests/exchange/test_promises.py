@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 from contextlib import closing, nullcontext
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -103,7 +104,7 @@ class Run:
         self.speaker.history += [*reply, *self.speaker.answer(number, step, reply)]
 
     def check_appended(self, calls):
-        for earlier, later in zip(calls, calls[1:]):  # noqa: B905, RUF007
+        for earlier, later in pairwise(calls):
             before, after = (bare(call.body[self.speaker.field]) for call in (earlier, later))
             assert after[: len(before)] == before
             assert bare(later.body["tools"]) == bare(earlier.body["tools"])

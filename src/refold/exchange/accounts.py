@@ -49,7 +49,7 @@ class Accounts:
             meter.reported, meter.estimated = size, estimate
 
     def close(self, status: int, decision: Decision, shown: Reply | None, sent: list[Piece] | None) -> None:
-        """`shown` is the reply as the client has it, and `sent` as the provider has it, where that differs."""
+        """`shown` is the reply as the client has it, and `sent` as the provider has it, if that differs."""
         turn, branch, view = self._turn, self._turn.branch, self._turn.view
         self.closed = True
         decision = msgspec.structs.replace(decision, shadow=turn.engine.policy.shadow)

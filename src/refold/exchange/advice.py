@@ -23,6 +23,6 @@ def advise_on_compaction(turn: Turn) -> None:
         # It has only until the next compaction to pay back.
         if price / (freed * rates.cache_read) > freed / _GROWTH_PER_CALL:
             turn.engine.say_once(
-                f"A compaction trigger of {own.trigger:,} tokens is so low that each compaction is unlikely to "
+                f"A compaction trigger of {own.trigger:,} tokens is so low that a compaction is unlikely to "
                 "pay back before the next. Raise it, or leave folding to refold."
             )

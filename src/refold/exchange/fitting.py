@@ -31,7 +31,7 @@ def _answers_kept_tool(turn: Turn, position: int) -> bool:
 
 
 def fit(turn: Turn, folder: Folder, *, refused: bool) -> None:
-    """Give up the least that it takes. What a person has just written is cut only if the provider refuses it."""
+    """Give up the least that it takes. A person's newest words are cut only after a refusal."""
     gauge = turn.gauge
     allowance = gauge.room // 3
     while not gauge.fits(turn.pieces()) and allowance >= _SMALLEST_PREVIEW:

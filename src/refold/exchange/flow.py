@@ -34,7 +34,7 @@ _MODEL_PATH = re.compile(
 
 
 def begin(engine: Engine, method: str, path: str) -> Callable[[bytes, Headers], Steps[None]] | None:
-    """How to handle a request to this path, given its body and headers; None if it is not refold's business."""
+    """How to handle a request to this path, given its body and headers; None to leave it alone."""
     if method != "POST":
         return None
     if routed := route(path):

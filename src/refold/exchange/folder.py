@@ -90,7 +90,7 @@ class Folder:
         return self._cut
 
     def fold(self, decision: Decision, note: str = "", *, settled: bool = False) -> Decision:
-        """Carry out what `weigh` decided. Unless that is `settled`, the real checkpoint may change the verdict."""
+        """Carry out what `weigh` decided. Unless that is `settled`, the real draft may overturn it."""
         turn, situation = self._turn, self._situation
         if situation is None or not (decision.fold or settled):
             return decision

@@ -1,4 +1,4 @@
-"""Linking a request to a history that it does not repeat: one that was summarised, or that the provider holds.
+"""Linking a request to a history that it does not repeat: a summarised one, or one that the provider holds.
 
 A summary links by content: it must be one that a model wrote through refold, for one session alone.
 """

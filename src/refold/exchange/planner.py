@@ -1,4 +1,4 @@
-"""Deciding what goes upstream. Every method may block on the store, and none fails for refold's own faults."""
+"""Deciding what goes upstream. Every method may block, and none fails for refold's own faults."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Results that only point back at an earlier one ("file unchanged"), which the host believes is still in view."""
+"""Results that only point back at an earlier one ("file unchanged"), which the host takes to be in view."""
 
 import re
 

@@ -42,6 +42,10 @@ class Step:
     result: str
     outcome: Outcome
 
+    @property
+    def file_name(self) -> str:
+        return self.intent.path.rpartition("/")[2]
+
     @cached_property
     def output(self) -> str:
         return output_of(self.result)

@@ -14,7 +14,8 @@ _OUTPUT_TAGS = (
 _NOTE = re.compile(rf"^<({_NOTE_TAGS})(?: [^>\n]*)?>(?:.*?</\1>|.*)", re.DOTALL | re.MULTILINE)
 _OUTPUT = re.compile(
     rf"<(?:{_OUTPUT_TAGS})[ >]|\[Request interrupted by user|\[Tool result|\[[^\]\n]{{1,200}}\] Result:"
-    r"|(?:Observation|OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):|(?:Exit code|exitcode):? -?\d"
+    r"|(?:Observation|OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):"
+    r"|(?:Exit code|exitcode):? -?\d"
 )
 _SUMMARY = re.compile(
     r"This session is being continued from a previous conversation"
@@ -24,11 +25,13 @@ _SUMMARY = re.compile(
     r"|<summary>"
 )
 _SUMMARY_REQUEST = re.compile(
-    r"Your task is to create a detailed summary of (?:the|this) |You are performing a CONTEXT CHECKPOINT COMPACTION"
+    r"Your task is to create a detailed summary of (?:the|this) "
+    r"|You are performing a CONTEXT CHECKPOINT COMPACTION"
     r"|Write a continuation summary|Create a structured context checkpoint summary"
 )
 _STANDING = re.compile(
-    r"# AGENTS\.md instructions|Base directory for this skill:|<(?:environment_context|user_instructions|skill)>"
+    r"# AGENTS\.md instructions|Base directory for this skill:"
+    r"|<(?:environment_context|user_instructions|skill)>"
 )
 _STANDING_REMINDER = re.compile(
     r"claudeMd|CLAUDE\.md|AGENTS\.md|\b(?:plan|auto) mode\b|skills? (?:are|is|were) (?:available|invoked)"

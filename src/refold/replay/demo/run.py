@@ -98,10 +98,10 @@ class _Player:
         with httpx2.Client(
             transport=manager(standin, self.clock), base_url="http://stand-in.invalid"
         ) as client:
-            for self._beat in self._tale.beats:
-                reply = self._ask(client, said)
-                said = self._comes_back(self._beat, reply)
-                self._now += self._beat.pause
+            for beat in self._tale.beats:
+                self._beat = beat
+                said = self._comes_back(beat, self._ask(client, said))
+                self._now += beat.pause
             self._beat = None
             self._run.answer = self._ask(client, said)[-1]["text"]
         self._run.dollars = sum(

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from refold.window.checkpoint.habits import borrows_names
 from refold.window.dossier import Dossier
 from refold.window.reading.prose import clip
 from refold.window.steps import Remark, Step, words_in
@@ -26,7 +27,7 @@ def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: 
     rated = sorted(
         ((_worth(text, name), text, name) for text, name in _names(dossier).items()), key=lambda r: -r[0]
     )
-    in_view = words_in(in_view)
+    in_view, least_worth = words_in(in_view), least_worth / borrows_names(dossier.steps)
     groups: dict[str, list[str]] = defaultdict(list)
     origins: dict[str, Step | Remark] = {}
     for worth, text, name in rated:
@@ -53,12 +54,12 @@ def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: 
 
 def _names(dossier: Dossier) -> dict[str, _Name]:
     now, names = dossier.replies, dict[str, _Name]()
-    edited = {_file_name(step): step.number for step in dossier.steps if step.intent.kind == "edit"}
+    edited = {step.file_name: step.number for step in dossier.steps if step.intent.kind == "edit"}
     characters = 0
     for step in reversed(dossier.steps):
         characters += len(step.result)
         heat = 1 / (now - step.number + 4)
-        file_heat = 1 / (now - edited.get(_file_name(step), -1_000) + 4)
+        file_heat = 1 / (now - edited.get(step.file_name, -1_000) + 4)
         shown = step.output_names if characters < _MOST_CHARACTERS else ()
         for used, found in ((True, step.input_names), (False, shown)):
             for text in found:
@@ -78,10 +79,6 @@ def _worth(text: str, name: _Name) -> float:
     """The factors are rounded from a fit to recorded coding sessions."""
     chance: float = 0.2 * name.heat * (name.file_heat + 0.003) ** 0.2 * (2 if name.used else 1)
     return chance * (0.35 if _DIGIT.search(text) else 1) * 3 / (len(text) + 1)
-
-
-def _file_name(step: Step) -> str:
-    return step.intent.path.rpartition("/")[2]
 
 
 def _label(origin: Step | Remark) -> str:

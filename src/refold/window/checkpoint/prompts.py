@@ -40,7 +40,8 @@ def note_prompt(guidance: str, *, must_fold: bool, remembers: bool) -> str:
         else _RUBRIC + "Unless your answers are yes, yes, yes, no, stop there. Otherwise write"
     )
     lines = [
-        "[refold] This is from the context manager, not from the user. Call no tool and do not go on with the task.",
+        "[refold] This is from the context manager, not from the user. "
+        "Call no tool and do not go on with the task.",
         "The older turns are about to be archived. The user's words and the failed calls will stay in view.",
         f"{ask} a handover note of at most 400 words, from which you could carry on. It covers:",
         _CONTENTS,
@@ -58,7 +59,8 @@ def summary_prompt(guidance: str) -> str:
     opening = (
         "Summarise this conversation so that the work can go on from the summary alone. Call no tool. Cover:"
     )
-    return f"{opening}\n- The user's goals, rules and preferences, in their own words.\n{_CONTENTS}\nAlso: {guidance}"
+    wishes = "- The user's goals, rules and preferences, in their own words."
+    return f"{opening}\n{wishes}\n{_CONTENTS}\nAlso: {guidance}"
 
 
 def read_verdict(text: str) -> Verdict | None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import groupby
 
 from refold.window.checkpoint.excerpts import NEVER, Passage, files_seen, passages
+from refold.window.checkpoint.habits import edits_what_it_reads
 from refold.window.dossier import Dossier
 from refold.window.steps import names_in
 from refold.wire.size import tokens_in
@@ -23,9 +24,9 @@ def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> 
         characters += len(step.result)
         if characters < _MOST_CHARACTERS or step.intent.changes:
             steps.append(step)
-    talked_of = _talked_of(dossier)
+    talked_of, of_unedited = _talked_of(dossier), edits_what_it_reads(dossier.steps)
     rated = [
-        (_worth(passage, dossier.replies, talked_of), passage)
+        (_worth(passage, dossier.replies, talked_of) * (of_unedited if file.edited == NEVER else 1), passage)
         for file in files_seen(reversed(steps))
         for passage in passages(file)
         if passage.excerpt.step.position < cut

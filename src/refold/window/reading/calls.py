@@ -20,7 +20,8 @@ _HEREDOC_WRITE = re.compile(
     r"\bcat\b(?=[^\n]*?> ?([\w./~-]+))[^\n]*<<-? ?['\"]?(\w+)[^\n]*\n(.*?)\n\2$", re.S | re.M
 )
 _SHELL_READ = re.compile(
-    r"(?:^|[;&|]\s*)(?:cat|nl|head|tail|bat|sed -n|git show \S+?:)[^|;&<>\n]*?([\w./~@+-]*[\w-]\.[A-Za-z]\w{0,7})['\"]?(?=\s|$|;)"
+    r"(?:^|[;&|]\s*)(?:cat|nl|head|tail|bat|sed -n|git show \S+?:)[^|;&<>\n]*?"
+    r"([\w./~@+-]*[\w-]\.[A-Za-z]\w{0,7})['\"]?(?=\s|$|;)"
 )
 _SHELL_DEED = re.compile(
     r"\bgit (?:-\S+ \S+ )*(?:push|commit|tag \w|merge |rebase|cherry-pick|revert|reset --hard)"

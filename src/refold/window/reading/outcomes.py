@@ -9,7 +9,8 @@ _SCANNED = 20_000
 
 _EXIT_CODE = re.compile(
     r"^[\[(<]?(?:(?:The )?(?:Process|Command) (?:exited|failed|finished) with (?:exit )?(?:code|status)"
-    r"|Exit (?:code|status)|exit_?code|return ?code)[:=> ]+(-?\d+)|\"(?:exit_?[cC]ode|returncode)\": ?(-?\d+)",
+    r"|Exit (?:code|status)|exit_?code|return ?code)[:=> ]+(-?\d+)"
+    r"|\"(?:exit_?[cC]ode|returncode)\": ?(-?\d+)",
     re.MULTILINE | re.IGNORECASE,
 )
 _STILL_RUNNING = re.compile(r"^Process running with session|^Command running in background", re.MULTILINE)
@@ -19,7 +20,8 @@ _OPENS_WITH_ERROR = re.compile(
     r"|\{\s*\"(?:error\": ?[\"{t]|(?:ok|success)\": ?false|status\": ?\"(?:error|failed|declined)))"
 )
 _RUNNER_FAILED = re.compile(
-    r"^(?:\s*--- FAIL: |FAIL(?:ED)?\b|(?:=+ )?\d+ (?:failed|errors?)\b.* in \d|\s*Tests?:? .*\b[1-9]\d* failed"
+    r"^(?:\s*--- FAIL: |FAIL(?:ED)?\b|(?:=+ )?\d+ (?:failed|errors?)\b.* in \d"
+    r"|\s*Tests?:? .*\b[1-9]\d* failed"
     r"|\s*[1-9]\d* failing|test result: FAILED|Traceback \(most recent|panic: |npm (?:ERR!|error)"
     r"|error(?:\[E\d+\])?: |make(?:\[\d+\])?: \*\*\*|\S+: error TS\d|.*BUILD FAIL)",
     re.MULTILINE,
@@ -28,7 +30,8 @@ _RUNNER_PASSED = re.compile(
     r"^ok\s|^PASS\b|^OK\b|\b\d+ pass(?:ed|ing)\b|test result: ok|All checks passed", re.M
 )
 _WRAPPER = re.compile(
-    r"(?:Chunk ID|Wall time|Original token count|Total output lines|Output|Command):|Process (?:exited|running)"
+    r"(?:Chunk ID|Wall time|Original token count|Total output lines|Output|Command):"
+    r"|Process (?:exited|running)"
     r"|(?:Command exited with|Exit) code\b|</?(?:output|returncode)>|Traceback \(|FAIL$|exit status \d+$"
 )
 _SAYS_WHY = re.compile(

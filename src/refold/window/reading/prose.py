@@ -12,7 +12,8 @@ _FIRM_RULE = re.compile(
     r"\b(?:always|never|must|from now on|going forward|rule|under no|do not)\b", re.IGNORECASE
 )
 _DECIDED = re.compile(
-    r"\b(?:decided|decision(?: is)?:|decision is|going with|go with|(?:I|we)(?:['’]ve| have)? chosen?|settled on"
+    r"\b(?:decided|decision(?: is)?:|decision is|going with|go with"
+    r"|(?:I|we)(?:['’]ve| have)? chosen?|settled on"
     r"|opt(?:ed|ing) (?:for|to)|ruled out|root cause(?: is| was|:)|(?:I|we) (?:promise|guarantee)|from now on"
     r"|you(?:['’]ll| will) (?:get|receive|hear)|(?:I|we) (?:won['’]t|will not|will never))",
     re.IGNORECASE,
