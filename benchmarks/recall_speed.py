@@ -62,10 +62,11 @@ def scale(data: Path, passages: int, store: str) -> None:
                 title, [milliseconds(partial(rf.recall, q, scope=scope, **filters)) for q in questions * 2]
             )
 
-        fill("small", 2_000)
-        recall("2,000 passages, alone in the store", "small")
-        seconds = milliseconds(partial(fill, "large", passages)) / 1000
-        print(f"archived and indexed {passages:,} passages in {seconds:.0f} s")
+        if not rf.recall(questions[0], scope="large"):
+            fill("small", 2_000)
+            recall("2,000 passages, alone in the store", "small")
+            seconds = milliseconds(partial(fill, "large", passages)) / 1000
+            print(f"archived and indexed {passages:,} passages in {seconds:.0f} s")
         recall(f"2,000 passages, beside {passages:,} in another scope", "small")
         recall(f"{passages:,} passages", "large")
         recall(f"{passages:,} passages, filtered by date", "large", since="2023-05-25")
@@ -135,7 +136,7 @@ def main() -> None:
     growing, peer = commands.add_parser("scale"), commands.add_parser("mem0")
     growing.add_argument("data", type=Path)
     growing.add_argument("--passages", type=int, default=100_000)
-    growing.add_argument("--store", help="an empty store; by default a temporary file")
+    growing.add_argument("--store", help="empty, or filled by an earlier run; by default a temporary file")
     peer.add_argument("data", type=Path)
     peer.add_argument("model", type=Path, help="a download of Xenova/all-MiniLM-L6-v2")
     options = parser.parse_args()

@@ -6,9 +6,6 @@ from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
 from refold.store.database import Database
 from tests.memory.support import Clock
-from tests.search.conftest import database, postgres_url
-
-__all__ = ["database", "postgres_url"]  # every test that uses a store runs on SQLite and on PostgreSQL
 
 
 @pytest.fixture

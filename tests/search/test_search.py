@@ -130,7 +130,48 @@ def test_an_answer_is_found_by_its_question(index, log):
 
 def test_a_result_is_found_by_its_call_but_unrelated_calls_are_not(index, log):
     turns = log.add(call("a", "ls"), result("a", "x.txt"), call("b", "cat", path="motd"), result("b", "Hi"))
-    assert ids(index.search("motd", "team")) == turns[2:]
+    assert set(ids(index.search("motd", "team"))) == set(turns[2:])
+
+
+@pytest.mark.parametrize("scope", ["team", ""])
+def test_of_parallel_calls_each_finds_its_own_output(index, log, scope):
+    def file(name):
+        lines = [f"{name} opens", *(f"line {number} is plain" for number in range(200))]
+        return "\n".join([*lines, f"timeout = {name}", *lines[1:]])
+
+    calls = [
+        *call("a", "read", path="src/rates.py")["content"],
+        *call("b", "read", path="lib/tax.py")["content"],
+    ]
+    outputs = [*result("a", file("first"))["content"], *result("b", file("second"))["content"]]
+    turns = log.add(assistant(calls), user(outputs), scope=scope)
+
+    def shown(query):
+        [found] = [item for item in index.search(query, scope, ancestors=turns) if item.source == "tool"]
+        return found.text
+
+    assert shown("rates.py").startswith("first opens")
+    assert shown("lib/tax.py").startswith("second opens")
+    assert "timeout = second" in shown("timeout in tax.py")
+
+
+def test_a_late_output_is_found_by_its_call_within_the_filter_and_the_branch(index, log):
+    opening = log.add(call("a", "run", command="make lint"), "Hm.", assistant("Soon."), scope="", session="s")
+    index.catch_up("")
+    mine = log.add(result("a", "3 errors"), scope="", session="s", after=opening, at=9.0)
+    log.add(result("a", "a stranger's errors"), scope="", session="s", after=opening)
+    index.catch_up("")
+    found = index.search("lint", "", ancestors=opening + mine)
+    assert [item.text for item in found if item.source == "tool"] == ["3 errors"]
+    assert mine[0] not in ids(index.search("lint", "", ancestors=opening + mine, until=5.0))
+
+
+def test_a_forgotten_call_no_longer_finds_its_output(database, index, log):
+    turns = log.add(call("a", "cat", path="motd"), result("a", "Hi"))
+    index.catch_up("team")
+    with database.write() as connection:
+        index.remove(connection, turns[:1])
+    assert index.search("motd", "team") == []
 
 
 @pytest.mark.parametrize("form", ["name", "prefix"])

@@ -6,7 +6,6 @@ from starlette.testclient import TestClient
 from refold.memory.service import Memory
 from refold.store.database import Database
 from refold.ui.app import create_app
-from tests.search.conftest import postgres_url  # noqa: F401
 from tests.ui.agent import Agent
 from tests.ui.visitor import ORIGIN, TOKEN, Visitor
 

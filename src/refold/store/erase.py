@@ -58,7 +58,7 @@ def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str]) -
 
 
 def delete_windows(connection: sa.Connection, scope: str, ids: Sequence[str]) -> int:
-    """Delete the blobs of every session that saw these entries: a note or a name can quote one without its ref."""
+    """Delete the blobs of every session that saw these entries: a note can quote one without its ref."""
     first: dict[str, int] = {}
     for some in chunks(ids):
         query = sa.select(entries.c.session, sa.func.min(entries.c.position)).where(entries.c.id.in_(some))

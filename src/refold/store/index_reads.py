@@ -55,6 +55,7 @@ _SEQS = sa.select(entries.c.id, entries.c.seq, entries.c.scope).where(among(entr
 _PASSAGES_AT = sa.select(*(passages.c[name] for name in PassageRow.__struct_fields__)).where(
     among(passages.c.id, _IDS)
 )
+_PASSAGES_OF_CALLS = sa.select(passages.c.id, passages.c.call).where(among(passages.c.call, _IDS))
 _TURNS_AT = _TURNS.where(among(indexed_entries.c.seq, _IDS))
 _TURNS_AROUND = _TURNS.where(
     among(_centre.c.seq, _IDS),
@@ -85,8 +86,13 @@ def passages_at(connection: sa.Connection, ids: Collection[int]) -> list[Passage
     return [PassageRow(*row) for row in _rows(connection, _PASSAGES_AT, ids)]
 
 
-def turns_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Turn]:
-    return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AT, seqs)}
+def passages_of_calls(connection: sa.Connection, keys: Collection[int]) -> dict[int, int]:
+    """The key of each passage that has one of these."""
+    return dict(_rows(connection, _PASSAGES_OF_CALLS, keys))
+
+
+def turns_at(connection: sa.Connection, seqs: Collection[int], only: Filter | None = None) -> dict[int, Turn]:
+    return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AT, seqs, only)}
 
 
 def turns_around(

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 from refold.store.schema import Id, Serial, metadata
@@ -19,6 +20,8 @@ from refold.store.schema import Id, Serial, metadata
 # A passage's id is its entry's `seq` followed by its number within the entry, so a bare list of ids can be
 # grouped and filtered by entry.
 PASSAGE_BITS = 20
+
+_LINKED = text("call IS NOT NULL")
 
 # Filled by a trigger on `entries`. A high-water mark would miss rows that PostgreSQL commits out of order.
 unindexed = Table(
@@ -68,6 +71,8 @@ passages = Table(
     Column("stop", Integer, nullable=False),
     Column("asks", Boolean, nullable=False),  # it is a question or a call, which the next turn answers
     Column("terms", Text, nullable=False),  # in order, with spaces between
+    Column("call", BigInteger),  # a key that a call's first passage shares with those of its output
+    Index("passages_by_call", "call", sqlite_where=_LINKED, postgresql_where=_LINKED),
 )
 
 indexed_records = Table(

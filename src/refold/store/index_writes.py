@@ -42,6 +42,7 @@ class PassageRow(msgspec.Struct, frozen=True, gc=False):
     stop: int
     asks: bool
     terms: str
+    call: int | None
 
 
 class Analysed(msgspec.Struct, frozen=True):

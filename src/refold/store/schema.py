@@ -80,6 +80,7 @@ calls = Table(
     Column("view", LargeBinary, nullable=False),
     Column("decision", LargeBinary, nullable=False),
     Column("link", Id),  # how a request that goes on from a summary or a stored response finds this call
+    Index("calls_by_id", "id", unique=True),
     Index("calls_by_link", "link", sqlite_where=text("link IS NOT NULL")),
     Index("calls_by_reply", "reply"),
     Index("calls_by_request", "request", "preamble"),

@@ -1,11 +1,13 @@
 """Bringing the index up to date with the log."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
+from refold.memory.search.outputs import call_key
 from refold.memory.search.passages import is_own_tool, spans, speaker
 from refold.memory.search.terms import terms
 from refold.store import index_writes
@@ -23,6 +25,11 @@ logger = logging.getLogger("refold")
 _BATCH_BYTES = 256_000
 _BATCH_ENTRIES = 500
 _FURTHEST_CALL = 200  # how many entries before its result a call is looked for
+
+
+class _Made(NamedTuple):
+    tool: str
+    key: int
 
 
 def index_scope(database: Database, scope: str) -> Iterator[None]:
@@ -77,14 +84,17 @@ def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
     for seq, entry in sorted(entries.items()):
         if content := read_entry(entry):
             original, message = content
-            analysed.append(_analyse(seq, entry, original, message, calls.own_among(entry, message)))
+            analysed.append(_analyse(seq, entry, original, message, calls.of(entry, message)))
     with database.write() as connection:
         index_writes.add_entries(connection, scope, seqs, analysed)
 
 
-def _analyse(seq: int, entry: Entry, original: Json, message: Message, own_calls: set[str]) -> Analysed:
+def _analyse(
+    seq: int, entry: Entry, original: Json, message: Message, calls: Mapping[str, _Made]
+) -> Analysed:
     text = message.text
     name = terms(speaker(original, message))
+    own_calls = {call_id for call_id, call in calls.items() if is_own_tool(call.tool)}
     rows: list[PassageRow] = []
     for span in islice(spans(message, own_calls), 1 << PASSAGE_BITS):
         passage = text[span.start : span.stop]
@@ -93,34 +103,36 @@ def _analyse(seq: int, entry: Entry, original: Json, message: Message, own_calls
                 words = name + words
             asks = span.kind == "call" or passage.rstrip().endswith(("?", "？"))
             passage_id = (seq << PASSAGE_BITS) + len(rows)
-            rows.append(PassageRow(passage_id, span.kind, span.start, span.stop, asks, " ".join(words)))
+            key = calls[span.call].key if span.call in calls else None
+            rows.append(PassageRow(passage_id, span.kind, span.start, span.stop, asks, " ".join(words), key))
     return Analysed(seq, entry, " ".join(name), rows)
 
 
 class _Calls:
-    """Finds the tool that a result came from, which only the call names."""
+    """Finds the call that a result answers, which is in an earlier entry."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._seen: dict[str, tuple[str | None, dict[str, str]]] = {}
+        self._seen: dict[str, tuple[str | None, dict[str, _Made]]] = {}
 
-    def own_among(self, entry: Entry, message: Message) -> set[str]:
-        """The ids of the calls to refold's own tools that this message answers."""
+    def of(self, entry: Entry, message: Message) -> dict[str, _Made]:
+        """The calls that this message makes or answers, by their ids."""
         self._note(entry, message)
         unmatched = {result.call_id for result in message.of(Result)}
-        own: set[str] = set()
-        for names in islice(self._calls_back_from(entry.id), _FURTHEST_CALL):
-            own.update(call for call in unmatched if is_own_tool(names.get(call, "")))
-            unmatched -= names.keys()
+        found: dict[str, _Made] = {}
+        for made in islice(self._calls_back_from(entry.id), _FURTHEST_CALL):
+            found = made | found
+            unmatched -= made.keys()
             if not unmatched:
                 break
-        return own
+        return found
 
     def _note(self, entry: Entry, message: Message | None) -> None:
-        names = {call.id: call.name for call in message.of(Call)} if message else {}
-        self._seen[entry.id] = entry.parent, names
+        calls = message.of(Call) if message else []
+        made = {call.id: _Made(call.name, call_key(entry.id, call.id)) for call in calls}
+        self._seen[entry.id] = entry.parent, made
 
-    def _calls_back_from(self, entry_id: str | None) -> Iterator[dict[str, str]]:
+    def _calls_back_from(self, entry_id: str | None) -> Iterator[dict[str, _Made]]:
         while entry_id is not None:
             if entry_id not in self._seen:
                 with self._database.read() as connection:
@@ -129,5 +141,5 @@ class _Calls:
                     return
                 content = read_entry(entry)
                 self._note(entry, content[1] if content else None)
-            entry_id, names = self._seen[entry_id]
-            yield names
+            entry_id, made = self._seen[entry_id]
+            yield made

@@ -23,6 +23,7 @@ class Span(msgspec.Struct, frozen=True, gc=False):
     start: int
     stop: int
     kind: Kind
+    call: str | None  # the id of the call that this opens or answers
 
 
 def is_own_tool(name: str) -> bool:
@@ -36,7 +37,8 @@ def spans(message: Message, own_calls: Container[str]) -> Iterator[Span]:
         if text := part_text(part):
             if _is_searchable(part, own_calls):
                 kind = _kind(message, part)
-                yield from (Span(offset + start, offset + stop, kind) for start, stop in split(text))
+                for start, stop in split(text):
+                    yield Span(offset + start, offset + stop, kind, _call_id(part, start))
             offset += len(text) + 1
 
 
@@ -84,6 +86,12 @@ def _is_searchable(part: Part, own_calls: Container[str]) -> bool:
             return "encrypted_content" not in part.block
         case _:
             return True
+
+
+def _call_id(part: Part, start: int) -> str | None:
+    if isinstance(part, Result):
+        return part.call_id
+    return part.id if isinstance(part, Call) and start == 0 else None
 
 
 def _kind(message: Message, part: Part) -> Kind:

@@ -7,7 +7,7 @@ from typing import cast
 import msgspec
 import sqlalchemy as sa
 
-from refold.memory.search import ranking, shortlist
+from refold.memory.search import outputs, ranking, shortlist
 from refold.memory.search.found import Found
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import Source
@@ -16,7 +16,7 @@ from refold.memory.search.ranking import Evidence
 from refold.store import index_reads, index_writes
 from refold.store.index_reads import Filter, Turn
 from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import Shelf
+from refold.store.index_writes import PassageRow, Shelf
 
 SHORTLIST = 120
 CLOSEST_IN_MEANING = 50
@@ -48,12 +48,33 @@ def search_log(connection: sa.Connection, search: Search, closeness: Closeness |
         closest = shortlist.spread(meaning, CLOSEST_IN_MEANING)
         ids += closest
         turns |= index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in closest})
-    evidence = ranking.weigh(query, matches.weights, index_reads.passages_at(connection, ids), meaning)
+    passages = index_reads.passages_at(connection, ids)
+    if calls := outputs.best_calls(ids, passages):
+        more, their_turns = _outputs(connection, search, calls, matches)
+        passages = [outputs.with_call(row, calls) for row in {*passages, *more}]
+        turns |= their_turns
+    evidence = ranking.weigh(query, matches.weights, passages, meaning)
     turns = {seq: turn for seq, turn in turns.items() if seq in evidence}  # a removal may come between reads
     for turn, item in _neighbours(connection, search, matches.weights, evidence, turns):
         turns[turn.seq], evidence[turn.seq] = turn, item
     ranked = ranking.rank(query, matches.weights, evidence, turns.values(), search.boosts)
     return _read(connection, ranked[: search.limit], evidence)
+
+
+def _outputs(
+    connection: sa.Connection, search: Search, calls: Mapping[int, PassageRow], matches: shortlist.Matches
+) -> tuple[list[PassageRow], dict[int, Turn]]:
+    """The best passage of each output of these calls, and the turns that they are in."""
+    linked = index_reads.passages_of_calls(connection, calls)
+    of_outputs = {
+        passage: key
+        for passage, key in linked.items()
+        if passage != calls[key].id and (search.branch is None or passage >> PASSAGE_BITS in search.branch)
+    }
+    best = outputs.best_passages(calls, of_outputs, matches)
+    turns = index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in best}, search.only)
+    allowed = [passage for passage in best if passage >> PASSAGE_BITS in turns]
+    return index_reads.passages_at(connection, allowed), turns
 
 
 def _neighbours(

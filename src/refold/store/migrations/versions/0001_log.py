@@ -58,6 +58,7 @@ def upgrade() -> None:
         ),
         sa.Column("link", Id),
     )
+    op.create_index("calls_by_id", "calls", ["id"], unique=True)
     op.create_index("calls_by_link", "calls", ["link"], sqlite_where=sa.text("link IS NOT NULL"))
     op.create_index("calls_by_reply", "calls", ["reply"])
     op.create_index("calls_by_request", "calls", ["request", "preamble"])

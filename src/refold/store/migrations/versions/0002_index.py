@@ -47,7 +47,10 @@ def upgrade() -> None:
         "passages",
         sa.Column("id", Serial, primary_key=True, autoincrement=False),
         *_required(kind=sa.String, start=sa.Integer, stop=sa.Integer, asks=sa.Boolean, terms=sa.Text),
+        sa.Column("call", sa.BigInteger),
     )
+    linked = sa.text("call IS NOT NULL")
+    op.create_index("passages_by_call", "passages", ["call"], sqlite_where=linked, postgresql_where=linked)
 
     op.create_table(
         "indexed_records",
