@@ -122,6 +122,12 @@ def test_a_long_task_folds_recalls_and_resumes(name, desk, standin):
     assert BURIED.encode() in answered.content
 
     assert "estimated saving" in second.stderr
+    standin.script = ["Taken over."]
+    bare = desk.run(*client.start, desk.run("refold", "handover").stdout)
+    assert "Taken over." in bare.stdout
+    assert USER_RULE.encode() in standin.calls[-1].content
+    assert standin.calls[-1].prompt_tokens < 70_000
+
     cached = sum(map(cached_tokens, task.calls)) / sum(call.prompt_tokens for call in task.calls)
     print(f"\n{name}: {len(task.calls)} passes, {folds} folds, {len(cold)} cold, {cached:.0%} cached")
     print(*(line for line in second.stderr.splitlines() if line.startswith("refold:")), sep="\n")

@@ -79,6 +79,16 @@ def test_a_new_session_is_briefed_on_its_own_project(fire, store, tmp_path):
     assert fire("SessionStart", source="startup", cwd=str(tmp_path)) == {}
 
 
+def test_only_the_host_that_refold_run_folds_has_its_hooks_rest(fire, store, project, monkeypatch):
+    with Refold(store, scope=repository_scope()) as rf:
+        rf.remember("We deploy on Tuesdays.", pin=True)
+    monkeypatch.setenv(hooks.FOLDED_HOST_VARIABLE, "claude")
+    assert "Tuesdays" in context_of(fire("SessionStart", source="startup")), "a Codex that the agent starts"
+
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project))
+    assert fire("SessionStart", source="startup") == {}
+
+
 @pytest.mark.parametrize(
     "content", [b"", b"\xff{", b"[1]", b"[" * 100_000], ids=lambda content: str(content[:4])
 )

@@ -22,6 +22,9 @@ def run(store: str | None, scope: str | None) -> None:
         if sys.stdin.isatty():
             raise InvalidInput("a host runs this command; `refold install` sets that up")
         event = hooks.Event.parse(sys.stdin.buffer.read())
+        host = "claude" if "CLAUDE_PROJECT_DIR" in os.environ else "codex"
+        if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host:
+            return
         # Claude Code's `cwd` follows the agent's `cd`, but the project stays the same.
         folder = os.environ.get("CLAUDE_PROJECT_DIR") or event.cwd or None
         scope = repository_scope(folder) if scope is None else check_scope(scope)

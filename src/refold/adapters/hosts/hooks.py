@@ -14,6 +14,8 @@ from refold.errors import InvalidInput
 # Claude Code takes 10,000 characters, and Codex about as many bytes. refold counts three bytes a token.
 CONTEXT_TOKENS = 3_200
 PATIENCE_SECONDS = 10.0
+# Set by `refold run` to the host whose calls it folds. Its hooks would brief and archive a second time.
+FOLDED_HOST_VARIABLE = "REFOLD_FOLDED_HOST"
 
 
 @dataclass(frozen=True)

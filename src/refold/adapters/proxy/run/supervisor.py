@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from refold.adapters.hosts.hooks import FOLDED_HOST_VARIABLE
 from refold.adapters.proxy.access import ANY_SCOPE, Grant
 from refold.adapters.proxy.app import Proxy
 from refold.adapters.proxy.run.child import run_child
@@ -22,12 +23,18 @@ _DRAIN_SECONDS = 2  # for calls of processes that outlive the command
 
 
 def wiring_for(command: Sequence[str]) -> Wiring:
-    return _HOSTS.get(Path(command[0]).stem, Wiring)(command, os.environ)
+    return _HOSTS.get(_program(command), Wiring)(command, os.environ)
 
 
 def supervise(wiring: Wiring, engine: Engine | None, upstreams: Upstreams, receipt: Receipt) -> int:
     grant = Grant(secrets.token_urlsafe(24), (ANY_SCOPE,))
     settings = Settings(upstreams=upstreams, grants=[grant], drain=_DRAIN_SECONDS)
-    server = Server(Proxy(engine, settings, [receipt.count]))
-    with server.in_background() as url, wiring.launch(Door(url, grant.token), upstreams) as launch:
+    proxy, name = Proxy(engine, settings, [receipt.count]), _program(wiring.command)
+    with Server(proxy).in_background() as url, wiring.launch(Door(url, grant.token), upstreams) as launch:
+        if name in _HOSTS and proxy.mode == "fold" and not wiring.warnings():
+            launch.environment[FOLDED_HOST_VARIABLE] = name
         return run_child(launch)
+
+
+def _program(command: Sequence[str]) -> str:
+    return Path(command[0]).stem
