@@ -7,6 +7,7 @@ import openai
 
 HELLO = [{"role": "user", "content": "Hello."}]
 MESSAGE = {"model": "claude-sonnet-5", "max_tokens": 100, "messages": HELLO}
+TOOLS = [{"name": "read", "description": "Read.", "input_schema": {"type": "object"}}]
 KEY = {"x-api-key": "dummy", "anthropic-version": "2023-06-01"}
 
 # No certificates and no kept connections: loading the first is slow, and the second delay a shutdown.

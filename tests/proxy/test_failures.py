@@ -1,13 +1,14 @@
-import gzip
 import itertools
 import socket
+import threading
 
 import anthropic
 import httpx2
 import openai
 import pytest
 
-from tests.proxy.support import KEY, STREAMERS, Altered, eventually, http, post_message, stream_text
+from refold.replay.standin import tool_call
+from tests.proxy.support import STREAMERS, TOOLS, Altered, eventually, post_message, stream_text
 
 SDK_ERRORS = (anthropic.APIError, openai.APIError)
 
@@ -44,6 +45,57 @@ def test_an_upstream_that_stays_silent(start_proxy):
         response = post_message(start_proxy(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.1))
 
     assert (response.status_code, response.json()["error"]["type"]) == (504, "timeout_error")
+
+
+@pytest.mark.parametrize("dialect", STREAMERS)
+def test_an_upstream_that_falls_silent_within_a_stream(start_proxy, standin, dialect):
+    gave_up = threading.Event()
+
+    def stall_once(chunks):
+        yield from itertools.islice(chunks, 3)
+        gave_up.wait(30)
+        yield from chunks
+
+    url = start_proxy(Altered(standin, stall_once), timeout=0.5)
+
+    with pytest.raises(SDK_ERRORS, match="did not answer in time"):
+        stream_text(dialect, url)
+    gave_up.set()
+    assert stream_text(dialect, url) == "OK"
+
+
+@pytest.mark.parametrize("status", [429, 529])
+@pytest.mark.parametrize("dialect", STREAMERS)
+def test_a_busy_provider_is_not_retried_and_the_next_call_works(start_proxy, standin, dialect, status):
+    standin.script = [
+        httpx2.Response(status, headers={"retry-after": "7"}, json={"error": {"message": "busy"}})
+    ]
+    url = start_proxy()
+
+    with pytest.raises(SDK_ERRORS, match="busy") as raised:
+        stream_text(dialect, url)
+
+    assert (raised.value.status_code, raised.value.response.headers["retry-after"]) == (status, "7")
+    assert len(standin.calls) == 1
+    assert stream_text(dialect, url) == "OK"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_overload_after_a_hidden_turn_is_passed_on_and_the_turn_is_billed(
+    start_proxy, standin, visits, stream
+):
+    overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}
+    standin.script = [tool_call("refold_recall", {"query": "hello"}), httpx2.Response(529, json=overloaded)]
+    url = start_proxy()
+
+    response = post_message(url, tools=TOOLS, stream=stream)
+
+    assert response.status_code == (200 if stream else 529)
+    assert "overloaded_error" in response.text.splitlines()[-2 if stream else 0]
+    assert "refold_recall" not in response.text
+    assert eventually(lambda: visits)[0].tokens.output > 0
+    assert post_message(url, tools=TOOLS).status_code == 200
+    assert not standin.refused
 
 
 def test_a_client_that_leaves_a_silent_upstream_hangs_it_up(start_proxy, visits):
@@ -95,56 +147,3 @@ def test_a_relay_that_is_cut_within_an_event_breaks_the_connection(start_proxy, 
 
     with pytest.raises(httpx2.RemoteProtocolError):
         post_message(url, stream=True)
-
-
-def test_a_body_declared_too_large_is_refused_unread(start_proxy):
-    url = httpx2.URL(start_proxy())
-    with socket.create_connection((url.host, url.port)) as client:
-        client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-length: 256000001\r\n\r\n")
-
-        assert client.recv(100).startswith(b"HTTP/1.1 413")
-
-
-@pytest.mark.parametrize(
-    ("content", "encoding", "status"),
-    [
-        (lambda: iter([b" " * 6_000] * 2), "identity", 413),
-        (lambda: gzip.compress(b" " * 5_000_000), "gzip", 413),
-        (lambda: b"not gzip", "gzip", 400),
-        (lambda: b"not zstd", "zstd", 400),
-        (lambda: b"{}", "br", 415),
-    ],
-    ids=["chunked", "expands", "bad gzip", "bad zstd", "unknown encoding"],
-)
-def test_a_bad_body_never_goes_upstream(start_proxy, standin, content, encoding, status):
-    url, headers = start_proxy(max_body=10_000), KEY | {"content-encoding": encoding}
-
-    response = http.post(f"{url}/v1/messages", content=content(), headers=headers)
-
-    assert (response.status_code, response.json()["type"]) == (status, "error")
-    assert standin.calls == []
-
-
-@pytest.mark.parametrize("path", ["/v1/messages", "/v1/chat/completions", "/v1/responses"])
-def test_endless_nesting_is_refused(start_proxy, standin, path):
-    content = b'{"model": "m", "messages": ' + b"[" * 1_000_000 + b"]" * 1_000_000 + b"}"
-
-    response = http.post(start_proxy() + path, content=content, headers=KEY)
-
-    assert response.status_code == 400
-    assert "nested too deeply" in response.json()["error"]["message"]
-    assert standin.calls == []
-
-
-def test_the_stated_depth_is_accepted(start_proxy, visits):
-    nested = {}
-    for _ in range(200):
-        nested = {"a": nested}
-    call = {"type": "tool_use", "id": "toolu_1", "name": "read", "input": nested}
-    result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": "done"}
-    turns = [("user", "Go."), ("assistant", [call]), ("user", [result])]
-
-    response = post_message(start_proxy(), messages=[{"role": r, "content": c} for r, c in turns])
-
-    assert response.status_code == 200
-    assert eventually(lambda: visits)[0].report

@@ -9,10 +9,19 @@ import pytest
 
 from refold.adapters.proxy.bodies import zstd
 from refold.replay.standin import tool_call
-from tests.proxy.support import KEY, MESSAGE, STREAMERS, Altered, eventually, http, post_message, stream_text
+from tests.proxy.support import (
+    KEY,
+    MESSAGE,
+    STREAMERS,
+    TOOLS,
+    Altered,
+    eventually,
+    http,
+    post_message,
+    stream_text,
+)
 
 PING = b'event: ping\ndata: {"type": "ping"}\n\n'
-TOOLS = [{"name": "read", "description": "Read.", "input_schema": {"type": "object"}}]
 
 
 def recording(response):

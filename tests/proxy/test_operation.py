@@ -111,6 +111,33 @@ def test_sigterm_lets_an_open_stream_finish(standin, tmp_path):
     assert "claude-sonnet-5  session " in served.log.read_text()
 
 
+def test_a_stream_that_outlasts_the_drain_gets_an_error_and_is_billed(standin, tmp_path):
+    stopped = threading.Event()
+
+    def hold(chunks):
+        yield next(chunks)
+        stopped.wait(30)
+
+    with (
+        serve(Altered(standin, hold)) as upstream,
+        refold_serve(tmp_path, "--anthropic-upstream", upstream, "--drain", "1s") as served,
+        http.stream(
+            "POST", f"{served.url}/v1/messages", json=MESSAGE | {"stream": True}, headers=KEY
+        ) as reply,
+    ):
+        served.process.send_signal(signal.SIGTERM)
+        code = served.process.wait(20)
+        stopped.set()
+
+        assert code == 0
+        assert b"the proxy is stopping" in reply.read()
+
+    assert "Traceback" not in served.log.read_text()
+    with Refold(tmp_path / "refold.db") as refold:
+        (call,) = refold.calls(refold.sessions()[0])
+    assert call.passes
+
+
 def test_no_marked_key_reaches_the_store_the_log_or_an_export(standin, tmp_path):
     key, token = "sk-ant-MARKED-key", "MARKED-token-" + "0" * 20
     (tokens := tmp_path / "tokens.toml").write_text(f'[ann]\ntoken = "{token}"\nscopes = ["ann"]')

@@ -33,7 +33,9 @@ class Proxy:
         self.settings = settings
         self._engine = engine
         self._gate = Gate(settings.grants, settings.allowed_hosts, settings.allowed_origins)
+        self._open: set[Forwarding] = set()
         self._metrics = Metrics()
+        self._metrics.open_requests.set_function(lambda: len(self._open))
         self._observers = [log_line, self._metrics.count, *observers]
         self._transport: httpx2.AsyncBaseTransport = Connections()
         if engine:
@@ -68,6 +70,11 @@ class Proxy:
         for observe in self._observers:
             observe(visit)
 
+    def stop_open_calls(self) -> None:
+        """Each is billed for what it has used, and its client gets an error that it can retry."""
+        for forwarding in self._open:
+            forwarding.stop()
+
     def check_store(self) -> None:
         """Raises `StoreError`."""
         if self._engine:
@@ -83,8 +90,11 @@ class Proxy:
         asked = request.headers.get(SCOPE_HEADER)
         asked = asked and asked.encode("latin-1").decode(errors="replace")
         current_visit.set(visit)
-        with self._metrics.open_requests.track_inprogress():
+        self._open.add(forwarding)
+        try:
             await forwarding.run(grant.scope_for(asked) if grant else asked)
+        finally:
+            self._open.remove(forwarding)
 
     async def _own_page(self, request: Request, path: str, token: str | None) -> Response | None:
         if request.method not in ("GET", "HEAD") or path not in ("/health", "/metrics"):

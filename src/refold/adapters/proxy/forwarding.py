@@ -48,12 +48,14 @@ class Forwarding:
         self._send = send
         self._manages = manages
         self._at_event_boundary = False
+        self._waiting = anyio.CancelScope()
+        self._is_stopped = False
 
     async def run(self, scope: str | None) -> None:
         body = Body(self._request, self._settings.max_body)
         try:
-            with anyio.CancelScope() as waiting:
-                watcher = asyncio.create_task(self._cancel_if_client_leaves(body, waiting))
+            with self._waiting:
+                watcher = asyncio.create_task(self._cancel_if_client_leaves(body))
                 try:
                     await self._relay(await self._upstream_request(body, scope))
                     return
@@ -61,9 +63,15 @@ class Forwarding:
                     watcher.cancel()
         except ClientDisconnect:
             pass
+        if self._is_stopped:
+            raise Failure(503, "the proxy is stopping; try again")
         report = self._visit.report
         if report is None or report.status == CLIENT_LEFT:  # some hang up as soon as they have the last event
             self._visit.status, self._visit.problem = CLIENT_LEFT, "the client left"
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._waiting.cancel()
 
     async def fail(self, failure: Failure) -> None:
         request, visit = self._request, self._visit
@@ -75,11 +83,11 @@ class Forwarding:
             await self._send({"type": "http.response.body", "body": failure.event(dialect)})
         # Otherwise the response stays unfinished, and the server breaks the connection as the upstream did.
 
-    async def _cancel_if_client_leaves(self, body: Body, waiting: anyio.CancelScope) -> None:
+    async def _cancel_if_client_leaves(self, body: Body) -> None:
         await body.has_arrived.wait()
         while (await self._request.receive())["type"] != "http.disconnect":
             pass
-        waiting.cancel()
+        self._waiting.cancel()
 
     async def _upstream_request(self, body: Body, scope: str | None) -> httpx2.Request:
         request, settings = self._request, self._settings

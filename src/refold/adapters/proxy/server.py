@@ -1,5 +1,6 @@
 """Putting a proxy on a port: in the foreground, or on a thread beside other work."""
 
+import asyncio
 import logging
 import socket
 import threading
@@ -14,6 +15,7 @@ from refold.errors import InvalidInput
 
 # Longer than clients and balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 620
+_LAST_WORDS_SECONDS = 10  # after the drain, to record the calls that it has cut short
 # The proxy's own line already covers a refused upgrade and a broken stream.
 _ALREADY_LOGGED = (
     "Unsupported upgrade",
@@ -44,10 +46,10 @@ class Server:
             server_header=False,
             date_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=round(settings.drain),
+            timeout_graceful_shutdown=round(settings.drain) + _LAST_WORDS_SECONDS,
         )
         logging.getLogger("uvicorn.error").addFilter(_is_news)
-        self._uvicorn = uvicorn.Server(config)
+        self._uvicorn = _Draining(config, proxy)
 
     def run(self) -> None:
         """Until SIGINT or SIGTERM, and then until the open calls have ended."""
@@ -63,6 +65,18 @@ class Server:
             self._uvicorn.should_exit = True
             thread.join()
             self._socket.close()
+
+
+class _Draining(uvicorn.Server):
+    """uvicorn's own time limit would break connections and lose the calls' bills."""
+
+    def __init__(self, config: uvicorn.Config, proxy: Proxy) -> None:
+        super().__init__(config)
+        self._proxy = proxy
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(self._proxy.settings.drain, self._proxy.stop_open_calls)
+        await super().shutdown(sockets)
 
 
 def _listen(host: str, port: int) -> socket.socket:
