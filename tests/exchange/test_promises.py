@@ -8,7 +8,7 @@ from contextlib import closing, nullcontext
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from refold import Policy, Refold
@@ -115,7 +115,7 @@ class Run:
 
 
 @pytest.mark.parametrize("speaker", SPEAKERS)
-@settings(max_examples=EXAMPLES)
+@settings(max_examples=EXAMPLES, phases=[Phase.generate])  # shrinking a session takes minutes
 @given(session=sessions, stream=st.booleans())
 def test_the_promises_hold(tmp_path_factory, speaker, session, stream):
     restarted, steady = (Run(tmp_path_factory.mktemp("run") / "store.db", speaker, stream) for _ in range(2))

@@ -47,6 +47,7 @@ class Session:
         self._archived = 0
         self._blobs: dict[str, Kept] = {}
         self._unwritten: set[str] = set()
+        self._garbled: list[str] = []
 
     # Where the session stood
 
@@ -108,9 +109,9 @@ class Session:
         return msgspec.structs.replace(call, status=_UNSAVED)
 
     def _continue(self, call: CallRow | None) -> None:
-        if call is None:
+        if call is None or (view := _view_of(call)) is None:
             return
-        view, ids = _decode_view(call.view), self.branch.ids
+        ids = self.branch.ids
         view.sequel = ""
         self.previous, self.id, self.view = call, call.session, view
         echoed = call.reply is None or (view.seen <= len(ids) and ids[view.seen - 1] == call.reply)
@@ -128,8 +129,7 @@ class Session:
             view.change_prefix(len(ids))
 
     def _link(self, call: CallRow | None) -> None:
-        if call:
-            old = _decode_view(call.view)
+        if call and (old := _view_of(call)):
             self.id, self.follows_summary = call.session, True
             self.view.earlier = (*old.earlier, call.request)[-_MOST_EARLIER:]
             self.view.meter.spent, self.view.meter.unmanaged = old.meter.spent, old.meter.unmanaged
@@ -138,7 +138,7 @@ class Session:
         for call in log.calls_with_link(connection, lineage.response_key(self.branch.scope, self._continues))[
             :1
         ]:
-            old = _decode_view(call.view)
+            old = _view_of(call) or View()
             self.id, self.view.meter = call.session, old.meter
             for body in log.read_blobs(connection, [old.sequel]).values():
                 self.sequel = msgspec.json.decode(body, type=Sequel)
@@ -158,6 +158,9 @@ class Session:
             self._unwritten.update(self._blobs)
         if connection and (missing := [blob for blob in wanted if blob not in self._blobs]):
             for blob, body in log.read_blobs(connection, missing).items():
+                if blob != _digest(self.id, body):  # it is rebuilt, like one that was forgotten
+                    self._garbled.append(blob)
+                    continue
                 self._blobs[blob] = Kept(self.branch.dialect, body)
                 self.engine.blobs.put(blob, self._blobs[blob])
 
@@ -225,12 +228,12 @@ class Session:
             with self.using_store(), engine.database.write() as connection:
                 if log.erasures(connection) != self.view.erasures:
                     fresh = {}  # they may quote what has just been forgotten; the next request rebuilds them
+                log.delete_blobs(connection, self._garbled)
                 log.append(connection, self._new_entries(), self._new_blobs(fresh))
                 for earlier_call, earlier_passes in backlog:
-                    log.add_call(
-                        connection, msgspec.structs.replace(earlier_call, reply=None, status=_UNSAVED)
-                    )
-                    ledger.add(connection, earlier_passes)
+                    unsaved = msgspec.structs.replace(earlier_call, reply=None, status=_UNSAVED)
+                    if log.add_call(connection, unsaved):
+                        ledger.add(connection, earlier_passes)
                 log.add_call(connection, call)
                 ledger.add(connection, passes)
         if self.failure:
@@ -276,6 +279,14 @@ class Session:
 
 # The status of a call whose entries and blobs the store may lack.
 _UNSAVED = -1
+
+
+def _view_of(call: CallRow) -> View | None:
+    try:
+        return _decode_view(call.view)
+    except ValueError:
+        logger.error("Call %s is damaged in the store, so its session starts a new window.", call.id)
+        return None
 
 
 def _digest(owner: str, body: bytes) -> str:
