@@ -4,7 +4,7 @@ import json
 import pytest
 
 from refold.errors import InvalidInput
-from refold.replay.transcripts import find_transcripts, read_transcript
+from refold.replay.transcripts import find_transcripts, read_transcript, read_usage
 from refold.replay.transcripts.codex import has_failed
 from tests.replay.recordings import (
     CODEX,
@@ -85,7 +85,9 @@ def test_claude_code_keeps_the_summary_apart(claude):
 
 
 def test_claude_code_counts_every_response_once(claude):
-    assert [(usage.id, usage.output, usage.rewound, usage.subagent) for usage in claude.usage] == [
+    assert [
+        (usage.id, usage.output, usage.rewound, bool(usage.agent)) for usage in read_usage(claude.path).usage
+    ] == [
         ("m1", 40, False, False),
         ("m2", 1, True, False),
         ("m3", 1, False, True),
@@ -119,7 +121,7 @@ def test_codex_records_failures_without_flagging_them(tmp_path):
     assert [failure.input for failure in codex.failures] == [{"cmd": "make"}]
     assert [typed.text for typed in codex.typed] == ["Make the parser accept tabs, please."]
     assert [item["type"] for item in codex.items[1]] == ["reasoning", "function_call", "custom_tool_call"]
-    assert [(usage.input, usage.cache_read) for usage in codex.usage] == [(300, 600)] * 2
+    assert [(usage.input, usage.cache_read) for usage in read_usage(codex.path).usage] == [(300, 600)] * 2
     assert [(each.position, each.summary, each.tokens_before) for each in codex.compactions] == [
         (3, None, 900)
     ]
@@ -130,7 +132,7 @@ def test_codex_leaves_out_a_turn_that_was_rolled_back(tmp_path):
     lines = [*CODEX, *undone, codex_line("event_msg", type="thread_rolled_back", num_turns=1)]
     codex = read_transcript(write_lines(tmp_path / "rollout.jsonl", lines))
     assert codex.messages[-1] == assistant(text("Tabs work now."))
-    assert [usage.rewound for usage in codex.usage] == [False, False, True]
+    assert [usage.rewound for usage in read_usage(codex.path).usage] == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_pi_follows_the_tree_and_drops_calls_that_never_ran(tmp_path):
         user(result("t", [text("denied")], is_error=True)),
         assistant(use("last", command="ls")),
     ]
-    assert [(usage.input, usage.rewound) for usage in pi.usage] == [(5, True), (6, False)]
+    assert [(usage.input, usage.rewound) for usage in read_usage(pi.path).usage] == [(5, True), (6, False)]
     assert [(each.summary, each.tokens_before) for each in pi.compactions] == [("So far.", 70)]
 
 
@@ -215,7 +217,8 @@ def test_a_logged_chat_ends_with_its_response_and_reused_ids_are_told_apart(tmp_
         user(result("c_2", [text("B")])),
         assistant(text("Ok.")),
     ]
-    assert (chat.system, chat.model, chat.usage[0].input, chat.usage[0].cache_read) == ("Help.", "m", 30, 20)
+    (billed,) = read_usage(chat.path).usage
+    assert (chat.system, chat.model, billed.input, billed.cache_read) == ("Help.", "m", 30, 20)
 
 
 def test_plain_messages_read_alike_as_an_array_an_object_or_lines(tmp_path):

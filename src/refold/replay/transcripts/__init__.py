@@ -1,52 +1,55 @@
 """Readers for recorded sessions. The format is told from the content, never from the name."""
 
-import codecs
-import io
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
 
 import msgspec
 
 from refold.errors import InvalidInput
-from refold.replay.transcripts import chat, claude_code, codex, mini_swe_agent, pi
-from refold.replay.transcripts.lines import decode_lines
-from refold.replay.transcripts.model import (
-    Compaction,
-    Failure,
-    ModelCall,
-    RecordedUsage,
-    Transcript,
-    TypedText,
-)
+from refold.replay.transcripts import chat, claude_code, codex, mini_swe_agent, pi, responses
+from refold.replay.transcripts.lines import Lines, decode, value_of
+from refold.replay.transcripts.model import Compaction, Failure, ModelCall, Transcript, TypedText
+from refold.replay.transcripts.usage import Boundary, Delegation, RecordedUsage, UsageLog
+from refold.wire.size import BYTES_PER_TOKEN
 
 __all__ = [
+    "Boundary",
     "Compaction",
+    "Delegation",
     "Failure",
     "ModelCall",
+    "NoReply",
     "RecordedUsage",
     "Transcript",
     "TypedText",
+    "UsageLog",
     "find_transcripts",
     "read_transcript",
+    "read_usage",
 ]
+
+Result = TypeVar("Result")
+
+_LINES_TO_TELL = 2_000
+_FOREIGN = "JSON, but neither a known transcript nor a list of messages"
+
+
+class NoReply(InvalidInput):
+    """A session that ended before a model had answered."""
 
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
     """Read a session. Raises `InvalidInput`, naming the file and the cause, if it holds no model call."""
-    path = Path(path)
-    try:
-        transcript = _read(path, path.read_bytes().removeprefix(codecs.BOM_UTF8))
-    except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}") from error
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"{path}: not a list of messages ({error})") from error
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{path}: {error}") from error
-    if not transcript.calls:
-        broken = f" (broken lines: {transcript.broken_lines})" if transcript.broken_lines else ""
-        raise InvalidInput(f"{path}: holds no reply from a model{broken}")
-    return transcript
+    return _reading(Path(path), _transcript)
+
+
+def read_usage(path: str | os.PathLike[str]) -> UsageLog:
+    """What a session or a log of responses was charged for. Much faster than `read_transcript`."""
+    return _reading(Path(path), _usage)
 
 
 def find_transcripts(paths: Iterable[Path]) -> list[Path]:
@@ -59,33 +62,113 @@ def find_transcripts(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
-def _read(path: Path, data: bytes) -> Transcript:
-    if not data or data.isspace():
-        raise ValueError("the file is empty")
+def _reading(path: Path, read: Callable[[Path, Lines], Result]) -> Result:
     try:
-        document = msgspec.json.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        return _read_lines(path, data, f"not valid UTF-8 JSON, nor the lines of a known transcript ({error})")
+        with path.open("rb") as file:
+            if not file.seekable():
+                raise ValueError("a pipe cannot be read twice; save it to a file first")
+            return read(path, Lines(file))
+    except NoReply:
+        raise
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}") from error
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"{path}: not a list of messages ({error})") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path}: {error}") from error
+
+
+def _transcript(path: Path, lines: Lines) -> Transcript:
+    reader = _reader_of(lines)
+    transcript: Transcript
+    if reader in (claude_code, codex, pi):
+        transcript = reader.read(path, lines)
+    elif reader is chat:
+        transcript = chat.read(path, chat.Log(messages=list(lines.decoded(chat.Message))))
+    elif reader is responses and _has_several(lines):
+        raise ValueError("a log of responses, which does not hold their conversation")
+    else:
+        transcript = _from_document(path, _document(lines))
+    transcript.broken_lines = lines.broken
+    if not transcript.calls:
+        broken = f" (broken lines: {lines.broken})" if lines.broken else ""
+        raise (InvalidInput if broken else NoReply)(f"{path}: holds no reply from a model{broken}")
+    return transcript
+
+
+def _from_document(path: Path, document: object) -> Transcript:
     if isinstance(document, list):
         document = {"messages": document}
-    if isinstance(document, dict) and "messages" in document:
-        if mini_swe_agent.recognises(document):
-            return mini_swe_agent.read(path, document)
-        return chat.read(path, msgspec.convert(document, chat.Log, strict=False))
-    return _read_lines(path, data, "JSON, but neither a known transcript nor a list of messages")
+    if not isinstance(document, dict) or "messages" not in document:
+        raise ValueError(_FOREIGN)
+    if mini_swe_agent.recognises(document):
+        return mini_swe_agent.read(path, document)
+    return chat.read(path, msgspec.convert(document, chat.Log, strict=False))
 
 
-def _read_lines(path: Path, data: bytes, otherwise: str) -> Transcript:
-    for raw in io.BytesIO(data):
-        # Indented objects are parts of one larger document, which failed to parse.
-        for line in decode_lines(raw, dict)[0] if raw.startswith(b"{") else ():
+def _usage(path: Path, lines: Lines) -> UsageLog:
+    reader = _reader_of(lines)
+    log: UsageLog
+    if reader in (claude_code, codex, pi):
+        log = reader.read_usage(path, lines)
+    elif next(iter(lines), b"").startswith((b"event:", b"data:")):
+        log = responses.read_usage(path, responses.stream_events(lines))
+    else:
+        log = responses.read_usage(path, lines.decoded(dict) if reader else [document := _document(lines)])
+        log.broken_lines += lines.broken
+        if reader is None and isinstance(document, dict) and mini_swe_agent.recognises(document):
+            log.format, log.in_order = "mini-swe-agent", True
+        log.has_history = reader is chat or log.format != "responses"
+    return log if log.events else _estimated(_transcript(path, lines))
+
+
+def _estimated(transcript: Transcript) -> UsageLog:
+    """The usage of a conversation that records none, from its length, as if it had been cached."""
+    log = UsageLog(transcript.path, transcript.format, broken_lines=transcript.broken_lines)
+    cached, fresh = 0, len(transcript.system or "") // BYTES_PER_TOKEN
+    for message in transcript.messages:
+        blocks = [block for block in message["content"] if "source" not in block]
+        size = len(msgspec.json.encode(blocks)) // BYTES_PER_TOKEN
+        if message["role"] == "assistant":
+            usage = RecordedUsage(None, transcript.model, None, 0, cached, fresh, size, kind="unlogged")
+            log.events.append(usage)
+            cached, fresh = cached + fresh, 0
+        fresh += size
+    return log
+
+
+def _reader_of(lines: Lines) -> ModuleType | None:
+    """The reader of a file with one object a line. None for any other file."""
+    for number, raw in enumerate(islice(lines, _LINES_TO_TELL)):
+        opening = raw[:200].strip()
+        if number == 0 and (opening.startswith(b"[") or opening == b"{"):
+            break
+        if opening.startswith(b"{") and isinstance(line := value_of(raw), dict):
             for reader in (claude_code, codex, pi):
                 if reader.recognises(line):
-                    transcript: Transcript = reader.read(path, data)
-                    return transcript
-            if "role" in line and not data.lstrip().startswith(b"["):
-                messages, broken = decode_lines(data, chat.Message)
-                transcript = chat.read(path, chat.Log(messages=messages))
-                transcript.broken_lines = broken
-                return transcript
-    raise ValueError(otherwise)
+                    return reader
+            if mini_swe_agent.recognises(line):
+                break
+            if responses.recognises(line):
+                return responses
+            if "role" in line:
+                return chat
+    return None
+
+
+def _has_several(lines: Lines) -> bool:
+    return len(list(islice(lines, 2))) > 1
+
+
+def _document(lines: Lines) -> object:
+    first = next(iter(lines), b"").lstrip()
+    if not first:
+        raise ValueError("the file is empty")
+    if not first.startswith((b"{", b"[")):
+        raise ValueError("not valid UTF-8 JSON")
+    if _has_several(lines) and isinstance(value_of(first), dict):
+        raise ValueError(_FOREIGN)
+    try:
+        return decode(lines.whole())
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"not valid UTF-8 JSON, nor the lines of a known transcript ({error})") from error

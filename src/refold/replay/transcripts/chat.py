@@ -8,7 +8,6 @@ import msgspec
 from refold.replay.transcripts.history import History, openai_blocks, text_of, tool_use
 from refold.replay.transcripts.lines import seconds
 from refold.replay.transcripts.model import Json, Transcript
-from refold.replay.transcripts.usage import ChatUsage
 
 
 class _Function(msgspec.Struct):
@@ -36,16 +35,9 @@ class _Choice(msgspec.Struct):
 
 
 class Completion(msgspec.Struct):
-    id: str | None = None
     model: str | None = None
     created: float | None = None
-    usage: ChatUsage | None = None
     choices: list[_Choice] | None = None
-
-    def record_usage(self, transcript: Transcript) -> None:
-        transcript.model = self.model or transcript.model
-        if self.usage:
-            transcript.usage.append(self.usage.recorded(self.id, self.model, self.created))
 
 
 class Log(Completion):
@@ -105,9 +97,9 @@ class ChatHistory(History):
 
 def read(path: Path, log: Log) -> Transcript:
     response = log.response or log
-    transcript = Transcript(path, "openai-chat" if response.choices else "messages", model=log.model)
+    transcript = Transcript(path, "openai-chat" if response.choices else "messages")
     transcript.system = text_of(log.system) or None
-    response.record_usage(transcript)
+    transcript.model = response.model or log.model
     history = ChatHistory(transcript)
     for message in log.messages:
         history.add(message)

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import msgspec
 
+from refold.replay.transcripts.claude_code_tree import SYNTHETIC, CompactMetadata, Node, main_branch
+from refold.replay.transcripts.claude_code_usage import read_usage
 from refold.replay.transcripts.history import History, blocks_of, text_of
-from refold.replay.transcripts.lines import branch_ending_at, decode_lines, seconds
-from refold.replay.transcripts.model import Json, RecordedUsage, Transcript
-from refold.replay.transcripts.usage import AnthropicUsage
+from refold.replay.transcripts.lines import Lines, seconds
+from refold.replay.transcripts.model import Compaction, Json, Transcript
+
+__all__ = ["read", "read_usage", "recognises"]
 
 _HOST_TEXT = re.compile(
     r"\s*(<(command-|local-command-|task-notification|system-reminder|bash-std|ide_|teammate-message)"
@@ -20,7 +23,6 @@ class _Message(msgspec.Struct):
     id: str | None = None
     model: str | None = None
     content: str | list[Json] | None = None
-    usage: AnthropicUsage | None = None
 
 
 class _Attachment(msgspec.Struct):
@@ -28,51 +30,35 @@ class _Attachment(msgspec.Struct):
     prompt: str | list[Json] | None = None
 
 
-class _CompactMetadata(msgspec.Struct, rename="camel"):
-    pre_tokens: int | None = None
-
-
-class _Line(msgspec.Struct, rename="camel"):
-    type: str
-    subtype: str | None = None
-    uuid: str | None = None
-    parent_uuid: str | None = None
-    logical_parent_uuid: str | None = None
-    timestamp: str | float | None = None
-    is_sidechain: bool | None = None
+class _Line(Node):
+    cwd: str | None = None
     is_meta: bool | None = None
-    is_compact_summary: bool | None = None
     message: _Message = msgspec.field(default_factory=_Message)
     attachment: _Attachment | None = None
-    compact_metadata: _CompactMetadata | None = None
 
     @property
     def response_id(self) -> str | None:
-        """None unless the line is part of a model's response. A `<synthetic>` one is a local error."""
-        if self.type != "assistant" or self.message.model == "<synthetic>":
+        """None unless the line is part of a model's response."""
+        if self.type != "assistant" or self.message.model == SYNTHETIC:
             return None
         return self.message.id or self.uuid
 
-    @property
-    def parent(self) -> str | None:
-        if self.subtype == "compact_boundary":
-            return self.logical_parent_uuid or "the line before"
-        return self.parent_uuid
-
 
 def recognises(line: Json) -> bool:
-    return line.get("type") in ("user", "assistant") and "message" in line and "uuid" in line
+    message = line.get("message")
+    has_id = "uuid" in line or "sessionId" in line
+    return line.get("type") in ("user", "assistant") and isinstance(message, dict) and has_id
 
 
-def read(path: Path, data: bytes) -> Transcript:
-    decoded, broken = decode_lines(data, _Line)
+def read(path: Path, source: Lines) -> Transcript:
+    decoded = source.decoded(_Line)
     lines = list({line.uuid: line for line in decoded if line.uuid}.values())  # a resumed file repeats lines
     responses: dict[str, list[_Line]] = {}
     for line in lines:
         if line.response_id:
             responses.setdefault(line.response_id, []).append(line)
 
-    transcript = Transcript(path, "claude-code", broken_lines=broken)
+    transcript = Transcript(path, "claude-code", folder=next((line.cwd for line in lines if line.cwd), None))
     history = History(transcript)
     # The results of parallel calls hang off the branch, so they are gathered from every line.
     for line in lines:
@@ -82,9 +68,10 @@ def read(path: Path, data: bytes) -> Transcript:
                     is_error = bool(block.get("is_error"))
                     history.result(str(block.get("tool_use_id")), block.get("content"), is_error=is_error)
 
-    branch = _main_branch(lines)
+    branch = main_branch(lines)
     played: set[str] = set()
     for index, line in enumerate(branch):
+        history.mark(line.uuid)
         if line.response_id and line.response_id not in played:
             played.add(line.response_id)
             parts = responses[line.response_id]
@@ -92,30 +79,16 @@ def read(path: Path, data: bytes) -> Transcript:
             history.reply(blocks, seconds(parts[0].timestamp))
             transcript.model = line.message.model
         elif line.subtype == "compact_boundary":
-            tokens = line.compact_metadata.pre_tokens if line.compact_metadata else None
-            history.compaction(seconds(line.timestamp), _summary_after(branch, index), tokens)
+            about, summary = line.compact_metadata or CompactMetadata(), _summary_after(branch, index)
+            history.compaction(
+                Compaction(0, seconds(line.timestamp), summary or None, about.pre_tokens, line.uuid),
+                keeps=about.preserved_segment and about.preserved_segment.head_uuid,
+            )
         elif line.type == "user" and not line.is_compact_summary:
             _add_prompt(history, line.message.content, line)
         elif line.attachment and line.attachment.type == "queued_command":
             _add_prompt(history, line.attachment.prompt, line)
-
-    for response_id, parts in responses.items():
-        off_branch = response_id not in played and not parts[0].is_sidechain
-        if usage := _usage(response_id, parts, rewound=off_branch):
-            transcript.usage.append(usage)
     return history.finish()
-
-
-def _main_branch(lines: list[_Line]) -> list[_Line]:
-    # A subagent's own file holds nothing but its sidechain.
-    own = [line for line in lines if not line.is_sidechain] or lines
-    spoken = [
-        index
-        for index, line in enumerate(own)
-        if line.type in ("user", "assistant") or line.subtype == "compact_boundary"
-    ]
-    links = [(line.uuid, line.parent) for line in own]
-    return [own[index] for index in branch_ending_at(max(spoken, default=-1), links)]
 
 
 def _summary_after(branch: list[_Line], boundary: int) -> str | None:
@@ -131,22 +104,3 @@ def _add_prompt(history: History, content: object, line: _Line) -> None:
     blocks = [block for block in blocks_of(content) if block["type"] != "tool_result"]
     texts = [] if line.is_meta else [block["text"] for block in blocks if block["type"] == "text"]
     history.user(blocks, typed=[text for text in texts if not _HOST_TEXT.match(text)])
-
-
-def _usage(response_id: str, parts: list[_Line], rewound: bool) -> RecordedUsage | None:
-    reports = [part.message.usage for part in parts if part.message.usage]
-    if not reports:
-        return None
-    usage = max(reports, key=lambda report: report.output_tokens or 0)
-    return RecordedUsage(
-        id=response_id,
-        model=parts[0].message.model,
-        time=seconds(parts[0].timestamp),
-        input=usage.input_tokens or 0,
-        cache_read=usage.cache_read_input_tokens or 0,
-        cache_write=usage.cache_creation_input_tokens or 0,
-        output=usage.output_tokens or 0,
-        cache_write_long=(usage.cache_creation.ephemeral_1h_input_tokens or 0) if usage.cache_creation else 0,
-        subagent=bool(parts[0].is_sidechain),
-        rewound=rewound,
-    )

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-import msgspec
-
+from refold.replay.transcripts.lines import value_of
 from refold.replay.transcripts.model import Compaction, Failure, Json, ModelCall, Transcript, TypedText
 
 UNTIMED_START = 1_767_225_600.0
@@ -40,6 +39,8 @@ class History:
         self._events: list[_Said | Compaction] = []
         self._results: dict[str, _Result] = {}
         self._called: set[str] = set()
+        self._marks: dict[object, int] = {}
+        self._kept_from: dict[int, int] = {}  # by the index of a compaction: that of the first event it kept
 
     def user(
         self, content: object, *, typed: Iterable[str] = (), item: Json | None = None, failed: bool = False
@@ -75,23 +76,36 @@ class History:
             block["is_error"] = True
         self._results.setdefault(call_id, _Result(block, is_error or failed, item))
 
-    def compaction(self, time: float | None, summary: str | None, tokens_before: int | None) -> None:
-        self._events.append(Compaction(0, time, summary or None, tokens_before))
+    def mark(self, key: object) -> None:
+        """Name the place before whatever is added next."""
+        self._marks[key] = len(self._events)
+
+    def compaction(self, compaction: Compaction, keeps: object = None) -> None:
+        """Add a compaction, whatever its position says. It left in view what follows the mark `keeps`."""
+        if keeps is not None and keeps in self._marks:
+            self._kept_from[len(self._events)] = self._marks[keeps]
+        self._events.append(compaction)
 
     def finish(self) -> Transcript:
         transcript = self._transcript
-        for event, following in pairwise([*self._events, None]):
+        positions: list[int] = []
+        mid_step = False
+        for index, (event, following) in enumerate(pairwise([*self._events, None])):
+            messages = transcript.messages
+            joins = bool(messages) and isinstance(event, _Said) and messages[-1]["role"] == event.role
+            positions.append(len(messages) - joins)
             if isinstance(event, Compaction):
-                position = len(transcript.messages)
-                transcript.compactions.append(
-                    Compaction(position, event.time, event.summary, event.tokens_before)
-                )
+                kept_from = positions[self._kept_from[index]] if index in self._kept_from else None
+                placed = replace(event, position=len(messages), mid_step=mid_step, kept_from=kept_from)
+                transcript.compactions.append(placed)
             elif event and event.role == "user":
                 self._add_user(event)
+                mid_step = mid_step and not event.typed
             elif event:
                 if isinstance(following, Compaction):
                     self._supply_lost_results(event)
                 self._add_reply(event, is_last=following is None)
+                mid_step = any(block["type"] == "tool_use" for block in event.blocks)
         return transcript
 
     def _supply_lost_results(self, said: _Said) -> None:
@@ -130,7 +144,7 @@ class History:
             text = "(The recording starts here.)"
             self._extend("user", blocks_of(text), [{"type": "message", "role": "user", "content": text}])
         uses = [block for block in blocks if block["type"] == "tool_use"]
-        kept = {None, *(use["id"] for use in uses)}
+        kept = [None, *(use["id"] for use in uses)]
         items = [item for item in said.items if item.get("call_id") in kept]
         position = self._extend("assistant", blocks, items)
         if not transcript.calls or transcript.calls[-1].position != position:
@@ -164,7 +178,11 @@ def blocks_of(content: object) -> list[Json]:
     for block in content if isinstance(content, list) else [content]:
         if isinstance(block, str):
             block = {"type": "text", "text": block}
-        if not isinstance(block, dict) or block.get("type") in (None, *_THINKING):
+        if (
+            not isinstance(block, dict)
+            or not isinstance(block.get("type"), str)
+            or block["type"] in _THINKING
+        ):
             continue
         if block["type"] == "text":
             if isinstance(block.get("text"), str) and block["text"].strip():
@@ -186,10 +204,7 @@ def tool_use(call_id: object, name: object, arguments: object) -> Json:
     """A call whose arguments are an object, JSON text, or free text such as a patch."""
     parsed = arguments or {}
     if isinstance(parsed, str):
-        try:
-            parsed = msgspec.json.decode(parsed)
-        except msgspec.DecodeError:
-            parsed = None
+        parsed = value_of(parsed.encode())
     tool_input = parsed if isinstance(parsed, dict) else {"input": arguments}
     return {"type": "tool_use", "id": str(call_id), "name": str(name), "input": tool_input}
 

@@ -1,36 +1,91 @@
 """What the formats with one JSON object a line share."""
 
-from collections.abc import Sequence
+import codecs
+import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
 Line = TypeVar("Line")
 
+_BYTES_PER_READ = 1 << 17
+_LAST_MOMENT = 1e11  # seconds; a larger number counts milliseconds
+_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
+# JavaScript writes half a surrogate pair where it cuts a string short. The group is what must be kept.
+_HALF_A_PAIR = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
-def decode_lines(data: bytes, shape: type[Line]) -> tuple[list[Line], int]:
-    """The lines that have this shape, and the number that are broken."""
-    decode = msgspec.json.Decoder(shape, strict=False).decode
-    lines, broken = [], 0
-    for raw in data.split(b"\n"):
-        if raw and not raw.isspace():
+
+class Lines:
+    """A file that is read a little at a time, as often as needed."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        self.broken = 0  # lines that the last `decoded` could not read
+
+    def __iter__(self) -> Iterator[bytes]:
+        """The lines that are not blank."""
+        self._file.seek(self._start)
+        return (line for line in self._file if not line.isspace())
+
+    def whole(self) -> bytes:
+        self._file.seek(self._start)
+        return self._file.read()
+
+    def decoded(self, shape: type[Line]) -> Iterator[Line]:
+        """The values that have this shape. Two may share a line, as they do when a writer was killed."""
+        decoder = msgspec.json.Decoder(shape, strict=False)
+        self._file.seek(self._start)
+        self.broken = 0
+        while chunk := self._file.read(_BYTES_PER_READ):
+            chunk += self._file.readline()
             try:
-                lines.append(decode(raw))
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                broken += 1
-    return lines, broken
+                values = decoder.decode_lines(chunk)
+            except _UNREADABLE:
+                values = [value for line in chunk.split(b"\n") for value in self._salvaged(decoder, line)]
+            yield from values
+
+    def _salvaged(self, decoder: "msgspec.json.Decoder[Line]", line: bytes) -> list[Line]:
+        try:
+            return decoder.decode_lines(_mended(line.removeprefix(codecs.BOM_UTF8)))
+        except _UNREADABLE:
+            self.broken += not line.lstrip().startswith((b"//", b"#"))
+            return []
+
+
+def _mended(text: bytes) -> bytes:
+    return _HALF_A_PAIR.sub(lambda found: found[1] or rb"\ufffd", text)
+
+
+def decode(text: bytes) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return msgspec.json.decode(_mended(text))
+
+
+def value_of(text: bytes) -> object:
+    """None if it is not JSON."""
+    try:
+        return decode(text)
+    except _UNREADABLE:
+        return None
 
 
 def seconds(stamp: object) -> float | None:
     """An ISO 8601 time, or seconds or milliseconds since the epoch, as seconds since the epoch."""
-    if isinstance(stamp, int | float):
-        return stamp / 1000 if stamp > 1e11 else float(stamp)
-    try:
-        moment = datetime.fromisoformat(str(stamp))
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if isinstance(stamp, str):
+        try:
+            moment = datetime.fromisoformat(stamp)
+        except ValueError:
+            return None
+        since_epoch = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return since_epoch if 0 <= since_epoch < _LAST_MOMENT else None
+    if isinstance(stamp, int | float) and 0 <= stamp < 1000 * _LAST_MOMENT:
+        return stamp / 1000 if stamp > _LAST_MOMENT else float(stamp)
+    return None
 
 
 def branch_ending_at(last: int, links: Sequence[tuple[str | None, str | None]]) -> list[int]:

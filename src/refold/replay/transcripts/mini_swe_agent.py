@@ -39,12 +39,11 @@ def read(path: Path, document: Json) -> Transcript:
         if message.role == "assistant":
             working = True
             response = (message.extra and message.extra.response) or Completion()
-            response.record_usage(transcript)
+            transcript.model = response.model or transcript.model
             commands = _ACTION.findall(text)  # the agent runs nothing unless there is exactly one
             action = {"command": commands[0]} if len(commands) == 1 else None
-            history.reply(
-                history.reply_blocks(message), response.created or seconds(message.timestamp), action=action
-            )
+            time = seconds(response.created or message.timestamp)
+            history.reply(history.reply_blocks(message), time, action=action)
         elif message.role == "tool":
             history.result(history.unique_id(message.tool_call_id), text, failed=bool(_FAILED.match(text)))
         elif working:

@@ -42,22 +42,10 @@ class Compaction:
     time: float | None
     summary: str | None
     tokens_before: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class RecordedUsage:
-    """What one response of the original run reported. `input` excludes both kinds of cached token."""
-
-    id: str | None
-    model: str | None
-    time: float | None
-    input: int
-    cache_read: int
-    cache_write: int
-    output: int
-    cache_write_long: int = 0  # the part of `cache_write` kept for an hour
-    subagent: bool = False
-    rewound: bool = False
+    id: str | None = None
+    mid_step: bool = False  # the agent had called a tool and had yet to act on the result
+    kept_from: int | None = None  # the position from which the host kept the messages beside the summary
+    retained: str = ""  # other earlier text that it kept
 
 
 @dataclass(slots=True)
@@ -75,8 +63,8 @@ class Transcript:
     typed: list[TypedText] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     compactions: list[Compaction] = field(default_factory=list)
-    usage: list[RecordedUsage] = field(default_factory=list)
     items: list[list[Json]] | None = None  # for each message, the Responses items that it was made from
     model: str | None = None
     system: str | None = None
+    folder: str | None = None  # where the agent worked
     broken_lines: int = 0

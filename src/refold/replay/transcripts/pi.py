@@ -1,26 +1,32 @@
 """pi's session files: a list of entries, or in newer files a tree."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from refold.replay.transcripts.history import History, blocks_of, text_of, tool_use
-from refold.replay.transcripts.lines import branch_ending_at, decode_lines, seconds
-from refold.replay.transcripts.model import Json, RecordedUsage, Transcript
+from refold.replay.transcripts.lines import Lines, branch_ending_at, seconds
+from refold.replay.transcripts.model import Compaction, Json, Transcript
+from refold.replay.transcripts.usage import Boundary, Count, RecordedUsage, UsageLog
 
 
-class _Usage(msgspec.Struct, rename="camel"):
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
+class _Usage(msgspec.Struct, rename="camel", gc=False):
+    input: Count = 0
+    output: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
+
+
+class _Billed(msgspec.Struct, gc=False):
+    model: str | None = None
+    usage: _Usage | None = None
 
 
 class _Message(msgspec.Struct, rename="camel"):
     role: str = ""
     content: str | list[Json] | None = None
     model: str | None = None
-    usage: _Usage | None = None
     tool_call_id: str = ""
     is_error: bool = False
     command: str = ""
@@ -28,15 +34,31 @@ class _Message(msgspec.Struct, rename="camel"):
     exclude_from_context: bool = False
 
 
-class _Entry(msgspec.Struct, rename="camel"):
+class _Node(msgspec.Struct, rename="camel", gc=False):
     type: str
     id: str | None = None
     parent_id: str | None = None
     timestamp: str | float | None = None
+    summary: str | None = None
+    tokens_before: Count | None = None
+
+    @property
+    def key(self) -> str | None:
+        """A branched session copies entries with their times. Their ids are short, or missing."""
+        return None if self.timestamp is None else f"{self.timestamp}:{self.id}"
+
+
+class _BriefEntry(_Node, gc=False):
+    message: _Billed | None = None
+    usage: _Usage | None = None  # of the pass that wrote a summary
+
+
+class _Entry(_Node):
+    cwd: str | None = None
     message: _Message = msgspec.field(default_factory=_Message)
     content: str | list[Json] | None = None
-    summary: str | None = None
-    tokens_before: int | None = None
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
 
 
 def recognises(line: Json) -> bool:
@@ -44,33 +66,53 @@ def recognises(line: Json) -> bool:
     return (kind == "session" and "cwd" in line) or (kind == "message" and "message" in line)
 
 
-def read(path: Path, data: bytes) -> Transcript:
-    decoded, broken = decode_lines(data, _Entry)
-    entries = [entry for entry in decoded if entry.type != "session"]
-    branch = list(range(len(entries)))
-    if any(entry.parent_id for entry in entries):
-        branch = branch_ending_at(len(entries) - 1, [(entry.id, entry.parent_id) for entry in entries])
-
-    transcript = Transcript(path, "pi", broken_lines=broken)
+def read(path: Path, lines: Lines) -> Transcript:
+    entries = list(lines.decoded(_Entry))
+    transcript = Transcript(path, "pi", folder=next((entry.cwd for entry in entries if entry.cwd), None))
     history = History(transcript)
-    for index in branch:
+    for index in _main_branch(entries):
+        history.mark(index)
+        history.mark(entries[index].id)
         _add(history, entries[index])
         transcript.model = entries[index].message.model or transcript.model
-
-    on_branch = set(branch)
-    for index, entry in enumerate(entries):
-        usage = entry.message.usage
-        if usage and usage != _Usage():  # a turn aborted before it began reports zeros
-            tokens = (usage.input, usage.cache_read, usage.cache_write, usage.output)
-            model, time = entry.message.model, seconds(entry.timestamp)
-            transcript.usage.append(RecordedUsage(None, model, time, *tokens, rewound=index not in on_branch))
     return history.finish()
+
+
+def read_usage(path: Path, lines: Lines) -> UsageLog:
+    entries = list(lines.decoded(_BriefEntry))
+    log = UsageLog(path, "pi", broken_lines=lines.broken)
+    on_branch, model = set(_main_branch(entries)), None
+    for index, entry in enumerate(entries):
+        usage = entry.message.usage if entry.message else entry.usage
+        if usage and usage != _Usage():  # a turn aborted before it began reports zeros
+            model = (entry.message and entry.message.model) or model
+            tokens = (usage.input, usage.cache_read, usage.cache_write, usage.output)
+            key, time = entry.key and f"{entry.key}:{tokens}", seconds(entry.timestamp)
+            rewound = index not in on_branch
+            log.events.append(RecordedUsage(key, model, time, *tokens, rewound=rewound, kind=entry.type))
+        if entry.type == "compaction":
+            boundary = Boundary(entry.key, seconds(entry.timestamp), entry.tokens_before)
+            boundary.summary_length = len(entry.summary or "") or None
+            boundary.prompt = "logged" if usage else "new"
+            log.events.append(boundary)
+    return log
+
+
+def _main_branch(entries: Sequence[_Node]) -> list[int]:
+    own = [index for index, entry in enumerate(entries) if entry.type != "session"]
+    links = [(entries[index].id, entries[index].parent_id) for index in own]
+    if not any(parent for _, parent in links):
+        return own
+    return [own[index] for index in branch_ending_at(len(own) - 1, links)]
 
 
 def _add(history: History, entry: _Entry) -> None:
     message = entry.message
     if entry.type == "compaction":
-        history.compaction(seconds(entry.timestamp), entry.summary, entry.tokens_before)
+        history.compaction(
+            Compaction(0, seconds(entry.timestamp), entry.summary or None, entry.tokens_before, entry.key),
+            keeps=entry.first_kept_entry_id or entry.first_kept_entry_index,
+        )
     elif entry.type in ("branch_summary", "custom_message"):
         history.user(_blocks(entry.summary or entry.content))
     elif message.role == "user":

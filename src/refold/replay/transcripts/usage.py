@@ -1,36 +1,98 @@
-"""The providers' usage objects, as far as a transcript records them."""
+"""What a file says that its session was charged for. Nothing here knows any one file format."""
+
+from pathlib import Path
+from typing import Annotated, Literal
 
 import msgspec
 
-from refold.replay.transcripts.model import RecordedUsage
+from refold.billing.usage import passes
+from refold.replay.transcripts.model import Json
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
-class _CacheCreation(msgspec.Struct):
-    ephemeral_1h_input_tokens: int | None = None
+class RecordedUsage(msgspec.Struct, gc=False):
+    """One pass of a model, as the log has it. `input` excludes both kinds of cached token."""
+
+    id: str | None  # the same wherever this pass is logged again
+    model: str | None
+    time: float | None
+    input: int
+    cache_read: int
+    cache_write: int
+    output: int
+    cache_write_long: int = 0  # the part of `cache_write` kept for an hour
+    agent: str = ""  # the subagent whose context it ran in
+    rewound: bool = False
+    unlogged_output: int = 0  # an estimate, where `output` is only the count at the start of the stream
+    kind: str = "message"  # or the type of an iteration, or "unlogged" if every count is an estimate
+    speed: str | None = None
+    service_tier: str | None = None
+    web_searches: int = 0
+    dollars: float | None = None  # where refold itself recorded the price
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
 
 
-class AnthropicUsage(msgspec.Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    cache_creation: _CacheCreation | None = None
+class Boundary(msgspec.Struct, gc=False):
+    """A compaction, at its place among the passes."""
+
+    id: str | None  # that of the transcript's `Compaction`
+    time: float | None
+    tokens_before: int | None
+    summary_length: int | None = None
+    trigger: str | None = None
+    agent: str = ""
+    # An unlogged pass sends either the "same" prompt once more, or a "new" one that misses the cache.
+    prompt: Literal["same", "new", "logged"] = "same"
 
 
-class _PromptDetails(msgspec.Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
+class Delegation(msgspec.Struct, gc=False):
+    """A finished subagent, of which its parent's log keeps only this much."""
+
+    last: RecordedUsage
+    tool_calls: int
 
 
-class ChatUsage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    prompt_tokens_details: _PromptDetails | None = None
-    cache_creation_input_tokens: int | None = None  # LiteLLM's addition
+class UsageLog(msgspec.Struct):
+    path: Path
+    format: str
+    events: list[RecordedUsage | Boundary] = []
+    delegations: list[Delegation] = []
+    subagent: bool = False  # the whole file is a subagent's
+    in_order: bool = True  # false where calls of several conversations may be mixed
+    has_history: bool = True
+    broken_lines: int = 0
 
-    def recorded(self, response_id: str | None, model: str | None, time: float | None) -> RecordedUsage:
-        details = self.prompt_tokens_details or _PromptDetails()
-        read = details.cached_tokens or 0
-        written = details.cache_write_tokens or self.cache_creation_input_tokens or 0
-        fresh = max((self.prompt_tokens or 0) - read - written, 0)
-        return RecordedUsage(response_id, model, time, fresh, read, written, self.completion_tokens or 0)
+    @property
+    def usage(self) -> list[RecordedUsage]:
+        return [event for event in self.events if isinstance(event, RecordedUsage)]
+
+
+def recorded_passes(
+    usage: Json, response_id: str | None, model: str | None, time: float | None
+) -> list[RecordedUsage]:
+    """Every pass of a provider's `usage`. Raises `InvalidInput` if it is none."""
+    details = usage.get("prompt_tokens_details") or {}
+    if "prompt_tokens" in usage and isinstance(details, dict):  # LiteLLM reports cache writes beside it
+        written = {"cache_write_tokens": usage.get("cache_creation_input_tokens")}
+        usage = {**usage, "prompt_tokens_details": written | details}
+    return [
+        RecordedUsage(
+            id=f"{response_id}/{number}" if number and response_id else response_id,
+            model=each.model if each.model != "?" else None,
+            time=time,
+            input=each.tokens.input,
+            cache_read=each.tokens.cache_read,
+            cache_write=each.tokens.cache_write + each.tokens.cache_write_long,
+            output=each.tokens.output,
+            cache_write_long=each.tokens.cache_write_long,
+            kind="message" if each.kind == "fallback_message" else each.kind,
+            speed=each.speed,
+            service_tier=each.service_tier,
+            web_searches=each.web_searches,
+        )
+        for number, each in enumerate(passes(usage, model or "?"))
+    ]

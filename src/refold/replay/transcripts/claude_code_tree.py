@@ -1,0 +1,53 @@
+"""The tree that the lines of a Claude Code session form."""
+
+from typing import TypeVar
+
+import msgspec
+
+from refold.replay.transcripts.lines import branch_ending_at
+from refold.replay.transcripts.usage import Count
+
+_LINE_BEFORE = "the line before"  # no line has this id
+SYNTHETIC = "<synthetic>"  # the model of a local error, which was not a call
+
+
+class _Segment(msgspec.Struct, rename="camel", gc=False):
+    head_uuid: str | None = None
+
+
+class CompactMetadata(msgspec.Struct, rename="camel", gc=False):
+    pre_tokens: Count | None = None
+    trigger: str | None = None
+    preserved_segment: _Segment | None = None
+
+
+class Node(msgspec.Struct, rename="camel", gc=False):
+    type: str
+    subtype: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = _LINE_BEFORE
+    logical_parent_uuid: str | None = None
+    timestamp: str | float | None = None
+    is_sidechain: bool | None = None
+    is_compact_summary: bool | None = None
+    compact_metadata: CompactMetadata | None = None
+
+
+Line = TypeVar("Line", bound=Node)
+
+
+def main_branch(lines: list[Line]) -> list[Line]:
+    # A subagent's own file holds nothing but its sidechain.
+    own = [line for line in lines if not line.is_sidechain] or lines
+    last = next((index for index in reversed(range(len(own))) if _is_spoken(own[index])), -1)
+    links = [
+        (line.uuid, line.parent_uuid)
+        if line.subtype != "compact_boundary"
+        else (line.uuid, line.logical_parent_uuid or _LINE_BEFORE)
+        for line in own
+    ]
+    return [own[index] for index in branch_ending_at(last, links)]
+
+
+def _is_spoken(line: Node) -> bool:
+    return line.type in ("user", "assistant") or line.subtype == "compact_boundary"

@@ -1,0 +1,232 @@
+"""What a Claude Code session was charged for, read without decoding what its tools returned."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from refold.replay.transcripts.claude_code_tree import SYNTHETIC, CompactMetadata, Node, main_branch
+from refold.replay.transcripts.history import text_of
+from refold.replay.transcripts.lines import Lines, seconds, value_of
+from refold.replay.transcripts.usage import (
+    Boundary,
+    Count,
+    Delegation,
+    RecordedUsage,
+    UsageLog,
+    recorded_passes,
+)
+from refold.wire.size import BYTES_PER_TOKEN
+
+_NULL = msgspec.Raw(b"null")
+_MOST_CHARACTERS_PER_TOKEN = 6
+
+
+class _CacheCreation(msgspec.Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
+class _ServerTools(msgspec.Struct, gc=False):
+    web_search_requests: Count | None = None
+
+
+class _Usage(msgspec.Struct, gc=False):
+    """The whole of a usage, or one of its iterations."""
+
+    type: str | None = None
+    model: str | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_creation: _CacheCreation | None = None
+    server_tool_use: _ServerTools | None = None
+    speed: str | None = None
+    service_tier: str | None = None
+    iterations: "list[_Usage] | None" = None
+
+    def recorded(self, response_id: str | None, model: str | None, time: float | None) -> list[RecordedUsage]:
+        if self.iterations and (len(self.iterations) > 1 or self.iterations[0].type != "message"):
+            return recorded_passes(msgspec.to_builtins(self), response_id, model, time)
+        written = self.cache_creation_input_tokens or 0
+        long = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
+        usage = RecordedUsage(
+            response_id,
+            model,
+            time,
+            self.input_tokens or 0,
+            self.cache_read_input_tokens or 0,
+            written,
+            self.output_tokens or 0,
+            min(long or 0, written),
+            speed=self.speed,
+            service_tier=self.service_tier,
+            web_searches=(self.server_tool_use.web_search_requests or 0) if self.server_tool_use else 0,
+        )
+        return [usage]
+
+
+class _Message(msgspec.Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    usage: _Usage | None = None
+    content: msgspec.Raw = _NULL
+
+
+class _Outcome(msgspec.Struct, rename="camel", gc=False):
+    """Any tool may write any object here. These fields are those of a finished subagent."""
+
+    agent_id: Any = None
+    usage: Any = None
+    total_tool_use_count: Any = None
+
+
+class _Line(Node, gc=False):
+    agent_id: str | None = None
+    message: _Message | None = None
+    data: msgspec.Raw = _NULL
+    tool_use_result: _Outcome | list[msgspec.Raw] | str | float | bool | None = None
+
+
+class _Progress(msgspec.Struct, rename="camel", gc=False):
+    """A subagent's line, relayed in its parent's file."""
+
+    agent_id: str | None = None
+    message: _Line | str | None = None
+
+
+class _Block(msgspec.Struct, gc=False):
+    text: str = ""
+    thinking: str = ""
+    input: Any = None
+
+
+class _Response(msgspec.Struct, gc=False):
+    """What the lines of one response add up to."""
+
+    id: str | None
+    model: str | None
+    stamp: str | float | None
+    agent: str
+    usage: _Usage
+    written: int = 0  # characters, counted only while the stream had not ended
+    ended: bool = False
+    in_tree: bool = False
+    on_branch: bool = False
+
+
+_decode_progress = msgspec.json.Decoder(_Progress, strict=False).decode
+_decode_blocks = msgspec.json.Decoder(list[_Block]).decode
+
+
+def read_usage(path: Path, lines: Lines) -> UsageLog:
+    reader = _Reader()
+    for line in lines.decoded(_Line):
+        if line.uuid not in reader.nodes:  # a resumed file repeats lines
+            reader.add(line)
+    log = UsageLog(path, "claude-code", reader.finish(), reader.delegations, broken_lines=lines.broken)
+    log.subagent = bool(reader.nodes) and all(node.is_sidechain for node in reader.nodes.values())
+    return log
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.nodes: dict[str | None, _Line] = {}
+        self.delegations: list[Delegation] = []
+        self._events: list[_Response | Boundary] = []
+        self._responses: dict[object, _Response] = {}
+        self._response_on: dict[str | None, _Response] = {}
+        self._boundary: Boundary | None = None
+
+    def add(self, line: _Line) -> None:
+        if line.is_sidechain and not line.agent_id:  # older logs tell subagents apart only by their roots
+            parent = self.nodes.get(line.parent_uuid)
+            line.agent_id = (parent and parent.agent_id) or line.uuid
+        agent = (line.agent_id or "subagent") if line.is_sidechain else ""
+        if line.type == "assistant":
+            self._add_response(line, agent)
+        elif line.type == "progress":
+            self._add_relayed(line)
+        elif line.subtype == "compact_boundary":
+            about = line.compact_metadata or CompactMetadata()
+            time = seconds(line.timestamp)
+            self._boundary = Boundary(line.uuid, time, about.pre_tokens, trigger=about.trigger, agent=agent)
+            self._events.append(self._boundary)
+        elif line.is_compact_summary and self._boundary and line.message:
+            self._boundary.summary_length = len(text_of(value_of(bytes(line.message.content))))
+        elif type(line.tool_use_result) is _Outcome and line.tool_use_result.usage:
+            self._add_delegation(line.tool_use_result, seconds(line.timestamp))
+        # These point into the file's bytes, and would keep them all in memory.
+        line.message, line.data, line.tool_use_result = None, _NULL, None
+        if line.uuid:
+            self.nodes[line.uuid] = line
+
+    def finish(self) -> list[RecordedUsage | Boundary]:
+        for line in main_branch(list(self.nodes.values())):
+            if response := self._response_on.get(line.uuid):
+                response.on_branch = True
+        events: list[RecordedUsage | Boundary] = []
+        for event in self._events:
+            if isinstance(event, Boundary):
+                events.append(event)
+                continue
+            for usage in event.usage.recorded(event.id, event.model, seconds(event.stamp)):
+                usage.agent, usage.rewound = (
+                    event.agent,
+                    event.in_tree and not (event.on_branch or event.agent),
+                )
+                events.append(usage)
+            if not event.ended and event.written > _MOST_CHARACTERS_PER_TOKEN * usage.output:
+                usage.unlogged_output = event.written // BYTES_PER_TOKEN - usage.output
+        return events
+
+    def _add_response(self, line: _Line, agent: str) -> None:
+        message = line.message
+        if message is None or message.usage is None or message.model == SYNTHETIC:
+            return
+        response_id = message.id or line.uuid
+        response = self._responses.get(response_id) if response_id else None
+        if response is None:
+            response = _Response(response_id, message.model, line.timestamp, agent, message.usage)
+            self._responses[response_id] = response
+            self._events.append(response)
+        elif (message.usage.output_tokens or 0) >= (response.usage.output_tokens or 0):
+            response.usage = message.usage
+        self._response_on[line.uuid] = response
+        response.in_tree = bool(line.uuid)
+        if message.stop_reason:
+            response.ended = True
+        else:
+            response.written += _characters(message.content)
+
+    def _add_relayed(self, line: _Line) -> None:
+        with suppress(ValueError, msgspec.DecodeError):
+            progress = _decode_progress(line.data)
+            relayed = progress.message
+            if isinstance(relayed, _Line) and relayed.type == "assistant":
+                if relayed.uuid and relayed.uuid in self._response_on:
+                    return
+                self._add_response(relayed, progress.agent_id or "subagent")
+
+    def _add_delegation(self, outcome: _Outcome, time: float | None) -> None:
+        with suppress(msgspec.ValidationError):
+            usage, tool_calls, agent = msgspec.convert(
+                (outcome.usage, outcome.total_tool_use_count, outcome.agent_id), tuple[_Usage, Count, str]
+            )
+            last = usage.recorded(None, None, time)[-1]
+            if last.prompt:
+                last.agent = agent
+                self.delegations.append(Delegation(last, tool_calls))
+
+
+def _characters(content: msgspec.Raw) -> int:
+    try:
+        blocks = _decode_blocks(content)
+    except (ValueError, msgspec.DecodeError):
+        return 0
+    return sum(
+        len(block.text or block.thinking or (msgspec.json.encode(block.input) if block.input else ""))
+        for block in blocks
+    )
