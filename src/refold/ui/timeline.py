@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from refold.charts import Line, Mark, Marks, line_chart
 from refold.exchange.reports import CallSummary
-from refold.ui.formats import tokens
+from refold.figures import tokens
 
 # Text in an SVG shrinks with it, so a phone gets a drawing of its own.
 _SIZES = {"wide": (1_060, 290), "narrow": (360, 240)}

@@ -1,0 +1,35 @@
+"""Amounts, counts and times, as people read them."""
+
+from datetime import datetime
+
+
+def dollars(amount: float | None, places: int = 2) -> str:
+    """An amount too small for `places` gets more of them, so that it does not pass for zero."""
+    if amount is None:
+        return "unknown"
+    if 0 < abs(amount) < 10**-places:
+        places = 4
+    return f"{'−' if amount < 0 else ''}${abs(amount):,.{places}f}"
+
+
+def tokens(count: float) -> str:
+    if count >= 999_500:
+        return f"{count / 1e6:.3g}M" if count < 1e8 else f"{count / 1e6:,.0f}M"
+    return f"{count / 1e3:.3g}k" if count >= 1_000 else f"{count:.0f}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def moment(at: float) -> str:
+    """In this machine's time zone."""
+    time = datetime.fromtimestamp(at)
+    return f"{time.day} {time:%b %Y, %H:%M}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return counted(max(round(seconds), 0), "second")
