@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from typing import Literal, get_args
 
 from refold.errors import InvalidInput
+from refold.store.log import UNSTORABLE
 from refold.wire.chain import REF_LENGTH
 
 MAX_RECORD_CHARACTERS = 4_000
@@ -20,7 +21,6 @@ When = datetime | date | str | float
 
 _LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _REF = re.compile(rf"[0-9a-f]{{{REF_LENGTH},32}}")
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 def check_storable(text: object, name: str, limit: int) -> str:
@@ -28,7 +28,7 @@ def check_storable(text: object, name: str, limit: int) -> str:
         raise InvalidInput(f"{name} must be a string, not {type(text).__name__}")
     if len(text) > limit:
         raise InvalidInput(f"{name} has {len(text):,} characters, and the limit is {limit:,}")
-    if _UNSTORABLE.search(text):
+    if UNSTORABLE.search(text):
         raise InvalidInput(f"{name} holds a NUL or a byte that is not text")
     return text
 
@@ -59,7 +59,7 @@ def check_count(value: object, name: str, most: int | None = None) -> int:
 def check_query(query: object) -> str:
     if not isinstance(query, str):
         raise InvalidInput(f"a query must be a string, not {type(query).__name__}")
-    return _UNSTORABLE.sub(" ", query[:MAX_QUERY_CHARACTERS])
+    return UNSTORABLE.sub(" ", query[:MAX_QUERY_CHARACTERS])
 
 
 def check_ref(ref: object) -> str:

@@ -13,7 +13,7 @@ from refold.memory.service import Memory
 from refold.store import erase, records, transfer
 from refold.store.database import insert_new
 from refold.store.records import Record, tombstones
-from refold.store.schema import blobs, calls, entries, passes
+from refold.store.schema import calls, entries, passes
 from refold.store.transfer import Row
 
 
@@ -100,10 +100,9 @@ class _Merge:
         present = sa.select(transfer.TABLES[table].c[key]).where(
             transfer.TABLES[table].c[key].in_({row[key] for row in rows})
         )
-        if table != blobs.name:  # calls and passes are indexed by session, not by id
-            present = present.where(transfer.TABLES[table].c.session.in_({row["session"] for row in rows}))
-        if table == passes.name:  # a call has several, which may span two batches
-            present = present.where(passes.c.seq <= self._last_pass)
+        if table == passes.name:  # they are indexed by session, and those of a call may span two batches
+            sessions = {row["session"] for row in rows}
+            present = present.where(passes.c.session.in_(sessions), passes.c.seq <= self._last_pass)
         known = set(self._connection.scalars(present))
         new = [row for row in rows if row[key] not in known]
         return list({row["id"]: row for row in new}.values()) if table == calls.name else new

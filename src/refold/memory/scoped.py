@@ -118,7 +118,7 @@ class ScopedMemory:
             found = lookup.find(connection, ref, scope)
         if isinstance(found, Record):
             return found
-        if found.body is None:
+        if found.body is None or sources.message_of(found) is None:
             raise NotFound(f"{ref_of(found.id)} was forgotten")
         return msgspec.json.decode(found.body, type=dict)
 

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from refold.errors import InvalidInput
+from refold.errors import InvalidInput, StoreError
 from refold.store import log
 from refold.store.log import Entry
 from refold.store.records import Source
 from refold.store.schema import entries
 from refold.window.voices import split_voices
+from refold.wire.chain import ref_of
+from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
 from refold.wire.message import Call, Message, Text, part_text
 
@@ -28,7 +30,14 @@ class Citation(NamedTuple):
 
 def message_of(entry: Entry) -> Message | None:
     """None once it is forgotten."""
-    return None if entry.body is None else DIALECTS[entry.dialect].read(msgspec.json.decode(entry.body))
+    if entry.body is None:
+        return None
+    try:
+        return DIALECTS[entry.dialect].read(msgspec.json.decode(entry.body))
+    except MALFORMED as error:
+        raise StoreError(
+            f"entry {ref_of(entry.id)} is damaged; restore the store, or forget the entry"
+        ) from error
 
 
 def normalised(text: str) -> str:

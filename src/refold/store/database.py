@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,15 @@ from refold.errors import StoreError
 from refold.store import migrations
 
 LOCK_WAIT_SECONDS = 5.0
+_OPEN_WAIT_SECONDS = 15.0
+# A server that has vanished is given up within about half a minute, and not after the system's two hours.
+_POSTGRESQL_TIMEOUTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
 
 
 def default_location() -> str:
@@ -22,14 +31,15 @@ def default_location() -> str:
 
 
 class Database:
-    """Opens on first use, so a store that is out of order now is tried again on the next call."""
+    """Opens on first use and again after a failure, so it works as soon as the store does."""
 
     def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
         location = os.fspath(location or default_location())
         self.path = None if "://" in location else Path(location).expanduser().absolute()
         self._location = location
         self._engine: sa.Engine | None = None
-        self._opening = threading.Lock()
+        self._file: int | None = None  # the inode that the engine has open
+        self._opening = threading.RLock()
         # SQLite polls for its write lock, which is slow and unfair; threads queue here instead.
         self._writing = threading.RLock()
 
@@ -52,41 +62,56 @@ class Database:
             yield connection
 
     def close(self) -> None:
-        if self._engine is not None:
-            self._engine.dispose()
+        engine, self._engine = self._engine, None
+        if engine is not None:
+            engine.dispose()
+
+    def _turn_to_write(self) -> AbstractContextManager[None]:
+        if not self.path:
+            return nullcontext()
+        return self._holding(self._writing, LOCK_WAIT_SECONDS, "database is locked")
 
     @contextmanager
-    def _turn_to_write(self) -> Iterator[None]:
-        if not self.path:
-            yield
-            return
-        if not self._writing.acquire(timeout=LOCK_WAIT_SECONDS):
-            raise StoreError(f"cannot use the store {self.name}: database is locked")
+    def _holding(self, lock: "threading.RLock", seconds: float, otherwise: str) -> Iterator[None]:
+        if not lock.acquire(timeout=seconds):
+            raise StoreError(f"cannot use the store {self.name}: {otherwise}")
         try:
             yield
         finally:
-            self._writing.release()
+            lock.release()
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
         try:
             yield
         except (SQLAlchemyError, OSError) as error:
-            cause = str(getattr(error, "orig", None) or error).splitlines()[0]
+            self.close()  # its connections may be to a file that is being replaced, or to a standby
+            cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
             raise StoreError(f"cannot use the store {self.name}: {cause}") from error
 
     def _open(self) -> sa.Engine:
-        if self._engine is None:
-            with self._opening:
-                if self._engine is None:
-                    engine = _sqlite_engine(self.path) if self.path else _postgresql_engine(self._location)
-                    try:
-                        migrations.upgrade(engine, self.name)
-                    except BaseException:
-                        engine.dispose()
-                        raise
-                    self._engine = engine
-        return self._engine
+        if self._engine is not None and self._file != self._inode():
+            self.close()  # SQLite would go on writing to a file that was deleted or replaced
+        if engine := self._engine:
+            return engine
+        # Behind a server that does not answer, threads must not each wait out the others' attempts.
+        with self._holding(self._opening, _OPEN_WAIT_SECONDS, "it does not answer"):
+            if engine := self._engine:
+                return engine
+            engine = _sqlite_engine(self.path) if self.path else _postgresql_engine(self._location)
+            try:
+                migrations.upgrade(engine, self.name)
+            except BaseException:
+                engine.dispose()
+                raise
+            self._file, self._engine = self._inode(), engine
+            return engine
+
+    def _inode(self) -> int | None:
+        try:
+            return self.path.stat().st_ino if self.path else None
+        except FileNotFoundError:
+            return None
 
 
 def _sqlite_engine(path: Path) -> sa.Engine:
@@ -113,11 +138,18 @@ def _postgresql_engine(location: str) -> sa.Engine:
         raise StoreError("a store is a file path or a postgresql:// URL")
     url = sa.make_url(location).set(drivername="postgresql+psycopg")
     try:
-        return sa.create_engine(
-            url, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 5}
+        engine = sa.create_engine(
+            url.set(query={**_POSTGRESQL_TIMEOUTS, **url.query}), pool_pre_ping=True, hide_parameters=True
         )
     except ImportError as error:
         raise StoreError("a PostgreSQL store needs refold's `postgres` extra") from error
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = {int(1000 * LOCK_WAIT_SECONDS)}")
+        connection.commit()
+
+    return engine
 
 
 def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import sqlalchemy as sa
 
 from refold.store.database import Database, insert_new
-from refold.store.log import chunks
+from refold.store.log import chunks, delete_blobs
 from refold.store.records import records, tombstones, within
 from refold.store.schema import blobs, calls, counters, entries, passes
 from refold.wire.chain import REF_LENGTH
@@ -52,8 +52,7 @@ def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str]) -
     query = sa.select(blobs.c.id, blobs.c.entry, blobs.c.body).where(within(blobs.c.scope, scope))
     rows = connection.execute(query.execution_options(yield_per=50))
     doomed = [row.id for row in rows if row.entry in whole or _mentions(row.body, refs)]
-    for some in chunks(doomed):
-        connection.execute(blobs.delete().where(blobs.c.id.in_(some)))
+    delete_blobs(connection, doomed)
     return len(doomed)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import sqlalchemy as sa
 
+from refold.store.log import storable
 from refold.store.schema import passes
 
 
@@ -29,4 +30,4 @@ _INSERT = passes.insert()
 
 def add(connection: sa.Connection, rows: Sequence[PassRow]) -> None:
     if rows:
-        connection.execute(_INSERT, [msgspec.structs.asdict(row) for row in rows])
+        connection.execute(_INSERT, [storable(row) for row in rows])

@@ -1,5 +1,6 @@
 """Reading and appending to the log: entries, blobs and calls."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -8,7 +9,10 @@ import sqlalchemy as sa
 from refold.store.database import insert_new
 from refold.store.schema import blobs, calls, counters, entries
 
+UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
 _IDS_PER_QUERY = 500
+_LARGEST_COUNT = 2**40  # sums of these still fit in 64 bits
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -72,8 +76,26 @@ def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: S
             connection.execute(insert_new(connection, table), [msgspec.structs.asdict(row) for row in rows])
 
 
-def add_call(connection: sa.Connection, call: CallRow) -> None:
-    connection.execute(calls.insert(), msgspec.structs.asdict(call))
+def add_call(connection: sa.Connection, call: CallRow) -> bool:
+    """False if it is there already, as after a commit whose answer was lost."""
+    insert = insert_new(connection, calls).returning(calls.c.seq)
+    return connection.execute(insert, storable(call)).first() is not None
+
+
+def storable(row: msgspec.Struct) -> dict[str, object]:
+    """Names and counts come from clients and providers. One that no column can hold would fail for ever."""
+    values = msgspec.structs.asdict(row)
+    for name, value in values.items():
+        if isinstance(value, str):
+            values[name] = UNSTORABLE.sub("\ufffd", value)
+        elif isinstance(value, int):
+            values[name] = min(value, _LARGEST_COUNT)
+    return values
+
+
+def delete_blobs(connection: sa.Connection, ids: Sequence[str]) -> None:
+    for some in chunks(ids):
+        connection.execute(blobs.delete().where(blobs.c.id.in_(some)))
 
 
 def erasures(connection: sa.Connection) -> int:
