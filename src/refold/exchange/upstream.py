@@ -8,7 +8,10 @@ import msgspec
 from refold.exchange.effects import ClientLeft, Emit, Head, Receive, Send, Steps, receive_all
 from refold.exchange.engine import logger
 from refold.wire.dialect import MALFORMED, Dialect, Refusal, Relay, Reply, Request
+from refold.wire.message import Call
 from refold.wire.sse import Event, EventSplitter
+
+_UNREADABLE = "refold could not read a reply, and passed it on as it was."
 
 
 @dataclass
@@ -27,7 +30,7 @@ class Upstream:
     def __init__(self, dialect: Dialect, request: Request, hidden: Collection[str], *, relays: bool) -> None:
         self._dialect = dialect
         self._new_relay: Callable[[], Relay] = lambda: dialect.relay(request, hidden)
-        self._relays = relays
+        self._hidden, self._relays = hidden, relays
         self.relay: Relay | None = None
         self.responding = False  # the client has been given a head
         self._in_stream = False
@@ -46,14 +49,26 @@ class Upstream:
         if head.status != 200:
             return Response(head, content, refusal=self._dialect.refusal(head.status, content))
         try:
-            return Response(head, content, self._dialect.reply(content), whole=True)
+            return Response(head, content, self._readable(self._dialect.reply(content)), whole=True)
         except MALFORMED:
-            logger.warning("refold could not read a reply, and passed it on as it was.")
+            logger.warning(_UNREADABLE)
             return Response(head, content)
 
     def partial_reply(self) -> Reply | None:
         """What had arrived of a stream that was cut off."""
-        return self.relay.end_pass()[0] if self._in_stream and self.relay else None
+        try:
+            return self.relay.end_pass()[0] if self._in_stream and self.relay else None
+        except MALFORMED:
+            return None
+
+    def _readable(self, reply: Reply) -> Reply:
+        """Raises one of `MALFORMED` now, while the reply can still be passed on as it is."""
+        for message in reply.messages:
+            self._dialect.piece(message)
+            for call in self._dialect.read(message).of(Call):
+                msgspec.convert((call.id, call.name), tuple[str, str])
+        self._dialect.shown([reply], self._hidden)
+        return reply
 
     def _stream(self, head: Head) -> Steps[Response]:
         relay = self.relay = self.relay if self.responding and self.relay else self._new_relay()
@@ -78,8 +93,17 @@ class Upstream:
                     yield from self.emit(head, content)
             if chunk is None:
                 self._in_stream = False
-                response.reply, response.whole = relay.end_pass()
-                return response
+                return self._ended(relay, response)
+
+    def _ended(self, relay: Relay, response: Response) -> Response:
+        try:
+            reply, whole = relay.end_pass()
+            response.reply, response.whole = self._readable(reply) if whole else reply, whole
+        except MALFORMED:
+            logger.warning(_UNREADABLE)
+            unread = self._dialect.error(502, "The upstream broke off an answer that refold cannot read.")
+            response.content += relay.finish(None) or relay.fail(unread)
+        return response
 
     def emit(self, head: Head, content: bytes) -> Steps[None]:
         if not self.responding:

@@ -19,6 +19,7 @@ FILE = "file"  # the kind of the memory tool's records
 
 When = datetime | date | str | float
 
+_LONGEST_WORD = 200  # no more is read of a kind, a ref or a time
 _LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _REF = re.compile(rf"[0-9a-f]{{{REF_LENGTH},32}}")
 
@@ -44,7 +45,7 @@ def check_note(text: object, name: str) -> str | None:
 
 
 def check_kind(kind: object, allowed: tuple[str, ...] = KINDS) -> str:
-    name = re.sub("[ -]", "_", kind.lower()) if isinstance(kind, str) else None
+    name = re.sub("[ -]", "_", kind[:_LONGEST_WORD].lower()) if isinstance(kind, str) else None
     if name is None or name not in allowed:
         raise InvalidInput(f"{_shown(kind)} is not a kind; use one of {', '.join(allowed)}")
     return name
@@ -64,7 +65,7 @@ def check_query(query: object) -> str:
 
 def check_ref(ref: object) -> str:
     """A ref as people and models copy it: perhaps in brackets or capitals. A `Record` gives its id."""
-    text = str(ref).strip().strip("[]#").lower()
+    text = str(ref)[:_LONGEST_WORD].strip().strip("[]#").lower()
     if not _REF.fullmatch(text):
         raise InvalidInput(f"{_shown(ref)} is not a ref or a record's id, which have {REF_LENGTH} hex digits")
     return text
@@ -89,7 +90,11 @@ def timestamp(when: When, *, end_of_day: bool = False) -> float:
 
 def _seconds(when: When, end_of_day: bool) -> float:
     if isinstance(when, str):
-        when = date.fromisoformat(when) if len(when) <= len("2026-03-01") else datetime.fromisoformat(when)
+        when = (
+            date.fromisoformat(when)
+            if len(when) <= len("2026-03-01")
+            else datetime.fromisoformat(when[:_LONGEST_WORD])
+        )
     if isinstance(when, datetime):
         return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
     if isinstance(when, date):
@@ -98,4 +103,4 @@ def _seconds(when: When, end_of_day: bool) -> float:
 
 
 def _shown(value: object) -> str:
-    return ascii(value)[:60]
+    return ascii(value[:60] if isinstance(value, str) else value)[:60]

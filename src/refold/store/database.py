@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ class Database:
     @property
     def name(self) -> str:
         """The location, without a password."""
-        return str(self.path or sa.make_url(self._location).set(query={}))
+        return str(self.path or _postgresql_url(self._location).set(query={}))
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -133,10 +133,15 @@ def _sqlite_engine(path: Path) -> sa.Engine:
     return engine
 
 
+def _postgresql_url(location: str) -> sa.URL:
+    with suppress(ValueError, SQLAlchemyError):  # their messages may quote the password
+        if location.startswith(("postgresql://", "postgres://")):
+            return sa.make_url(location)
+    raise StoreError("a store is a file path or a postgresql:// URL")
+
+
 def _postgresql_engine(location: str) -> sa.Engine:
-    if not location.startswith(("postgresql://", "postgres://")):
-        raise StoreError("a store is a file path or a postgresql:// URL")
-    url = sa.make_url(location).set(drivername="postgresql+psycopg")
+    url = _postgresql_url(location).set(drivername="postgresql+psycopg")
     try:
         engine = sa.create_engine(
             url.set(query={**_POSTGRESQL_TIMEOUTS, **url.query}), pool_pre_ping=True, hide_parameters=True

@@ -111,9 +111,9 @@ class AnthropicRelay(Relay):
         return event.raw if index == data["index"] else encode_event({**data, "index": index}, data["type"])
 
     def end_pass(self) -> tuple[Reply, bool]:
-        reply, self._assembly = self._assembly.reply(), _Assembly()
+        ended, self._assembly = self._assembly, _Assembly()
         self._ending, self._held, self._client_index = self._held, [], {}
-        return reply, any(event.data["type"] == "message_stop" for event in self._ending)
+        return ended.reply(), any(event.data["type"] == "message_stop" for event in self._ending)
 
     def finish(self, shown: Reply | None) -> bytes:
         return b"".join(
@@ -127,5 +127,5 @@ class AnthropicRelay(Relay):
 
 def _as_shown(data: Json, shown: Reply) -> bytes:
     """The client saw the first pass's message_start, so the last pass's whole usage goes here."""
-    delta = {**data["delta"], "stop_reason": shown.body.get("stop_reason")}
+    delta = {**(data.get("delta") or {}), "stop_reason": shown.body.get("stop_reason")}
     return encode_event({**data, "delta": delta, "usage": shown.usage}, "message_delta")

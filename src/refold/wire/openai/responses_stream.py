@@ -64,12 +64,12 @@ class ResponsesRelay(Relay):
         data, current = event.data, self._pass
         kind = data.get("type")
         if kind in _OPENINGS:
-            current.response = data["response"]
-            self._opening = self._opening or data["response"]
+            current.response = dict(data["response"])
+            self._opening = self._opening or current.response
             self._renumbers |= self._continues
             return b"" if self._continues else self._send(event)
         if kind in _WHOLE or kind == "response.failed":
-            current.response = data["response"]
+            current.response = dict(data["response"])
             current.held.append(event)
             return b""
         if (key := current.key_of(data)) is not None:
