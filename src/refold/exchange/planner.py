@@ -136,7 +136,7 @@ class Planner:
         return decision
 
     def _keep(self, decision: Decision) -> None:
-        if decision.fold or not self.decision.fold:
+        if decision.fold or not (self.decision.fold or self.decision.forced):
             self.decision = decision
 
     def _may_wait(self, decision: Decision) -> bool:
