@@ -96,6 +96,10 @@ def test_an_unreadable_event_is_reported_and_blocks_nothing(fire, content):
     assert fire("", "--from-a-newer-version", content=content)["systemMessage"].startswith("refold: ")
 
 
+def test_a_usage_error_is_reported_and_blocks_nothing(fire):
+    assert "--scope" in fire("PreCompact", "--scope")["systemMessage"]
+
+
 def test_a_broken_store_is_reported_and_blocks_nothing(fire, store):
     store.write_text("not a database")
 

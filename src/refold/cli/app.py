@@ -20,6 +20,10 @@ for module in (demo, replay, audit, proxy, ui, hosts, memory):
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
+        from refold.cli.hook import run
+
+        return run(sys.argv[2:])  # a host is waiting, and Typer's parser takes a tenth of a second to load
     try:
         app()
     except RefoldError as error:

@@ -1,5 +1,6 @@
 """`refold hook` and its background job. Whatever happens here, the host sees success."""
 
+import argparse
 import gc
 import json
 import os
@@ -16,11 +17,12 @@ from refold.errors import InvalidInput, RefoldError
 from refold.memory.scopes import check_scope, repository_scope
 
 
-def run(store: str | None, scope: str | None) -> None:
+def run(arguments: list[str]) -> None:
     gc.disable()  # the process is about to end, and collecting would slow its imports by a tenth
     try:
         if sys.stdin.isatty():
             raise InvalidInput("a host runs this command; `refold install` sets that up")
+        store, scope = _options(arguments)
         event = hooks.Event.parse(sys.stdin.buffer.read())
         host = "claude" if "CLAUDE_PROJECT_DIR" in os.environ else "codex"
         if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host:
@@ -35,6 +37,17 @@ def run(store: str | None, scope: str | None) -> None:
     if output:
         print(json.dumps(output))
     gc.freeze()  # spares the last collection too
+
+
+def _options(arguments: list[str]) -> tuple[str | None, str | None]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--store", default=os.environ.get("REFOLD_STORE") or None)
+    parser.add_argument("--scope", default=os.environ.get("REFOLD_SCOPE") or None)
+    try:
+        options, _ = parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise InvalidInput(str(error)) from None
+    return options.store, options.scope
 
 
 def _brief(store: str | None, scope: str) -> str:

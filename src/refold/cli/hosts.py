@@ -62,13 +62,16 @@ def install(
         say(f"Added the MCP server and hooks. {_NEXT_STEP[host]}\nTo undo: refold install {host} --undo")
 
 
-# A usage error exits with 2, which a host takes for an order to block.
+# It reads its own options: Typer exits with 2 on a usage error, which a host takes for an order to block.
 @commands.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
-def hook(scope: ScopeOption = None, store: StoreOption = None) -> None:
-    """Answer a hook event of Claude Code or Codex, given as JSON on standard input."""
+def hook(context: typer.Context) -> None:
+    """Answer a hook event of Claude Code or Codex, given as JSON on standard input.
+
+    It takes --store and --scope, as the other commands do.
+    """
     from refold.cli.hook import run
 
-    run(store, scope)
+    run(context.args)
 
 
 @commands.command()
