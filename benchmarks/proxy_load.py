@@ -3,8 +3,9 @@
     scripts/loopback-only .venv/bin/python benchmarks/proxy_load.py [--sessions 200] [--seconds 300]
 
 Half of the sessions have a scope each and half have none. All of them fold and recall. Each carries a marker,
-and the upstream refuses a request that holds another's. A few more sessions bypass the proxy, to show how
-much of any delay is the machine's.
+and the upstream refuses a request that holds another's. Twice a minute a newcomer brings 3 MB of history,
+which is archived, folded and searched in one call. A few more sessions bypass the proxy, to show how much of
+any delay is the machine's.
 """
 
 import argparse
@@ -28,6 +29,7 @@ from proxy_upstream import HEADERS, MARKER, Conversation, started, streamed_cont
 DELTAS, PAUSE = 40, 0.2  # a reply takes eight seconds
 CEILING = 12_000  # tokens, so that a session folds every minute or two
 DIRECT_SESSIONS = 10
+NEWCOMER_BYTES, NEWCOMER_SECONDS = 3_000_000, 30
 
 
 @dataclass
@@ -68,6 +70,23 @@ async def converse(port, number, start_after, until, tally):
                 conversation.add_round(reply, f"{conversation.marker}\n{next(excerpts)}")
 
 
+async def bring_long_histories(port, until):
+    """The seconds that each took."""
+    taken = []
+    async with httpx2.AsyncClient(headers=HEADERS, timeout=120) as client:
+        while time.monotonic() + NEWCOMER_SECONDS < until:
+            await asyncio.sleep(NEWCOMER_SECONDS - (taken[-1] if taken else 0))
+            conversation = Conversation(f"marker00{len(taken)}x", deltas=0, pause=PAUSE)
+            conversation.grow_to(NEWCOMER_BYTES, file_excerpts())
+            began = time.monotonic()
+            response = await client.post(
+                f"http://127.0.0.1:{port}/v1/messages", content=conversation.body(False)
+            )
+            response.raise_for_status()
+            taken.append(round(time.monotonic() - began, 1))
+    return taken
+
+
 async def call(client, port, conversation, tally):
     url, chunks, last = f"http://127.0.0.1:{port}/v1/messages", [], time.monotonic()
     async with client.stream("POST", url, content=conversation.body(True)) as response:
@@ -96,6 +115,7 @@ async def load(arguments, process, port, direct_port):
     until, proxied, direct = time.monotonic() + arguments.seconds, Tally(), Tally()
     async with asyncio.TaskGroup() as group:
         memory = group.create_task(sample_memory(process, arguments.seconds))
+        newcomers = group.create_task(bring_long_histories(port, until))
         for target, count, tally in (
             (port, arguments.sessions, proxied),
             (direct_port, DIRECT_SESSIONS, direct),
@@ -103,6 +123,7 @@ async def load(arguments, process, port, direct_port):
             for number in range(count):
                 group.create_task(converse(target, number, number / count * DELTAS * PAUSE, until, tally))
     print(f"Through refold: {proxied}\nDirect: {direct}")
+    print(f"Seconds for each newcomer: {newcomers.result()}")
     print(f"Memory in MB, at each tenth of the run: {memory.result()}")
     return proxied.errors.total()
 

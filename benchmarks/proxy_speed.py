@@ -38,11 +38,7 @@ class Session:
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
         self._conversation = Conversation(f"marker{size}x")
         self._excerpts = file_excerpts()
-        for number in itertools.count():
-            if len(self._conversation.body(False)) >= size:
-                break
-            call = {"type": "tool_use", "id": f"seed_{number}", "name": "read", "input": {"part": number}}
-            self._conversation.add_round([call], next(self._excerpts))
+        self._conversation.grow_to(size, self._excerpts)
 
     def call(self, stream):
         """Milliseconds to the whole of a plain reply, or to a stream's first byte."""

@@ -1,6 +1,7 @@
 """A cheap provider for the proxy benchmarks, which validates nothing, and the client's side of a session.
 
 It answers with one tool call. A request's `metadata.user_id` is "<marker> <deltas> <seconds between them>".
+With a pause, it calls refold's recall now and then; with a pause and no deltas, at once.
 """
 
 import asyncio
@@ -23,6 +24,7 @@ MARKER = re.compile(rb"marker\d+x")
 _TOOL = {"name": "read", "description": "Read a file.", "input_schema": {"type": "object", "properties": {}}}
 _PLAN = re.compile(rb'"user_id": ?"(marker\d+x) (\d+) ([\d.]+)"')
 _RECALL_EVERY = 23
+_QUERY = "review every file, import or class"
 _numbers = itertools.count()
 
 
@@ -30,12 +32,18 @@ class Conversation:
     def __init__(self, marker, deltas=1, pause=0.0):
         self.marker = marker
         self._plan = f"{marker} {deltas} {pause}"
-        self._messages = []
+        self._messages, self._size = [], 0
         self._add("user", f"Review every file. {marker}")
 
     def add_round(self, reply, result):
         self._add("assistant", reply)
         self._add("user", [{"type": "tool_result", "tool_use_id": reply[-1]["id"], "content": result}])
+
+    def grow_to(self, size, results):
+        while self._size < size:
+            number = len(self._messages)
+            call = {"type": "tool_use", "id": f"seed_{number}", "name": "read", "input": {"part": number}}
+            self.add_round([call], next(results))
 
     def body(self, stream):
         fields = {"model": MODEL, "max_tokens": 1000, "stream": stream, "system": "You review code."}
@@ -44,6 +52,7 @@ class Conversation:
 
     def _add(self, role, content):
         self._messages.append(msgspec.Raw(msgspec.json.encode({"role": role, "content": content})))
+        self._size += len(self._messages[-1])
 
 
 def streamed_content(stream):
@@ -65,8 +74,10 @@ async def app(scope, receive, send):
     status, kind, parts = 200, b"application/json", [(0, b"{}")]
     if plan := _PLAN.search(body[:1000]) or _PLAN.search(body):
         marker, deltas, pause = plan[1], int(plan[2]), float(plan[3])
-        is_load_test = pause > 0
-        message = _message(marker.decode(), len(body), may_recall=is_load_test and b"refold_recall" in body)
+        is_load_test, number = pause > 0, next(_numbers)
+        is_due = number % _RECALL_EVERY == 0 if deltas else _QUERY.encode() not in body
+        recalls = is_load_test and is_due and b"refold_recall" in body
+        message = _message(marker.decode(), number, len(body), recalls)
         if is_load_test and set(MARKER.findall(body)) != {marker}:
             status, parts = 400, [(0, b'{"error": "another session\'s text is in this request"}')]
         elif re.search(rb'"stream": ?true', body[:1000] + body[-1000:]):
@@ -81,11 +92,10 @@ async def app(scope, receive, send):
     await send({"type": "http.response.body"})
 
 
-def _message(marker, size, may_recall):
-    number = next(_numbers)
+def _message(marker, number, size, recalls):
     call = {"type": "tool_use", "id": f"toolu_{number}", "name": "read", "input": {}}
-    if may_recall and number % _RECALL_EVERY == 0:
-        call |= {"name": "refold_recall", "input": {"query": "review every file, import or class"}}
+    if recalls:
+        call |= {"name": "refold_recall", "input": {"query": _QUERY}}
     usage = {"input_tokens": 10, "cache_read_input_tokens": size // 4, "output_tokens": 20}
     content = [{"type": "text", "text": f"{marker} "}, call]
     envelope = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": MODEL}
