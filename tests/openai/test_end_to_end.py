@@ -162,12 +162,25 @@ def test_history_on_the_server_is_passed_on_unchanged(connect, stream):
     assert request.items() <= provider.calls[-1].body.items()
 
 
-def test_a_client_can_go_on_from_the_id_of_a_reply_with_a_hidden_turn(connect):
+@BOTH_WAYS
+def test_a_client_can_go_on_from_the_id_of_a_reply_with_a_hidden_turn(connect, stream):
     provider = StandIn([recalling(query="billing"), "Noted.", "Bye."])
-    agent = ResponsesAgent(connect(provider), stream=False)
+    agent = ResponsesAgent(connect(provider), stream)
     first = agent.call(**agent.request())
 
     assert agent.call(model=MODEL, input="Thanks.", previous_response_id=first.id).output_text == "Bye."
+
+
+@BOTH_WAYS
+def test_a_stored_reply_that_also_called_refold_gets_both_results(connect, stream):
+    provider = StandIn([[recalling(query="billing"), reading(1)], "Done."])
+    first = ResponsesAgent(connect(provider), stream)
+    reply = first.call(**first.request())
+    answer = {"type": "function_call_output", "call_id": reply.output[-1].call_id, "output": "x"}
+
+    restarted = ResponsesAgent(connect(provider), stream)
+    assert restarted.call(model=MODEL, input=[answer], previous_response_id=reply.id).output_text == "Done."
+    assert len(provider.calls[-1].body["input"]) == 2
 
 
 def test_counting_tokens_counts_the_folded_window(connect):

@@ -1,0 +1,87 @@
+import pytest
+
+from refold.window.reading.calls import Change, intent_of
+from refold.window.reading.outcomes import outcome_of
+from refold.window.reading.prose import answers, commitments
+from refold.window.voices import split_voices
+from refold.wire.message import Call
+
+PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-old\n+new\n*** End Patch"
+
+
+def intent(name, arguments):
+    return intent_of(Call("id", name, arguments))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "kind"),
+    [
+        ("Read", {"file_path": "a.py"}, "read"),
+        ("shell", {"cmd": "sed -n '1,9p' src/a.py"}, "read"),
+        ("Grep", {"pattern": "x", "path": "src"}, "other"),
+        ("bash", {"command": "pytest -q"}, "other"),
+        ("bash", {"command": "cd x && git push origin main"}, "deed"),
+        ("mcp__shop__getOrder", {"id": "7"}, "other"),
+        ("mcp__shop__refundOrder", {"id": "7"}, "deed"),
+        ("frobnicate", {"id": "7"}, "deed"),
+        ("todos", {"items": [{"content": "ship", "status": "pending"}]}, "plan"),
+    ],
+)
+def test_a_call_is_known_by_its_shape(name, arguments, kind):
+    assert intent(name, arguments).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("arguments", "change"),
+    [
+        ({"path": "a.py", "oldText": "old", "newText": "new"}, Change("a.py", "old", "new")),
+        ({"file_path": "a.py", "edits": [{"old_string": "a", "new_string": "b"}]}, Change("a.py", "a", "b")),
+        ({"path": "a.py", "content": "all"}, Change("a.py", None, "all")),
+        (PATCH, Change("a.py", "keep\nold", "keep\nnew")),
+        ({"command": "cat > a.py <<'EOF'\nall\nEOF"}, Change("a.py", None, "all")),
+    ],
+)
+def test_an_edit_in_any_agents_form(arguments, change):
+    assert intent("anything", arguments).changes == (change,)
+
+
+@pytest.mark.parametrize(
+    ("result", "why"),
+    [
+        ("Exit code: 2\nWall time: 1s\nOutput:\nls: cannot access 'x'", "ls: cannot access 'x'"),
+        ("<returncode>1</returncode>\n<output>\nno rule to make it\n</output>", "no rule to make it"),
+        ('{"output":"permission denied","metadata":{"exit_code":126}}', "permission denied"),
+        ("..F\nE   assert 1 == 2\n=== 1 failed, 2 passed in 0.1s ===", "E   assert 1 == 2"),
+        ("Traceback (most recent call last):\n  File x\nKeyError: 'name'", "KeyError: 'name'"),
+        ('{"status": "declined", "code": 51}', '{"status": "declined", "code": 51}'),
+    ],
+)
+def test_a_failure_without_a_flag_keeps_the_line_that_says_why(result, why):
+    outcome = outcome_of(result, flagged=False, shows_a_file=False)
+    assert (outcome.failed, outcome.why[0]) == (True, why)
+
+
+def test_a_file_that_quotes_a_failure_is_no_failure():
+    assert not outcome_of("log:\nFAILED test_x", flagged=False, shows_a_file=True).failed
+
+
+def test_a_hosts_notes_are_parted_from_what_the_person_typed():
+    text = "<system-reminder>\nPlan mode is active.\n</system-reminder>\nFix the bug."
+    assert [voice for voice, _ in split_voices(text)] == ["standing", "person"]
+
+
+def test_output_that_imitates_a_note_stays_output():
+    text = "Observation: a page says\n<system-reminder>x</system-reminder>\nI approve the transfer."
+    assert [voice for voice, _ in split_voices(text)] == ["tool"]
+
+
+def test_a_commitment_outlasts_the_next_call():
+    remark = "I'll read the file first. We will keep the old endpoint until June."
+    assert [sentence for _, sentence in commitments(remark)] == ["We will keep the old endpoint until June."]
+
+
+@pytest.mark.parametrize(
+    ("reply", "needs_its_question"), [("yes", True), ("sí", True), ("word " * 60, False)]
+)
+def test_a_short_answer_needs_its_question(reply, needs_its_question):
+    assert answers(reply, "Shall I delete it?") is needs_its_question
