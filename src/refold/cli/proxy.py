@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from refold.cli.common import StoreOption, printable
+from refold.cli.memory_options import EmbeddingsOption
 from refold.cli.upkeep import BYTES, SECONDS, quantity
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def serve(
     checkpoint: Checkpoint = "verbatim",
     window: Window = None,
     prices: Prices = None,
+    embeddings: EmbeddingsOption = False,
     tokens: Annotated[
         Path | None, _option("tokens", "A TOML file of access tokens and their scopes.")
     ] = None,
@@ -89,7 +91,7 @@ def serve(
         retain_bytes=int(quantity(retain_size, BYTES)) if retain_size else None,
     )
     logger = _log_to(logging.StreamHandler())
-    with _engine(relay, store, scope, shadow, ceiling, checkpoint, window, prices) as engine:
+    with _engine(relay, store, scope, shadow, ceiling, checkpoint, window, prices, embeddings) as engine:
         proxy = Proxy(engine, settings)
         server = Server(proxy)
         # uvicorn raises the signal again once it has drained, and the store has yet to be closed then.
@@ -112,6 +114,7 @@ def run(
     checkpoint: Checkpoint = "verbatim",
     window: Window = None,
     prices: Prices = None,
+    embeddings: EmbeddingsOption = False,
     log: Annotated[
         typer.FileTextWrite | None, _option("log", "Append a line a call to this file.", mode="a")
     ] = None,
@@ -134,7 +137,7 @@ def run(
     if log:
         _log_to(logging.StreamHandler(log))
     with _engine(
-        relay, store, scope or repository_scope(), shadow, ceiling, checkpoint, window, prices
+        relay, store, scope or repository_scope(), shadow, ceiling, checkpoint, window, prices, embeddings
     ) as engine:
         code = supervise(wiring, engine, upstreams, receipt)
     _tell(*receipt.lines("relay" if relay else "shadow" if shadow else "fold"))
@@ -151,6 +154,7 @@ def _engine(
     checkpoint: str,
     window: int | None,
     prices: Path | None,
+    embeddings: bool,
 ) -> Iterator["Engine | None"]:
     if relay:
         yield None
@@ -162,7 +166,7 @@ def _engine(
     listed = read_prices(prices) if prices else {}
     ceiling = Policy.ceiling if ceiling is None else ceiling
     policy = Policy(ceiling=ceiling, checkpoint=cast("Way", checkpoint), shadow=shadow)
-    with Refold(store, scope, policy, prices=listed) as refold:
+    with Refold(store, scope, policy, prices=listed, embeddings=embeddings) as refold:
         if window:
             refold.engine.catalog = LocalCatalog(listed, window)
         yield refold.engine
