@@ -10,7 +10,7 @@ from refold.window.reading.prose import rule_strength
 from refold.wire.message import Call
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{4,78}[A-Za-z0-9_]")
-_LOOKS_LIKE_CODE = re.compile(r"[a-z][A-Z]|_|[A-Za-z]\.[A-Za-z]|[A-Za-z]-?\d|\d[A-Za-z]")
+_LOOKS_LIKE_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|[A-Za-z]-?\d|\d[A-Za-z]")
 _SCANNED = 60_000
 
 
@@ -21,12 +21,13 @@ def words_in(text: str) -> str:
 
 def names_in(text: str) -> list[str]:
     """Identifiers, file names and ids, in order of first appearance: what cannot be guessed back."""
-    words = dict.fromkeys(_NAME.findall(text, 0, _SCANNED))
-    return [
-        word
-        for word in words
-        if not (word.isalpha() and word[1:].islower()) and _LOOKS_LIKE_CODE.search(word)
-    ]
+    return list(filter(_looks_like_code, dict.fromkeys(_NAME.findall(text, 0, _SCANNED))))
+
+
+def _looks_like_code(word: str) -> bool:
+    if "_" in word:
+        return True
+    return not (word.isalpha() and word[1:].islower()) and _LOOKS_LIKE_CODE.search(word) is not None
 
 
 @dataclass

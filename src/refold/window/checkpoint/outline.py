@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import itemgetter
 
 from refold.window.checkpoint.habits import borrows_names
 from refold.window.dossier import Dossier
@@ -20,22 +21,26 @@ class _Name:
     heat: float = 0.0
     used: bool = False  # the agent has typed it
     file_heat: float = 0.0
+    in_file: bool = False  # its origin is a file, which says more than a command does
 
 
 def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: float) -> str:
     """`least_worth` is the chance of being needed soon that a name must have for each of its tokens."""
-    rated = sorted(
-        ((_worth(text, name), text, name) for text, name in _names(dossier).items()), key=lambda r: -r[0]
-    )
     in_view, least_worth = words_in(in_view), least_worth / borrows_names(dossier.steps)
+    worthy = [
+        (worth, text, name)
+        for text, name in _names(dossier).items()
+        if name.origin.position < cut and (worth := _worth(text, name)) >= least_worth
+    ]
     groups: dict[str, list[str]] = defaultdict(list)
     origins: dict[str, Step | Remark] = {}
-    for worth, text, name in rated:
-        if worth < least_worth or budget <= 0:
+    labels: dict[int, str] = {}
+    for _, text, name in sorted(worthy, key=itemgetter(0), reverse=True):
+        if budget <= 0:
             break
-        if name.origin.position >= cut or text in in_view:
+        if text in in_view:
             continue
-        label = _label(name.origin)
+        label = labels.get(id(name.origin)) or labels.setdefault(id(name.origin), _label(name.origin))
         if label not in origins:
             budget -= tokens_in(label) + 5
         if label not in origins or origins[label].position < name.origin.position:
@@ -60,15 +65,17 @@ def _names(dossier: Dossier) -> dict[str, _Name]:
         characters += len(step.result)
         heat = 1 / (now - step.number + 4)
         file_heat = 1 / (now - edited.get(step.file_name, -1_000) + 4)
+        in_file = bool(step.intent.path)
         shown = step.output_names if characters < _MOST_CHARACTERS else ()
         for used, found in ((True, step.input_names), (False, shown)):
             for text in found:
                 name = names.get(text) or names.setdefault(text, _Name(step))
                 name.heat += heat
                 name.used |= used
-                name.file_heat = max(name.file_heat, file_heat)
-                if step.intent.path and not (isinstance(name.origin, Step) and name.origin.intent.path):
-                    name.origin = step
+                if file_heat > name.file_heat:
+                    name.file_heat = file_heat
+                if in_file and not name.in_file:
+                    name.origin, name.in_file = step, True
     for remark in reversed(dossier.remarks):
         for text in remark.names:
             names.setdefault(text, _Name(remark)).heat += 1 / (now - remark.number + 4)
