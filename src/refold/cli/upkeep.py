@@ -56,24 +56,32 @@ def export(
 
 @commands.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(help="A file that `export` wrote, or - for standard input.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...",
+            help="Transcripts or folders of them; or one file that `export` wrote; or - for standard input.",
+        ),
+    ] = None,
+    hosts: Annotated[
+        bool, typer.Option("--hosts", help="Take the sessions in the folders of Claude Code, Codex and pi.")
+    ] = False,
+    scope: Annotated[
+        str | None,
+        typer.Option(
+            envvar="REFOLD_SCOPE",
+            help="Where transcripts go. Default: the repository that each ran in, or else this one.",
+        ),
+    ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add an export to the store. What is already there, or was forgotten, is left out."""
-    from refold.memory.restoring import restore
+    """Add past sessions or an export to the store. What is already there, or was forgotten, is left out."""
+    from refold.cli import importing
 
-    try:
-        source = sys.stdin.buffer if str(file) == "-" else file.open("rb")
-    except OSError as error:
-        raise InvalidInput(f"cannot read {file}: {error.strerror}") from error
-    with source, opened(store) as memory:
-        restored = restore(memory, source, str(file))
-    if as_json:
-        print_json(restored)
-    else:
-        added = ", ".join(f"{table}: {count:,}" for table, count in restored.added.items() if count)
-        say(f"Added {added or 'nothing'}. Rows already there or forgotten: {restored.skipped:,}.")
+    if bool(paths) == hosts:
+        raise InvalidInput("name what to import, or else give --hosts")
+    importing.run(paths or [], named_or_any(scope), store, as_json=as_json)
 
 
 @commands.command()

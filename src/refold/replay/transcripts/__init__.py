@@ -167,7 +167,10 @@ def _document(lines: Lines) -> object:
     if not first.startswith((b"{", b"[")):
         raise ValueError("not valid UTF-8 JSON")
     if _has_several(lines) and isinstance(value_of(first), dict):
-        raise ValueError(_FOREIGN)
+        is_export = b'"refold"' in first[:20]
+        raise ValueError(
+            "an export of a store, which `refold import` takes on its own" if is_export else _FOREIGN
+        )
     try:
         return decode(lines.whole())
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

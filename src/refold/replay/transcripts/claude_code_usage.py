@@ -111,7 +111,7 @@ class _Response(msgspec.Struct, gc=False):
     stamp: str | float | None
     agent: str
     usage: _Usage
-    written: int = 0  # characters, counted only while the stream had not ended
+    written: int = 0  # characters, counted only where the stream was not seen to end
     ended: bool = False
     in_tree: bool = False
     on_branch: bool = False
@@ -139,16 +139,15 @@ class _Reader:
         self._responses: dict[object, _Response] = {}
         self._response_on: dict[str | None, _Response] = {}
         self._boundary: Boundary | None = None
+        self._unmeasured: list[tuple[_Response, msgspec.Raw]] = []
 
     def add(self, line: _Line) -> None:
-        if line.is_sidechain and not line.agent_id:  # older logs tell subagents apart only by their roots
-            parent = self.nodes.get(line.parent_uuid)
-            line.agent_id = (parent and parent.agent_id) or line.uuid
-        agent = (line.agent_id or "subagent") if line.is_sidechain else ""
+        agent = self._agent_of(line) if line.is_sidechain else ""
         if line.type == "assistant":
             self._add_response(line, agent)
         elif line.type == "progress":
-            self._add_relayed(line)
+            if b'"usage"' in bytes(line.data):
+                self._add_relayed(line)
         elif line.subtype == "compact_boundary":
             about = line.compact_metadata or CompactMetadata()
             time = seconds(line.timestamp)
@@ -164,6 +163,7 @@ class _Reader:
             self.nodes[line.uuid] = line
 
     def finish(self) -> list[RecordedUsage | Boundary]:
+        self._measure()
         for line in main_branch(list(self.nodes.values())):
             if response := self._response_on.get(line.uuid):
                 response.on_branch = True
@@ -182,6 +182,12 @@ class _Reader:
                 usage.unlogged_output = event.written // BYTES_PER_TOKEN - usage.output
         return events
 
+    def _agent_of(self, line: _Line) -> str:
+        if not line.agent_id:  # older logs tell subagents apart only by their roots
+            parent = self.nodes.get(line.parent_uuid)
+            line.agent_id = (parent and parent.agent_id) or line.uuid or "subagent"
+        return line.agent_id
+
     def _add_response(self, line: _Line, agent: str) -> None:
         message = line.message
         if message is None or message.usage is None or message.model == SYNTHETIC:
@@ -190,6 +196,7 @@ class _Reader:
         response = self._responses.get(response_id) if response_id else None
         if response is None:
             response = _Response(response_id, message.model, line.timestamp, agent, message.usage)
+            self._measure()
             self._responses[response_id] = response
             self._events.append(response)
         elif (message.usage.output_tokens or 0) >= (response.usage.output_tokens or 0):
@@ -199,7 +206,14 @@ class _Reader:
         if message.stop_reason:
             response.ended = True
         else:
-            response.written += _characters(message.content)
+            self._unmeasured.append((response, message.content))
+
+    def _measure(self) -> None:
+        """Count what was written since the last response began, unless its usage proved to be final."""
+        for response, content in self._unmeasured:
+            if not response.ended:
+                response.written += _characters(content)
+        self._unmeasured.clear()
 
     def _add_relayed(self, line: _Line) -> None:
         with suppress(ValueError, msgspec.DecodeError):

@@ -97,7 +97,7 @@ class History:
             if isinstance(event, Compaction):
                 kept_from = positions[self._kept_from[index]] if index in self._kept_from else None
                 placed = replace(event, position=len(messages), mid_step=mid_step, kept_from=kept_from)
-                transcript.compactions.append(placed)
+                transcript.compactions.append(replace(placed, typed_before=len(transcript.typed)))
             elif event and event.role == "user":
                 self._add_user(event)
                 mid_step = mid_step and not event.typed

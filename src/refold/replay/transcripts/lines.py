@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import dropwhile
 from typing import BinaryIO, TypeVar
 
 import msgspec
@@ -29,6 +30,11 @@ class Lines:
         """The lines that are not blank."""
         self._file.seek(self._start)
         return (line for line in self._file if not line.isspace())
+
+    def from_the_first(self) -> Iterator[bytes]:
+        """Every line from the first that is not blank, for a reader that numbers them."""
+        self._file.seek(self._start)
+        return dropwhile(bytes.isspace, self._file)
 
     def whole(self) -> bytes:
         self._file.seek(self._start)

@@ -44,6 +44,7 @@ class Compaction:
     tokens_before: int | None
     id: str | None = None
     mid_step: bool = False  # the agent had called a tool and had yet to act on the result
+    typed_before: int = 0  # how many of the typed texts came before it; one message can span it
     kept_from: int | None = None  # the position from which the host kept the messages beside the summary
     retained: str = ""  # other earlier text that it kept
 

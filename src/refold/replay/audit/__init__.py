@@ -1,0 +1,1 @@
+"""What past sessions cost and what their compactions dropped. It only reads."""

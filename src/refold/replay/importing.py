@@ -1,0 +1,91 @@
+"""Archiving recorded sessions, so that they can be recalled."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.errors import InvalidInput
+from refold.memory.ingest import ingest
+from refold.memory.scopes import repository_scope
+from refold.memory.service import Memory
+from refold.replay.transcripts import NoReply, Transcript, read_transcript
+from refold.replay.transcripts.folders import Found, encodable
+from refold.replay.transcripts.history import UNTIMED_START
+from refold.store.schema import entries
+
+_LATEST = sa.select(sa.func.coalesce(sa.func.max(entries.c.seq), 0))
+
+
+class Imported(msgspec.Struct):
+    sessions: int = 0
+    messages: int = 0
+    added: int = 0  # of the messages; the rest were there already, or had been forgotten
+    scopes: Counter[str] = msgspec.field(default_factory=Counter)  # sessions in each
+    skipped: list[str] = []  # each with its cause
+    unanswered: list[str] = []
+    broken_lines: dict[str, int] = {}
+
+
+def import_transcripts(
+    memory: Memory,
+    found: Found,
+    scope: str | None,
+    progress: Callable[[str, int, int], None] = lambda *_: None,
+) -> Imported:
+    """Each file is one transaction. Without a `scope`, a session goes to that of the folder it ran in."""
+    imported = Imported(
+        skipped=[f"{encodable(path)}: {reason}" for path, reason in found.passed_over.items()]
+    )
+    done, total = 0, sum(found.files.values())
+    for path, size in found.files.items():
+        progress("Importing", done, total)
+        done += size
+        try:
+            _add(memory, read_transcript(path), scope, imported)
+        except NoReply:
+            imported.unanswered.append(encodable(path))
+        except InvalidInput as error:
+            imported.skipped.append(f"{encodable(path)}: {str(error).removeprefix(f'{path}: ')}")
+    for done, each in enumerate(imported.scopes):
+        progress("Indexing", done, len(imported.scopes))
+        memory.index.catch_up(each)
+    return imported
+
+
+def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Imported) -> None:
+    scope = scope or _scope_of(transcript)
+    with memory.database.read() as connection:
+        latest = connection.scalar(_LATEST)
+    ingest(memory, scope, transcript.messages, _times(transcript))
+    with memory.database.read() as connection:
+        # By `seq` alone, so that the database does not walk the whole scope.
+        scopes = connection.scalars(sa.select(entries.c.scope).where(entries.c.seq > latest))
+        imported.added += sum(each == scope for each in scopes)
+    imported.sessions += 1
+    imported.messages += len(transcript.messages)
+    imported.scopes[scope] += 1
+    if transcript.broken_lines:
+        imported.broken_lines[encodable(transcript.path)] = transcript.broken_lines
+
+
+def _scope_of(transcript: Transcript) -> str:
+    """The one that the hooks give it, if its folder is on this machine, or else the current folder's."""
+    with suppress(OSError):
+        if transcript.folder and (folder := Path(transcript.folder)).is_absolute() and folder.is_dir():
+            return repository_scope(folder)
+    return repository_scope()
+
+
+def _times(transcript: Transcript) -> list[float]:
+    """A message has the time of the reply that it is or that it led to."""
+    count = len(transcript.messages)
+    if transcript.calls[0].time == UNTIMED_START:
+        return [transcript.path.stat().st_mtime] * count
+    times: list[float] = []
+    for call in transcript.calls:
+        times += [call.time] * (call.position + 1 - len(times))
+    return times + times[-1:] * (count - len(times))

@@ -1,0 +1,114 @@
+"""Where transcripts are: the hosts' own folders, and the files under any other."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import xxhash
+
+from refold.errors import InvalidInput
+
+_BLOCK_BYTES = 1 << 16
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt", ".log", ".sse")
+# What tools printed can look like a response, which nobody was billed for.
+_NOT_SEARCHED = frozenset({".git", "node_modules", "tool-results"})
+
+
+@dataclass
+class Found:
+    files: dict[Path, int] = field(default_factory=dict)  # with their sizes
+    passed_over: dict[Path, str] = field(default_factory=dict)  # with the reasons
+
+
+def host_folders() -> list[Path]:
+    """Where Claude Code, Codex and pi keep their sessions, whether or not the folders exist."""
+    home = Path.home()
+    config = _moved("XDG_CONFIG_HOME") or [home / ".config"]
+    claude = _moved("CLAUDE_CONFIG_DIR") or [home / ".claude", config[0] / "claude"]
+    codex = _moved("CODEX_HOME") or [home / ".codex"]
+    pi = _moved("PI_CODING_AGENT_DIR") or [home / ".pi" / "agent"]
+    return [
+        *(folder / "projects" for folder in claude),
+        *(folder / name for folder in codex for name in ("sessions", "archived_sessions")),
+        *(folder / "sessions" for folder in pi),
+    ]
+
+
+def find_files(paths: Iterable[Path], *, of_hosts: bool = False) -> Found:
+    """The files that may be transcripts, each once. A session's file brings those of its subagents.
+
+    The folders `of_hosts` hold settings and notes as well, which are not worth a mention.
+    """
+    found = Found()
+    seen: set[tuple[int, int] | Path] = set()
+    for path in paths:
+        try:
+            path.stat()
+        except OSError as error:
+            raise InvalidInput(f"cannot read {path}: {error.strerror}") from error
+        is_folder = path.is_dir()
+        subagents = () if is_folder else sorted((path.parent / path.stem / "subagents").rglob("*.jsonl"))
+        for file in _walk(path, found, of_hosts) if is_folder else [path, *subagents]:
+            try:
+                status = file.stat()
+            except OSError as error:
+                found.passed_over[file] = str(error.strerror)
+                continue
+            identity = (status.st_dev, status.st_ino) if status.st_ino else file
+            if not file.is_file():
+                found.passed_over[file] = "not a regular file; save it to one first"
+            elif identity not in seen:
+                seen.add(identity)
+                found.files[file] = status.st_size
+    return found
+
+
+def exact_copies(sizes: Mapping[Path, int]) -> set[Path]:
+    """The files that hold the same bytes as an earlier one. Not every log has ids to tell that by."""
+    groups: Iterable[list[Path]] = [list(sizes)]
+    for key_of in (sizes.get, partial(_digest, blocks=1), _digest):
+        alike: defaultdict[object, list[Path]] = defaultdict(list)
+        for number, group in enumerate(groups):
+            for path in group:
+                alike[number, key_of(path)].append(path)
+        groups = [group for group in alike.values() if len(group) > 1]
+    return {path for group in groups for path in group[1:]}
+
+
+def _digest(path: Path, blocks: int | None = None) -> object:
+    digest = xxhash.xxh3_128()
+    try:
+        with path.open("rb", buffering=0) as file:
+            for block in islice(iter(partial(file.read, _BLOCK_BYTES), b""), blocks):
+                digest.update(block)
+    except OSError:
+        return path  # whoever reads it next will say why
+    return digest.digest()
+
+
+def encodable(path: str | Path) -> str:
+    """A file's name need not be UTF-8, but JSON must be."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _walk(folder: Path, found: Found, of_hosts: bool) -> Iterator[Path]:
+    def unlisted(error: OSError) -> None:
+        found.passed_over[Path(error.filename)] = str(error.strerror)
+
+    for parent, folders, names in os.walk(folder, onerror=unlisted):
+        folders[:] = sorted(set(folders) - _NOT_SEARCHED)
+        for name in sorted(names):
+            if name.lower().endswith(".jsonl" if of_hosts else _SUFFIXES):
+                yield Path(parent, name)
+            elif not of_hosts and not name.endswith(".DS_Store"):
+                found.passed_over[Path(parent, name)] = "not JSON, going by its name"
+
+
+def _moved(variable: str) -> list[Path]:
+    return [
+        Path(each.strip()).expanduser() for each in os.environ.get(variable, "").split(",") if each.strip()
+    ]
