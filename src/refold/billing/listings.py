@@ -20,6 +20,7 @@ _DECORATIONS = tuple(
     re.compile(pattern)
     for pattern in (
         r"\[1m\]$",
+        r"^litellm_proxy/",
         r"^(?:arn:aws[^/]*|(?:.*/)?models|anthropic|openai|google|gemini|bedrock|vertex_ai)/",
         r"^(?:[a-z-]+\.)?anthropic\.",
         r"@(?:\d{8}|default|latest)$",
