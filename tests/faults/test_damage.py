@@ -117,3 +117,16 @@ def test_an_error_never_shows_the_password(new_agent, postgres_url, caplog):
     with pytest.raises(anthropic.InternalServerError, match="missing") as raised:
         agent.ask()
     assert "hunter2" not in raised.value.message + caplog.text
+
+
+def test_only_a_record_waits_for_the_disk(tmp_path):
+    with Refold(tmp_path / "store.db", "team") as refold:
+
+        def waits():
+            with refold.engine.database.read() as connection:
+                return connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+        refold.remember("We deploy on Tuesdays.")
+        assert waits()
+        refold.ingest([{"role": "user", "content": "Hello."}])
+        assert not waits()

@@ -3,8 +3,10 @@
 import multiprocessing
 import random
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import wait
 
 from refold import Refold
 from tests.faults import writer
@@ -16,18 +18,23 @@ WRITERS = 8
 def test_kills_lose_no_acknowledged_record_and_no_session(location, tmp_path, request):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([writer.__name__, "alembic.command", "psycopg"])
+    polling = threading.Lock()  # starting a process polls the others, and an exit code can be read only once
     lives = -(-request.config.getoption("kills") // WRITERS)
 
     def live(folder, phase, seed):
         steps, working = processes.Pipe(duplex=False)
         process = processes.Process(target=writer.live, args=(location, folder, phase, seed, working))
-        process.start()
+        with polling:
+            process.start()
         working.close()
         if phase == "from outside" and steps.poll(120):
             time.sleep(random.Random(seed).random())
-            process.kill()
-        process.join()
-        return process.exitcode
+            with polling:
+                process.kill()
+        wait([process.sentinel])
+        with polling:
+            process.join()
+            return process.exitcode
 
     def keep_alive(number):
         folder = tmp_path / f"writer{number}"

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -64,7 +65,7 @@ def test_a_live_session_goes_on_as_its_store_moves_to_postgresql_and_back(tmp_pa
     rule = agent.refold.remember("Answer in French.", pin=True)
     agent.refold.correct(rule, "Answer in Welsh.")
     agent.refold.forget(agent.refold.remember("A mistake."))
-    for number, (old, new) in enumerate(zip(stores, stores[1:], strict=False)):
+    for number, (old, new) in enumerate(pairwise(stores)):
         agent.work_through_folds(1)
         agent.ask(recall(query="part 1"), "Found it.")
         agent.history.append({"role": "user", "content": "Carry on."})

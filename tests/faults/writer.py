@@ -47,8 +47,8 @@ class Trap:
         write = Database.write
 
         @contextmanager
-        def trapped_write(database):
-            with self.armed(), write(database) as connection:
+        def trapped_write(database, **options):
+            with self.armed(), write(database, **options) as connection:
                 yield connection
 
         if phase == "fold":

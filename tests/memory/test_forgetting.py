@@ -1,18 +1,22 @@
+import random
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from refold.errors import InvalidInput, NotFound
-from refold.memory import forgetting
+from refold.memory import forgetting, writing
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
+from refold.memory.sources import Citation
 from refold.store import database as database_module
 from refold.store import log
 from refold.store.database import Database
 from tests.memory.support import (
     START,
     Agent,
+    Clock,
     add_blob,
     add_call,
     assistant,
@@ -152,3 +156,27 @@ def test_forgetting_says_so_when_a_reader_keeps_the_old_pages(tmp_path, monkeypa
             reader.execute("SELECT * FROM records").fetchall()
             assert "prune --compact" in acme.forget(record).summary()
         assert acme.records() == []
+
+
+def test_no_page_keeps_a_stale_copy_of_a_record(tmp_path):
+    """Rows move between pages as their neighbours grow and go, and SQLite does not clear where they were."""
+    choices = random.Random(0)
+    with closing(Database(tmp_path / "store.db")) as database, closing(Memory(database, Clock())) as memory:
+        acme = ScopedMemory(memory, "acme")
+        words = ["".join(choices.choices("qxzvjkw", k=12)) for _ in range(1_500)]
+        writer = writing.Writer("acme", "person", Citation("user"), START)
+        written = {}
+        with database.write() as connection:
+            for word in words:
+                fields = {"kind": "fact", "text": f"{word} " + "and " * choices.randrange(60), "key": word}
+                written[word] = writing.add_version(memory, connection, writer, None, **fields).id
+            last, *doomed = choices.sample(words, 1_300)
+            for word in doomed:
+                forgetting.erase_records(memory, connection, "acme", [written[word]])
+
+        assert acme.forget(written[last]).scrubbed
+        content = b"".join(file.read_bytes() for file in tmp_path.glob("store.db*"))
+        assert set(re.findall("[qxzvjkw]{12}", content.decode("latin-1"))).isdisjoint([last, *doomed])
+        kept = acme.records()
+        assert len(kept) == 200
+        assert acme.recall(kept[0].text)[0].ref == kept[0].id

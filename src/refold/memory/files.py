@@ -41,7 +41,7 @@ def run(memory: Memory, scope: str, command: Mapping[str, Any]) -> str:
             return _view(connection, scope, check_path(command.get("path")), command.get("view_range"))
     if not isinstance(name, str) or name not in _EDITS:
         raise InvalidInput(f"the command must be one of view, {', '.join(_EDITS)}")
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         writer = writing.Writer(scope, "agent", _calling_entry(connection, scope, command), memory.clock())
         return _EDITS[name](_Editor(memory, connection, writer), command)
 

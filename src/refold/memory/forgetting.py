@@ -50,7 +50,7 @@ class Forgotten:
 
 def forget(memory: Memory, scope: str | None, ref: object, author: Author = "person") -> Forgotten:
     """A record with all its versions or, for a person, one entry."""
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         erase.announce(connection)
         found = (lookup.find if author == "person" else lookup.find_record)(connection, ref, scope)
         versions: list[Record] = []
@@ -62,14 +62,14 @@ def forget(memory: Memory, scope: str | None, ref: object, author: Author = "per
             for version in versions if author == "agent" else ():
                 check_agent_may_change(version)
             outcome = erase_records(memory, connection, found.scope, [version.id for version in versions])
-    scrubbed = scrub(memory)
+    scrubbed = scrub(memory, records_only=bool(versions))
     return replace(outcome, scrubbed=scrubbed, remaining_sources=_sources(memory, versions))
 
 
 def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten:
     """The records that it wrote remain."""
     inputs.check_session(session)
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         erase.announce(connection)
         holders = sa.union(*(sa.select(t.c.scope).where(t.c.session == session) for t in (entries, calls)))
         home = next((name for name in connection.scalars(holders).all() if scope in (None, name)), None)
@@ -81,7 +81,7 @@ def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten
 
 def forget_scope(memory: Memory, scope: str, *, nested: bool = False) -> Forgotten:
     column = records.records.c
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         erase.announce(connection)
         holders = [
             sa.select(entries.c.scope).where(
@@ -136,16 +136,16 @@ def erase_entries(memory: Memory, connection: sa.Connection, scope: str, ids: Se
     return Forgotten(entries=len(ids), copies=copies, remaining_records=tuple(citing))
 
 
-def scrub(memory: Memory) -> bool:
+def scrub(memory: Memory, *, records_only: bool = False) -> bool:
     """The erasure is already committed, so a store that is too busy for this step is no error.
 
     Rewriting PostgreSQL's tables would stop a whole team's sessions, so it is left for the operator to time.
     """
     try:
-        memory.index.purge()
+        memory.index.purge(records_only=records_only)
         if memory.database.path is None:
             return False
-        if erase.rewrite_files(memory.database):
+        if erase.rewrite_files(memory.database, records_only=records_only):
             return True
     except StoreError as error:
         logger.warning("%s", error)

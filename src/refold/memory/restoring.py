@@ -24,7 +24,7 @@ class Restored:
 
 
 def restore(memory: Memory, lines: Iterable[bytes], name: str = "the file") -> Restored:
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         merge = _Merge(memory, connection)
         for table, batch in batches(lines, name):
             merge.add(table, batch)

@@ -33,7 +33,7 @@ def remember(memory: Memory, writer: Writer, text: str, kind: str = "fact", *, p
     """The new record with those like it, or the one that already says the same."""
     text, kind = inputs.check_record_text(text), inputs.check_kind(kind)
     key = key_of(normalised(text))
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         existing = records.with_key(connection, writer.scope, key)
         if existing is None:
             written = add_version(memory, connection, writer, None, kind=kind, text=text, key=key)
@@ -62,7 +62,7 @@ def correct(
 ) -> Record:
     """`ref` names the version that the writer saw. If that is no longer current, someone else won."""
     text, reason = inputs.check_record_text(text), inputs.check_note(reason, "the reason")
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         old = find_record(connection, ref, writer.scope)
         check_own(old, writer.scope)
         if old.kind == inputs.FILE:
@@ -88,7 +88,7 @@ def correct(
 
 def set_pinned(memory: Memory, scope: str | None, ref: object, value: bool) -> Record:
     """For people only: no tool of an agent leads here."""
-    with memory.database.write() as connection:
+    with memory.database.write(durable=True) as connection:
         named = find_record(connection, ref, scope)
         check_own(named, scope)
         return _set_pinned(connection, records.versions(connection, named.lineage)[-1], value)

@@ -54,10 +54,16 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """One transaction, committed unless the block raises."""
+    def write(self, *, durable: bool = False) -> Iterator[sa.Connection]:
+        """One transaction, committed unless the block raises.
+
+        A `durable` one also survives a power cut. The log need not: clients send their history again.
+        """
         with self._failures(), self._turn_to_write(), self._open().begin() as connection:
             if self.path:
+                if connection.info.get("durable", False) != durable:
+                    connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    connection.info["durable"] = durable
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 

@@ -13,6 +13,10 @@ from refold.wire.chain import REF_LENGTH
 
 _HEX_RUN = re.compile(rb"[0-9a-f]{%d,}" % REF_LENGTH)
 _FEW_REFS = 16
+_TABLES_WITH_RECORDS = (
+    *("records", "blobs"),
+    *("indexed_records", "indexed_records_fts_data", "indexed_records_fts_idx"),
+)
 
 
 def announce(connection: sa.Connection) -> None:
@@ -97,17 +101,20 @@ def delete_traffic(
     return deleted + delete_unused_preambles(connection, preambles)
 
 
-def rewrite_files(database: Database) -> bool:
+def rewrite_files(database: Database, *, records_only: bool = False) -> bool:
     """Pages and the write-ahead log keep stale copies of deleted rows until they are rewritten.
 
     False if another process was reading throughout, so that SQLite's old log could not be emptied.
     """
+    if records_only and database.path:
+        _refill(database, _TABLES_WITH_RECORDS)
     with database.read() as connection:
         if database.path is None:
             connection.execution_options(isolation_level="AUTOCOMMIT")
             connection.exec_driver_sql("VACUUM FULL entries, blobs, records, calls, passes")
             return True
-        connection.exec_driver_sql("VACUUM")
+        if not records_only:
+            connection.exec_driver_sql("VACUUM")
         return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
 
@@ -119,6 +126,16 @@ def delete_unused_preambles(connection: sa.Connection, candidates: Iterable[str]
             blobs.delete().where(blobs.c.id.in_(some), blobs.c.id.not_in(in_use))
         ).rowcount
     return deleted
+
+
+def _refill(database: Database, tables: Sequence[str]) -> None:
+    """A VACUUM of some tables: SQLite zeroes the pages that it frees, and no row leaves its table."""
+    with database.write() as connection:
+        for table in tables:
+            connection.exec_driver_sql(f"CREATE TEMP TABLE kept AS SELECT * FROM {table}")
+            connection.exec_driver_sql(f"DELETE FROM {table}")
+            connection.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM kept")
+            connection.exec_driver_sql("DROP TABLE kept")
 
 
 def _mentions(body: bytes, refs: Collection[bytes]) -> bool:

@@ -160,10 +160,14 @@ def remove_scope(connection: sa.Connection, scope: str) -> None:
     connection.execute(shelves.delete().where(shelves.c.scope == scope))
 
 
-def purge(database: Database) -> None:
-    PASSAGE_POSTINGS.compact(database)
+def purge_records(database: Database) -> None:
     RECORD_POSTINGS.compact(database)
-    rewrite_tables(database, [table.name for table in (passages, indexed_entries, indexed_records, vectors)])
+    rewrite_tables(database, [indexed_records.name])
+
+
+def purge_entries(database: Database) -> None:
+    PASSAGE_POSTINGS.compact(database)
+    rewrite_tables(database, [table.name for table in (passages, indexed_entries, vectors)])
 
 
 def passage_ids(

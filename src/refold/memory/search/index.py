@@ -107,9 +107,12 @@ class Index:
     def remove_scope(self, connection: sa.Connection, scope: str) -> None:
         index_writes.remove_scope(connection, scope)
 
-    def purge(self) -> None:
+    def purge(self, *, records_only: bool = False) -> None:
         """Once a removal is committed, erase what the index's files still hold of it."""
-        index_writes.purge(self._database)
+        index_writes.purge_records(self._database)
+        if records_only:
+            return
+        index_writes.purge_entries(self._database)
         if self._meaning:
             self._meaning.clear()
 

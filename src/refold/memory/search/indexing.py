@@ -103,7 +103,7 @@ def _analyse(
                 words = name + words
             asks = span.kind == "call" or passage.rstrip().endswith(("?", "？"))
             passage_id = (seq << PASSAGE_BITS) + len(rows)
-            key = calls[span.call].key if span.call in calls else None
+            key = calls[span.call].key if span.call and span.call in calls else None
             rows.append(PassageRow(passage_id, span.kind, span.start, span.stop, asks, " ".join(words), key))
     return Analysed(seq, entry, " ".join(name), rows)
 

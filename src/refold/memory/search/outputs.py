@@ -43,6 +43,6 @@ def best_passages(calls: Mapping[int, PassageRow], outputs: Mapping[int, int], m
 
 def with_call(passage: PassageRow, calls: Mapping[int, PassageRow]) -> PassageRow:
     """As if the output opened with its call."""
-    if passage.kind == "call" or passage.call not in calls:
+    if passage.kind == "call" or passage.call is None or passage.call not in calls:
         return passage
     return msgspec.structs.replace(passage, terms=f"{calls[passage.call].terms} {passage.terms}")
