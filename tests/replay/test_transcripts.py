@@ -246,9 +246,10 @@ def test_plain_messages_read_alike_as_an_array_an_object_or_lines(tmp_path):
         (b'{"name": "a package"}', "neither a known transcript"),
         (b"[1, 2]", "not a list of messages"),
         (b'[{"role": "user", "content": "Hi"}]', "no reply"),
+        (b'[{"role": "narrator", "content": "Hi"}]', "unknown role 'narrator'"),
         (b"[" * 100_000, "recursion"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_unreadable_file_gets_one_line_with_its_name_and_the_cause(tmp_path, content, cause):
     path = tmp_path / "odd.json"
@@ -281,3 +282,28 @@ def test_real_transcripts_agree_with_their_manifest(shared_data):
         assert found == expected, row["file"]
         # Whether a command that the user aborted has failed is a matter of opinion.
         assert abs(len(read.failures) - int(row["tool_errors"])) <= 1, row["file"]
+
+
+def test_joined_lines_and_half_a_surrogate_pair_lose_nothing(tmp_path, claude):
+    data = claude.path.read_bytes()
+    claude.path.write_bytes(data.replace(b"\n", b"", 3).replace(b"one.txt", rb"\\ud83d \ud83d\ude00 \ud83d"))
+    read = read_transcript(claude.path)
+    assert read.messages[2]["content"][0] == result("t1", "\\ud83d \U0001f600 \ufffd")
+    assert (read.calls, read.broken_lines) == (claude.calls, 0)
+
+
+@pytest.mark.parametrize("lines", [CLAUDE, CODEX], ids=["claude-code", "codex"])
+def test_lines_that_were_indented_or_put_in_an_array_read_alike(tmp_path, lines):
+    path = write_lines(tmp_path / "session.json", lines)
+    plain = (read_transcript(path), read_usage(path))
+    for content in (json.dumps(lines), "\n".join(json.dumps(line, indent=2) for line in lines)):
+        path.write_text(content)
+        assert (read_transcript(path), read_usage(path)) == plain
+
+
+def test_roles_and_counts_are_read_as_other_loggers_spell_them(tmp_path):
+    billed = {"prompt_tokens": "50", "prompt_tokens_details": {"cached_tokens": "20"}}
+    messages = [{"role": "Human", "content": "Hi"}, {"role": "AI", "content": "Yes?", "usage": billed}]
+    chat = read_json(tmp_path / "chat.json", messages)
+    assert chat.messages == [user(text("Hi")), assistant(text("Yes?"))]
+    assert [(usage.input, usage.cache_read) for usage in read_usage(chat.path).usage] == [(30, 20)]

@@ -82,6 +82,8 @@ def audit(
             result.sessions += audit_ledger(location, catalog, windows=bool(html))
     if looked_in and result.sessions:
         result.unanswered.clear()  # a host's folder is full of sessions that were opened and left
+    if not result.sessions and not looked_in and len(result.skipped) == 1:
+        raise InvalidInput(f"{result.skipped[0].path}: {result.skipped[0].reason}")
     for notice in notices(result, details=details):
         print(f"refold: {notice}", file=sys.stderr)
     if not result.sessions:

@@ -206,7 +206,7 @@ class Screen:
 
     def _sum(self, terms: list[str]) -> list[str]:
         """Terms joined by plus signs, none of them split between lines."""
-        lines = [f"  {terms[0]}"]
+        lines = [f"  {term}" for term in terms[:1]]
         for term in terms[1:]:
             if len(lines[-1]) + len(term) + 3 > self._width:
                 lines.append(" ")

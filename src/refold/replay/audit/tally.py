@@ -100,7 +100,7 @@ class Tally:
             return
         self._seen.add(key)
         relayed = contexts[last.agent].last if last.agent in contexts else None
-        if relayed and relayed.prompt == last.prompt:
+        if relayed and (relayed.prompt, relayed.cache_read) == (last.prompt, last.cache_read):
             return
         like = relayed or (contexts[""].last if "" in contexts else None)
         last.model, size = like.model if like else None, last.prompt

@@ -1,5 +1,6 @@
 """Readers for recorded sessions. The format is told from the content, never from the name."""
 
+import io
 import os
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -34,6 +35,7 @@ __all__ = [
 
 Result = TypeVar("Result")
 
+_HOSTS = (claude_code, codex, pi)
 _LINES_TO_TELL = 2_000
 _FOREIGN = "JSON, but neither a known transcript nor a list of messages"
 
@@ -67,7 +69,7 @@ def _reading(path: Path, read: Callable[[Path, Lines], Result]) -> Result:
         with path.open("rb") as file:
             if not file.seekable():
                 raise ValueError("a pipe cannot be read twice; save it to a file first")
-            return read(path, Lines(file))
+            return read(path, _one_to_a_line(Lines(file)))
     except NoReply:
         raise
     except OSError as error:
@@ -78,10 +80,29 @@ def _reading(path: Path, read: Callable[[Path, Lines], Result]) -> Result:
         raise InvalidInput(f"{path}: {error}") from error
 
 
+def _one_to_a_line(lines: Lines) -> Lines:
+    """A host's lines as it wrote them, if a tool such as jq has indented them or put them in an array."""
+    if not _spans_lines(next(iter(lines), b"")):
+        return lines
+    try:
+        values = msgspec.json.Decoder(msgspec.Raw).decode_lines(lines.whole())
+        if len(values) == 1:
+            values = msgspec.json.decode(values[0], type=list[msgspec.Raw])
+    except msgspec.DecodeError:
+        return lines
+    joined = Lines(io.BytesIO(b"\n".join(msgspec.json.format(bytes(value), indent=-1) for value in values)))
+    return joined if _reader_of(joined) in (*_HOSTS, responses) else lines
+
+
+def _spans_lines(first: bytes) -> bool:
+    opening = first[:200].strip()
+    return opening.startswith(b"[") or opening == b"{"
+
+
 def _transcript(path: Path, lines: Lines) -> Transcript:
     reader = _reader_of(lines)
     transcript: Transcript
-    if reader in (claude_code, codex, pi):
+    if reader and reader in _HOSTS:
         transcript = reader.read(path, lines)
     elif reader is chat:
         transcript = chat.read(path, chat.Log(messages=list(lines.decoded(chat.Message))))
@@ -109,7 +130,7 @@ def _from_document(path: Path, document: object) -> Transcript:
 def _usage(path: Path, lines: Lines) -> UsageLog:
     reader = _reader_of(lines)
     log: UsageLog
-    if reader in (claude_code, codex, pi):
+    if reader and reader in _HOSTS:
         log = reader.read_usage(path, lines)
     elif next(iter(lines), b"").startswith((b"event:", b"data:")):
         log = responses.read_usage(path, responses.stream_events(lines))
@@ -119,12 +140,15 @@ def _usage(path: Path, lines: Lines) -> UsageLog:
         if reader is None and isinstance(document, dict) and mini_swe_agent.recognises(document):
             log.format, log.in_order = "mini-swe-agent", True
         log.has_history = reader is chat or log.format != "responses"
-    return log if log.events else _estimated(_transcript(path, lines))
+    if not log.events:
+        broken, log = log.broken_lines, _estimated(_transcript(path, lines))
+        log.broken_lines = broken
+    return log
 
 
 def _estimated(transcript: Transcript) -> UsageLog:
     """The usage of a conversation that records none, from its length, as if it had been cached."""
-    log = UsageLog(transcript.path, transcript.format, broken_lines=transcript.broken_lines)
+    log = UsageLog(transcript.path, transcript.format)
     cached, fresh = 0, len(transcript.system or "") // BYTES_PER_TOKEN
     for message in transcript.messages:
         blocks = [block for block in message["content"] if "source" not in block]
@@ -140,11 +164,10 @@ def _estimated(transcript: Transcript) -> UsageLog:
 def _reader_of(lines: Lines) -> ModuleType | None:
     """The reader of a file with one object a line. None for any other file."""
     for number, raw in enumerate(islice(lines, _LINES_TO_TELL)):
-        opening = raw[:200].strip()
-        if number == 0 and (opening.startswith(b"[") or opening == b"{"):
+        if number == 0 and _spans_lines(raw):
             break
-        if opening.startswith(b"{") and isinstance(line := value_of(raw), dict):
-            for reader in (claude_code, codex, pi):
+        if raw[:200].lstrip().startswith(b"{") and isinstance(line := value_of(raw), dict):
+            for reader in _HOSTS:
                 if reader.recognises(line):
                     return reader
             if mini_swe_agent.recognises(line):

@@ -9,6 +9,8 @@ from refold.replay.transcripts.history import History, openai_blocks, text_of, t
 from refold.replay.transcripts.lines import seconds
 from refold.replay.transcripts.model import Json, Transcript
 
+_OTHER_NAMES = {"human": "user", "ai": "assistant", "model": "assistant"}
+
 
 class _Function(msgspec.Struct):
     name: str
@@ -28,6 +30,10 @@ class Message(msgspec.Struct):
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
     timestamp: str | float | None = None
+
+    def __post_init__(self) -> None:
+        role = self.role.strip().lower()
+        self.role = _OTHER_NAMES.get(role, role)
 
 
 class _Choice(msgspec.Struct):
@@ -64,6 +70,10 @@ class ChatHistory(History):
             self.reply(self.reply_blocks(message), seconds(message.timestamp))
         elif message.role == "tool":
             self.result(self.unique_id(message.tool_call_id), blocks)
+        elif message.role == "function":
+            self.user(blocks)
+        elif message.role != "user":
+            raise ValueError(f"a message has the unknown role {message.role[:40]!a}")
         else:
             for block in blocks:
                 if block["type"] == "tool_result":

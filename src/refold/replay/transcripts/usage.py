@@ -1,7 +1,7 @@
 """What a file says that its session was charged for. Nothing here knows any one file format."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -71,10 +71,21 @@ class UsageLog(msgspec.Struct):
         return [event for event in self.events if isinstance(event, RecordedUsage)]
 
 
+def _with_numbers(value: Any, name: str = "") -> Any:
+    """Some loggers write every count as text."""
+    if isinstance(value, dict):
+        return {key: _with_numbers(inner, key) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_numbers, value))
+    is_count = isinstance(value, str) and name.endswith("tokens") and value.isdecimal() and len(value) < 19
+    return int(value) if is_count else value
+
+
 def recorded_passes(
     usage: Json, response_id: str | None, model: str | None, time: float | None
 ) -> list[RecordedUsage]:
     """Every pass of a provider's `usage`. Raises `InvalidInput` if it is none."""
+    usage = _with_numbers(usage)
     details = usage.get("prompt_tokens_details") or {}
     if "prompt_tokens" in usage and isinstance(details, dict):  # LiteLLM reports cache writes beside it
         written = {"cache_write_tokens": usage.get("cache_creation_input_tokens")}
