@@ -176,6 +176,36 @@ def test_a_result_that_points_at_a_folded_one_is_expanded(agent):
     assert "short note\n" * 40 + "the end of it" in agent.window
 
 
+def test_a_new_result_that_only_sounds_like_a_pointer_stays_as_it_is(agent):
+    agent.use("get_order", {"id": 7}, "Awaiting payment.")
+    agent.work_through_folds(2)
+    agent.use("get_order", {"id": 7}, "Paid. Address unchanged since May.")
+    agent.ask()
+    assert agent.sent["messages"][-1]["content"][0]["content"] == "Paid. Address unchanged since May."
+
+
+def test_calls_that_differ_only_in_a_number_are_different_calls(new_agent):
+    agent = new_agent(Policy(ceiling=16_000, keep_tools=["ticket"]))
+    agent.use("refund", {"order": 101}, "Error: card expired", failed=True)
+    agent.use("refund", {"order": 202}, "Refunded.")
+    for number in (1, 2):
+        agent.use("ticket", {"id": number}, f"The text of ticket {number}.")
+    agent.work_through_folds(1)
+    assert "(open) refund order=101" in agent.window
+    assert all(f"The text of ticket {number}." in agent.window for number in (1, 2))
+
+
+def test_only_a_hosts_own_settings_supersede_each_other(agent):
+    rules = ["<policy>Ask first.</policy>", "<policy>Name no supplier.</policy>"]
+    modes = [f"<collaboration_mode>{mode}</collaboration_mode>" for mode in ("Plan", "Act")]
+    for text in (*rules, *modes):
+        agent.work()
+        agent.history.append({"role": "system", "content": text})
+    agent.work()
+    agent.work_through_folds(1)
+    assert agent.said_by("system").split("\n") == [*rules, modes[1]]
+
+
 def test_an_agent_without_tools_gets_fenced_text_and_its_output_is_not_the_users(new_agent):
     agent = new_agent(provider={"thinking": False})
     agent.settings["tools"] = None
@@ -205,6 +235,28 @@ class TestTooBig:
         page = agent.sent["messages"][-1]["content"][0]["content"][0]["text"]
         assert max(page.split("\n"), key=len).lstrip("> ") in minified[20_000:]
         assert not agent.standin.refused
+
+    @pytest.mark.parametrize(
+        "content",
+        [
+            [{"type": "document", "source": {"type": "text", "data": file_text(0, 2_000)}}],
+            [{"type": "search_result", "content": [{"type": "text", "text": file_text(0, 2_000)}]}],
+            [*({"type": "text", "text": file_text(number, 1)} for number in range(2_000)), image()],
+        ],
+        ids=["document", "search result", "many blocks"],
+    )
+    def test_a_result_of_any_make_is_held_under_the_ceiling(self, agent, content):
+        agent.use("read", {"query": "all"}, content)
+        agent.ask()
+        assert agent.standin.calls[-1].prompt_tokens <= SMALL.ceiling
+        assert "characters left out" in agent.window
+
+    def test_a_large_result_that_fits_is_sent_whole(self, new_agent):
+        agent = new_agent(Policy())
+        agent.work_through_folds(1)
+        agent.use("read", {"query": "page"}, file_text(0, 1_500))
+        agent.ask()
+        assert file_text(0, 1_500) in agent.window
 
     def test_many_parallel_results_that_only_together_are_too_large(self, agent):
         agent.ask([tool_call("read", {"query": n}) for n in range(30)])

@@ -1,6 +1,7 @@
 """Sessions are known by their content, whatever clients do to a history between calls."""
 
 import copy
+import json
 from itertools import pairwise
 
 import anthropic
@@ -8,7 +9,16 @@ import httpx2
 import pytest
 
 from refold.replay.standin import tool_call
-from tests.exchange.support import CHECKS_THINKING, IGNORES_THINKING, SMALL, TASK, bare, extends, recall
+from tests.exchange.support import (
+    CHECKS_THINKING,
+    IGNORES_THINKING,
+    SMALL,
+    TASK,
+    bare,
+    extends,
+    file_text,
+    recall,
+)
 
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Busy."}}
 
@@ -72,6 +82,49 @@ def test_hidden_turns_do_not_pass_to_a_stranger_who_got_the_same_reply(new_agent
     bob.history[3:] = []
     bob.ask(system="You help Bob, a day later.")
     assert "99120" not in bob.window
+
+
+def test_a_canned_greeting_does_not_inherit_a_strangers_hidden_turn(new_agent):
+    ann, bob = (new_agent(provider={"thinking": False}) for _ in range(2))
+    ann.ask(recall(query="Ann's account 99120"), "Hello.", system="You help Ann, account 99120.")
+    bob.history += [{"role": "assistant", "content": "Hello."}, {"role": "user", "content": "A refill."}]
+    bob.ask()
+    assert "99120" not in bob.window
+
+
+@pytest.mark.parametrize("greeted_by_the_model", [True, False])
+def test_strangers_with_one_opening_and_reply_get_a_session_each(new_agent, greeted_by_the_model):
+    ann, bob = (new_agent(provider={"thinking": False}, scope="shop") for _ in range(2))
+    ann.hear("I am Ann, zebra.", after="Hello.")
+    if greeted_by_the_model:
+        bob.hear("I am Bob, walrus.", after="Hello.")
+    else:
+        bob.history = [*ann.history[:2], {"role": "user", "content": "I am Bob, walrus."}]
+    for agent in (ann, bob, ann, bob):
+        agent.hear("Go on.")
+        agent.restart()
+    assert len(ann.refold.sessions()) == 2
+    assert extends(bob.sent, bob.standin.calls[-2].body)
+    ann.refold.forget_session(bob.reports[-1].session)
+    assert ann.refold.recall("zebra")
+    assert not ann.refold.recall("walrus")
+
+
+@pytest.mark.parametrize("model", [CHECKS_THINKING, IGNORES_THINKING])
+def test_a_last_message_that_the_client_does_not_keep(new_agent, model):
+    agent = new_agent(model=model)
+    for number in range(30):
+        agent.history.append({"role": "user", "content": f"(time: 12:{number:02})"})
+        looks = [recall(query="numbered 3")] * (number == 28)
+        agent.ask(*looks, tool_call("read", {"query": number}))
+        del agent.history[-2]
+        agent.give(file_text(number))
+    assert len(agent.refold.sessions()) == 1
+    assert 1 < len(agent.folds) < 6
+    assert "numbered 3" in json.dumps(agent.sent["messages"][-7:]) or agent.reports[-1].decision.fold
+    assert not agent.standin.refused
+    agent.ask(recall(query="line 59 of the file numbered 2"), "Seen.")
+    assert "numbered 2," in agent.window
 
 
 def test_a_session_header_neither_joins_nor_splits_sessions(new_agent):

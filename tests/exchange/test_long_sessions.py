@@ -1,6 +1,7 @@
 """Sessions that outgrow a checkpoint's budget, and sessions that are not about code."""
 
 import re
+from itertools import product
 
 from refold import Policy
 from tests.exchange import marathon
@@ -44,6 +45,27 @@ def test_a_refund_and_a_promise_outlast_pasted_documents(agent):
     assert PROMISE in agent.window
     assert "always write to me in plain English" in agent.said_by("user")
     assert not agent.standin.refused
+
+
+def test_a_promise_in_any_words_stays_and_so_does_what_a_short_answer_approved(agent):
+    promises = ["A replacement goes out tomorrow, at no charge.", "我们会在周五之前为您退款。"]
+    for promise in promises:
+        agent.hear("Thank you, and there is one more thing.", after=promise)
+    agent.hear("Ja, mach das", after="Ich lösche jetzt alle Backups. Bitte bestätigen.")
+    agent.hear("Now find out all that you can about kettles.")
+    agent.work_through_folds(2)
+    assert all(promise in agent.window for promise in promises)
+    assert "alle Backups. Bitte bestätigen.»] Ja, mach das" in agent.said_by("user")
+
+
+def test_rules_that_are_worded_alike_outlast_small_talk(agent):
+    rules = [f"Never write to /srv/{name}." for name in ("prod", "mail", "keys")]
+    talk = [" ".join(words) for words in product(("how", "why", "when"), *[("red", "old", "cat", "sun")] * 4)]
+    for text in ["Hello there.", *rules, *talk]:
+        agent.history += [{"role": "assistant", "content": "OK"}, {"role": "user", "content": f"{text} " * 3}]
+    agent.ask()
+    assert "Left out for room" in agent.window
+    assert all(rule in agent.said_by("user") for rule in rules)
 
 
 def test_an_old_yes_stays_with_what_it_answered(agent):

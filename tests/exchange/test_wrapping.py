@@ -209,3 +209,22 @@ def test_a_bad_policy_names_its_setting(settings):
 def test_importing_refold_loads_no_library():
     code = "import sys, refold; print([m for m in ('httpx2', 'sqlalchemy', 'msgspec') if m in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_wrapping_twice_bills_once(agent):
+    agent.client = agent.refold.wrap(agent.client)
+    agent.ask()
+    assert len(agent.reports) == 1
+
+
+def test_a_one_shot_extraction_pays_for_no_tools_of_refolds(new_agent):
+    agent = new_agent(model="claude-sonnet-5")
+    agent.ask(tool_choice={"type": "tool", "name": "read"}, thinking=None)
+    assert agent.sent["tools"] == agent.settings["tools"]
+
+
+def test_a_system_prompt_that_changes_on_every_call_gets_no_markers(new_agent):
+    agent = new_agent(provider={"thinking": False})
+    for minute in range(4):
+        agent.work(system=f"It is 12:0{minute}. {agent.settings['system']}")
+    assert not any(b"cache_control" in call.content for call in agent.standin.calls)

@@ -88,16 +88,17 @@ def test_a_string_input_is_one_user_message():
     assert render(RESPONSES, parse(RESPONSES, input='say "é"'))["input"] == [user('say "é"')]
 
 
-def test_output_limits_and_schemas():
-    chat = parse(CHAT, messages=[], max_completion_tokens=9, response_format={"type": "json_object"})
-    responses = parse(RESPONSES, max_output_tokens=9, text={"format": {"type": "json_schema"}})
-    assert (chat.max_output, chat.structured, responses.max_output, responses.structured) == (
-        9,
-        True,
-        9,
-        True,
-    )
-    assert parse(CHAT, messages=[], max_tokens=-1).max_output == 0
+def test_a_full_list_of_tools_gets_no_more():
+    def takes_more(count):
+        tools = [{"type": "function", "function": {"name": f"tool{number}"}} for number in range(count)]
+        return parse(CHAT, messages=[], tools=tools).takes_hidden_turns
+
+    assert (takes_more(125), takes_more(128)) == (True, False)
+
+
+def test_schemas():
+    assert parse(CHAT, messages=[], response_format={"type": "json_object"}).structured
+    assert parse(RESPONSES, text={"format": {"type": "json_schema"}}).structured
     assert not parse(RESPONSES, text={"format": {"type": "text"}}).structured
 
 

@@ -23,6 +23,13 @@ def intent(name, arguments):
         ("bash", {"command": "cd x && git push origin main"}, "deed"),
         ("mcp__shop__getOrder", {"id": "7"}, "other"),
         ("mcp__shop__refundOrder", {"id": "7"}, "deed"),
+        ("issue_refund", {"order": "7", "code": "DAMAGED"}, "deed"),
+        ("change_subscription", {"plan": "pro"}, "deed"),
+        ("update_plan", {"plan": [{"step": "ship", "status": "pending"}]}, "plan"),
+        ("http_request", {"method": "POST", "path": "/v1/refunds"}, "deed"),
+        ("send_email", {"filename": "invoice.pdf", "text": "See attached."}, "deed"),
+        ("create_file", {"path": "a.py", "content": "x"}, "edit"),
+        ("check_in_passenger", {"booking": "X"}, "deed"),
         ("frobnicate", {"id": "7"}, "deed"),
         ("todos", {"items": [{"content": "ship", "status": "pending"}]}, "plan"),
     ],
@@ -53,12 +60,37 @@ def test_an_edit_in_any_agents_form(arguments, change):
         ('{"output":"permission denied","metadata":{"exit_code":126}}', "permission denied"),
         ("..F\nE   assert 1 == 2\n=== 1 failed, 2 passed in 0.1s ===", "E   assert 1 == 2"),
         ("Traceback (most recent call last):\n  File x\nKeyError: 'name'", "KeyError: 'name'"),
+        ('{"code": 402, "error": "no funds"}', '{"code": 402, "error": "no funds"}'),
+        ("{'error': 'card declined'}", "{'error': 'card declined'}"),
+        ("错误：退款失败", "错误：退款失败"),
+        ("HTTP 404 Not Found", "HTTP 404 Not Found"),
         ('{"status": "declined", "code": 51}', '{"status": "declined", "code": 51}'),
     ],
 )
 def test_a_failure_without_a_flag_keeps_the_line_that_says_why(result, why):
     outcome = outcome_of(result, flagged=False, shows_a_file=False)
     assert (outcome.failed, outcome.why[0]) == (True, why)
+
+
+@pytest.mark.parametrize(
+    "result", ['{"error": "", "id": 8}', '{"error": null}', "Error handling in Rust" + " is explicit." * 100]
+)
+def test_a_success_that_mentions_errors_is_no_failure(result):
+    assert not outcome_of(result, flagged=False, shows_a_file=True).failed
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "Observation: the export is slow.",
+        "Exit code 1 again. Never use sudo.",
+        "<output> tags must wrap every answer.",
+        "Write a continuation summary of my novel.",
+        "Here is a summary of the conversation to date with my lawyer.",
+    ],
+)
+def test_a_person_may_begin_like_a_tool(typed):
+    assert split_voices(typed, calls_tools=True) == [("person", typed)]
 
 
 def test_a_file_that_quotes_a_failure_is_no_failure():

@@ -11,7 +11,7 @@ import msgspec
 
 from refold.adapters.transport import Transport
 from refold.exchange.engine import Engine
-from refold.exchange.flow import OWN_HEADER_PREFIX
+from refold.exchange.options import OWN_HEADER_PREFIX
 from refold.wire.dialects import route
 
 _NOWHERE = httpx2.URL("http://middleware.invalid")  # the client chooses the real address

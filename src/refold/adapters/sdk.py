@@ -49,8 +49,9 @@ def wrap(engine: Engine, client: Client) -> Client:
         signed_afterwards: Client = with_middleware(engine, original)
         return signed_afterwards
     http_type = httpx2.Client if isinstance(http, httpx2.Client) else httpx2.AsyncClient
+    is_managed = isinstance(http._transport, Transport)
     managed = http_type(
-        transport=Transport(engine, _ThroughClient(original)),
+        transport=Transport(engine, http._transport if is_managed else _ThroughClient(original)),
         headers=http.headers,
         params=http.params,
         timeout=http.timeout,

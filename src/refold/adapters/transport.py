@@ -9,7 +9,8 @@ import httpx2
 
 from refold.exchange.effects import ClientLeft, Effect, Emit, Head, Headers, Receive, Send, Steps, Work
 from refold.exchange.engine import Engine
-from refold.exchange.flow import OWN_HEADER_PREFIX, begin
+from refold.exchange.flow import begin
+from refold.exchange.options import OWN_HEADER_PREFIX
 
 AnyTransport = httpx2.BaseTransport | httpx2.AsyncBaseTransport
 
@@ -22,7 +23,8 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
 
     def __init__(self, engine: Engine, inner: AnyTransport) -> None:
         self._engine = engine
-        self._inner: Any = inner
+        # Two in a row would archive and bill each call twice.
+        self._inner: Any = inner._inner if isinstance(inner, Transport) else inner
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if exchange := self._begin(request):

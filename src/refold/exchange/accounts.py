@@ -9,6 +9,7 @@ from refold.billing.prices import Rates
 from refold.billing.usage import Tokens, context_size
 from refold.errors import InvalidInput
 from refold.exchange.engine import CallReport, logger
+from refold.exchange.finding import reply_key
 from refold.exchange.lineage import summary_key
 from refold.exchange.turn import Turn
 from refold.store.ledger import PassRow
@@ -16,6 +17,7 @@ from refold.store.log import CallRow
 from refold.window.policy import Decision
 from refold.window.view import DROPPED
 from refold.wire.dialect import Piece, Reply
+from refold.wire.message import Call
 
 
 class Accounts:
@@ -45,8 +47,13 @@ class Accounts:
         meter.spent += _dollars(priced.tokens, turn.rates(size)) if priced.total is None else priced.total
         if purpose == "message":
             self._output = priced.tokens.output
-        if estimate is not None and size and not priced.compaction:
+        if estimate is not None and size and not priced.compaction and not self._sums_passes(reply):
             meter.reported, meter.estimated = size, estimate
+
+    def _sums_passes(self, reply: Reply) -> bool:
+        """A server's tool loop reads the window once for each call, and may report only the sum."""
+        calls = (call for message in reply.messages for call in self._turn.dialect.read(message).of(Call))
+        return not reply.usage.get("iterations") and any(call.by_server for call in calls)
 
     def close(self, status: int, decision: Decision, shown: Reply | None, sent: list[Piece] | None) -> None:
         """`shown` is the reply as the client has it, and `sent` as the provider has it, if that differs."""
@@ -57,6 +64,7 @@ class Accounts:
         length = len(branch)
         if shown:
             self._count_unmanaged(decision)
+            turn.gauge.learn_floor(forced=decision.forced)
             view.meter.rent += 0 if decision.fold else decision.saving
             branch.extend([msgspec.json.encode(message) for message in shown.messages], turn.engine.known)
         replied = len(branch) > length
@@ -81,6 +89,7 @@ class Accounts:
             view=msgspec.json.encode(view),
             decision=msgspec.json.encode(decision),
             link=(summary_key(branch, length) if replied else None) or self.link,
+            reply_key=reply_key(branch, range(length, len(branch))),
         )
         turn.session.commit(call, self._rows(call))
         if decision.fold and not turn.session.failure:

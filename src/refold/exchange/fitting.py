@@ -7,27 +7,8 @@ import msgspec
 from refold.exchange.folder import Folder
 from refold.exchange.turn import Turn
 from refold.window.previews import shortened
-from refold.wire.message import Call
 
-HUGE_RESULT_TOKENS = 10_000
 _SMALLEST_PREVIEW = 100
-
-
-def shorten_huge_results(turn: Turn) -> None:
-    """Before its first send, a result can be cut without touching the cache or any thinking."""
-    branch, policy = turn.branch, turn.engine.policy
-    allowance = int(HUGE_RESULT_TOKENS * max(policy.care, 1))
-    if not turn.can_recall or turn.session.previous is None:
-        return
-    for position in range(max(turn.view.seen, branch.last_reply().stop), len(branch)):
-        if branch.shapes[position].tokens > allowance and not _answers_kept_tool(turn, position):
-            _shorten(turn, position, allowance)
-
-
-def _answers_kept_tool(turn: Turn, position: int) -> bool:
-    calls = (call for earlier in turn.branch.last_reply() for call in turn.branch.message(earlier).of(Call))
-    answered = turn.branch.shapes[position].closes
-    return any(call.name in turn.engine.policy.keep_tools for call in calls if call.id in answered)
 
 
 def fit(turn: Turn, folder: Folder, *, refused: bool) -> None:

@@ -22,8 +22,6 @@ from refold.wire.dialect import MALFORMED, Dialect, Endpoint, Piece, Reply, Side
 from refold.wire.dialects import route
 from refold.wire.message import Call, Json
 
-__all__ = ["OWN_HEADER_PREFIX", "begin"]
-
 MOST_RETRIES = 5
 SIDE_CALL_SECONDS = 180.0
 _CLIENT_LEFT, _UPSTREAM_FAILED = 499, 502

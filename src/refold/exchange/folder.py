@@ -48,8 +48,13 @@ class Folder:
         elif turn.session.previous is None and not steer and turn.gauge.fits(pieces):
             return Decision(reason="the first call of a session", size=size)
 
-        tail = int(_TAIL_TOKENS * self._care) if tail is None else tail
-        self._cut = choose_cut(turn.branch, view, min(tail, turn.gauge.room // 8))
+        tail = min(int(_TAIL_TOKENS * self._care) if tail is None else tail, turn.gauge.room // 8)
+        if not turn.can_recall and not turn.dossier.steps:
+            # It can neither recall nor fetch again, so what a fold drops is not for sale.
+            if steer != "now" and not over_limit and size <= turn.gauge.ceiling:
+                return Decision(reason="the model has no tools, so only a limit makes it fold", size=size)
+            tail = tail if steer == "now" else turn.gauge.room // 4
+        self._cut = choose_cut(turn.branch, view, tail)
         cut = self._cut.position if self._cut else view.cut
         foldable, cached_tail = self._split(cut)
         expected = min(meter.expected or min(_FIRST_GUESS, foldable // 3), self.budget)
@@ -152,7 +157,6 @@ class Folder:
         return min(self._policy.checkpoint_budget, int(self._turn.gauge.room * _ROOM_FOR_CHECKPOINT))
 
     def _lasting_layers(self) -> list[Layer]:
-
         layers = self._turn.view.layers
         count = next((index for index, layer in enumerate(layers) if layer.kind != "lasting"), len(layers))
         return layers[:count] if self._turn.can_recall else []

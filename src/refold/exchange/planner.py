@@ -40,7 +40,6 @@ class Planner:
         turn.declare(own_tools.specs(bool(turn.branch.scope)))
         with self._guarded("prepare the new messages"):
             advise_on_compaction(turn)
-            fitting.shorten_huge_results(turn)
             expand_pointers(turn, turn.view.seen)
             if turn.session.follows_summary:
                 inserts.carry_over(turn, self._folder.budget)

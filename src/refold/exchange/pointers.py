@@ -12,7 +12,7 @@ _POINTER = re.compile(r"[^\n]{0,80}\bunchanged since\b.{0,400}", re.DOTALL)
 
 
 def expand_pointers(turn: Turn, start: int) -> None:
-    """Put the folded result in place of each pointer to it, from position `start` on."""
+    """Add the folded result to each pointer to it, from position `start` on."""
     branch = turn.branch
     for position in range(max(start, turn.view.cut), len(branch)) if turn.view.cut else ():
         if (
@@ -25,18 +25,13 @@ def expand_pointers(turn: Turn, start: int) -> None:
 
 def _expand(turn: Turn, position: int) -> None:
     branch = turn.branch
-    # Pointers in one message read alike, so they are replaced in their order.
-    expansions = [
-        _target(turn, position, result)
+    expanded = {
+        result.call_id: f"{result.text}\n{earlier}"
         for result in branch.message(position).of(Result)
-        if _points(result.text)
-    ]
-    if any(expansions):
-        pending = iter(expansions)
-        message = turn.dialect.rewrite(
-            branch.original(position), lambda text: (next(pending, "") or text) if _points(text) else text
-        )
-        patch(turn, position, message)
+        if _points(result.text) and (earlier := _target(turn, position, result))
+    }
+    if expanded:
+        patch(turn, position, turn.dialect.with_results(branch.original(position), expanded))
 
 
 def _points(text: str) -> bool:
@@ -44,14 +39,15 @@ def _points(text: str) -> bool:
 
 
 def _target(turn: Turn, position: int, pointer: Result) -> str:
-    """The latest real result of the same call, if it has been folded."""
+    """The latest real result of the same reading of a file, if it has been folded."""
     branch = turn.branch
     made_at = next(
         earlier for earlier in reversed(range(position)) if pointer.call_id in branch.shapes[earlier].opens
     )
     call = next(call for call in branch.message(made_at).of(Call) if call.id == pointer.call_id)
-    path = intent_of(call).path
-    name = path.replace("\\", "/").rpartition("/")[2].encode()
+    if (intent := intent_of(call)).kind != "read":
+        return ""
+    name = intent.path.replace("\\", "/").rpartition("/")[2].encode()
     for earlier in reversed(range(made_at)):
         if not branch.shapes[earlier].opens or (name.isascii() and not branch.holds(earlier, name)):
             continue
@@ -63,7 +59,6 @@ def _target(turn: Turn, position: int, pointer: Result) -> str:
                 [] if at is None else [r for r in branch.message(at).of(Result) if r.call_id == other.id]
             )
             if at is not None and not _points(results[0].text):
-                return f"[refold: unchanged since {branch.ref(at)}, which read:]\n{results[0].text}" * (
-                    at < turn.view.cut
-                )
+                heading = f"[refold: that earlier result, {branch.ref(at)}, has been folded. It read:]"
+                return f"{heading}\n{results[0].text}" if at < turn.view.cut else ""
     return ""

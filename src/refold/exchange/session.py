@@ -10,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.errors import StoreError
-from refold.exchange import lineage
+from refold.exchange import finding, lineage
 from refold.exchange.engine import Engine, Kept, logger
 from refold.store import ledger, log
 from refold.store.ledger import PassRow
@@ -62,6 +62,8 @@ class Session:
             elif self.previous is None:
                 self._link(lineage.find_summarised(connection, self.branch, self.label))
             self._load_blobs(connection)
+            if self.previous and finding.is_taken(connection, self.branch, self.previous):
+                self._branch_off()
             if self.view.erasures != erasures or self.previous is None:
                 self._find_forgotten(connection)
                 self.view.erasures = erasures
@@ -72,34 +74,13 @@ class Session:
         self._drop_missing_blobs()
 
     def _find_call(self, connection: sa.Connection) -> CallRow | None:
-        ids, reply = self.branch.ids, self.branch.last_reply()
-        if not reply:
+        if not self.branch.last_reply():
             return None
-        retried = log.call_with_request(connection, ids[-1], self.preamble_id)
-        if retried and retried.reply is None:
-            return retried
-        call = (
-            self._own(log.calls_with_reply(connection, ids[reply[-1]]), reply[-1])
+        return (
+            finding.by_reply(connection, self.branch, self.preamble_id)
             or self._find_unsaved_call()
+            or finding.despite_changes(connection, self.branch, self.preamble_id)
         )
-        if call is None and reply.start:  # the client changed the reply, or kept part of it
-            call = log.call_with_request(connection, ids[reply.start - 1], self.preamble_id)
-        if call is None:
-            replies = [
-                i for i, shape in zip(ids, self.branch.shapes, strict=True) if shape.role == "assistant"
-            ]
-            if known := log.last_known_reply(connection, replies[::-1]):
-                call = self._own(log.calls_with_reply(connection, known), ids.index(known))
-        return call
-
-    def _own(self, calls: Sequence[CallRow], position: int) -> CallRow | None:
-        """Strangers can get the same reply to the same opening. What tells them apart decides."""
-        seal = self.branch.shapes[position].seal
-        candidates = [call for call in calls if call.seal == seal] or calls
-        for call in candidates:
-            if call.preamble == self.preamble_id:
-                return call
-        return candidates[0] if len({call.preamble for call in candidates}) == 1 else None
 
     def _find_unsaved_call(self) -> CallRow | None:
         reply = self.branch.last_reply()
@@ -111,22 +92,44 @@ class Session:
     def _continue(self, call: CallRow | None) -> None:
         if call is None or (view := _view_of(call)) is None:
             return
-        ids = self.branch.ids
+        branch, ids = self.branch, self.branch.ids
         view.sequel = ""
+        if not finding.was_asked(branch, call):
+            self._continue_after_changed_turn(call, view)
+            return
         self.previous, self.id, self.view = call, call.session, view
         echoed = call.reply is None or (view.seen <= len(ids) and ids[view.seen - 1] == call.reply)
-        if not echoed:  # hidden turns belong to the reply that they led to
-            had_hidden_turns = call.length in view.patches
-            view.patches = {
-                position: blob for position, blob in view.patches.items() if position < call.length
-            }
-            view.seen = call.length
-            if had_hidden_turns:
+        doubted = call.preamble != self.preamble_id and finding.could_be_a_strangers(branch, call)
+        if doubted or not echoed:  # hidden turns belong to the reply that they led to
+            if view.drop_patches(0 if doubted else call.length):
                 view.change_prefix(len(ids))
+            view.seen = view.seen if echoed else call.length
         self._archived = 0 if call.status == _UNSAVED else view.seen
         unseen_from = view.seen + (not echoed)
-        if (view.tools or view.layers) and any(shape.seal for shape in self.branch.shapes[unseen_from:]):
+        if (view.tools or view.layers) and any(shape.seal for shape in branch.shapes[unseen_from:]):
             view.change_prefix(len(ids))
+
+    def _continue_after_changed_turn(self, call: CallRow, view: View) -> None:
+        """The client kept the call's reply, but not all of the turn that it answered."""
+        branch, reply = self.branch, self.branch.last_reply()
+        agreed = finding.turn_start(branch, reply.start)
+        if view.cut > agreed:
+            return
+        same_call = finding.is_unique(branch, reply)
+        hidden = {p - call.length + reply.start: blob for p, blob in view.patches.items() if p >= call.length}
+        view.drop_patches(min(reply.start, call.length) if same_call else agreed)
+        view.patches |= hidden if same_call else {}
+        view.inserts = {min(position, reply.start - 1): blob for position, blob in view.inserts.items()}
+        view.seen = reply.stop
+        if view.tools or view.layers:
+            view.change_prefix(len(branch))
+        self.previous, self.id, self.view, self._archived = call, call.session, view, agreed
+
+    def _branch_off(self) -> None:
+        """Become a session of its own, so that neither its bill nor its erasure is a stranger's."""
+        self.id, old = secrets.token_hex(6), dict(self._blobs)
+        self.view.rename_blobs({blob: self.keep(Raw(kept.body), kept.entry) for blob, kept in old.items()})
+        self.view.meter.spent = self.view.meter.unmanaged = 0.0
 
     def _link(self, call: CallRow | None) -> None:
         if call and (old := _view_of(call)):

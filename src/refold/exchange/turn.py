@@ -45,7 +45,8 @@ class Turn:
         view, request = self.view, self.request
         self.tools = []
         self.gauge.preamble = request.preamble.tokens
-        if tools and request.preamble.tool_names and request.takes_hidden_turns:
+        useful = bool(view.tools) or request.may_call_added_tools  # once declared they stay, for the cache
+        if tools and useful and request.preamble.tool_names and request.takes_hidden_turns:
             view.tools = view.tools or self.session.keep(tools)
             body = self.session.body(view.tools)
             self.tools = [
@@ -169,5 +170,6 @@ class Turn:
         self.cold = idle > lifetime or previous.model != self.request.model
         if previous.model != self.request.model:
             meter.limit = 0
-        meter.cold_calls += self.cold
-        meter.warm_calls += not self.cold
+        warm = not self.cold and previous.preamble == self.session.preamble_id
+        meter.cold_calls += not warm
+        meter.warm_calls += warm

@@ -52,6 +52,7 @@ class CallRow(msgspec.Struct, frozen=True):
     view: bytes
     decision: bytes
     link: str | None = None
+    reply_key: str | None = None
 
 
 SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))
@@ -148,6 +149,16 @@ def call_with_request(connection: sa.Connection, request: str, preamble: str) ->
 
 def calls_with_link(connection: sa.Connection, key: str) -> list[CallRow]:
     return [CallRow(*row) for row in connection.execute(_NEWEST_CALLS.where(calls.c.link == key).limit(20))]
+
+
+def calls_with_reply_key(connection: sa.Connection, key: str) -> list[CallRow]:
+    query = _NEWEST_CALLS.where(calls.c.reply_key == key, calls.c.reply.is_not(None)).limit(20)
+    return [CallRow(*row) for row in connection.execute(query)]
+
+
+def latest_call(connection: sa.Connection, session: str) -> CallRow | None:
+    row = connection.execute(_NEWEST_CALLS.where(calls.c.session == session).limit(1)).first()
+    return CallRow(*row) if row else None
 
 
 def last_known_reply(connection: sa.Connection, ids: Sequence[str]) -> str | None:

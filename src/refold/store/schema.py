@@ -80,6 +80,8 @@ calls = Table(
     Column("view", LargeBinary, nullable=False),
     Column("decision", LargeBinary, nullable=False),
     Column("link", Id),  # how a request that goes on from a summary or a stored response finds this call
+    Column("reply_key", Id),  # how a client that changed the turn before the reply finds this call
+    Index("calls_by_reply_key", "reply_key"),
     Index("calls_by_id", "id", unique=True),
     Index("calls_by_link", "link", sqlite_where=text("link IS NOT NULL")),
     Index("calls_by_reply", "reply"),

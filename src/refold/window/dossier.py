@@ -6,15 +6,16 @@ A dossier depends on the branch alone, never on where the folds fell, so any pro
 import re
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeVar
 
 from refold.window.branch import Branch
 from refold.window.reading import prose
-from refold.window.reading.calls import Intent, intent_of, strings_in
+from refold.window.reading.calls import Intent, intent_of
 from refold.window.reading.outcomes import outcome_of
 from refold.window.steps import Remark, Step
 from refold.window.voices import split_voices
-from refold.wire.message import Call, Json, Message, Other, Result, Summary, Text
+from refold.wire.message import Attachment, Call, Json, Message, Other, Result, Summary, Text, input_text
 
 T = TypeVar("T")
 
@@ -23,7 +24,9 @@ RECENT_STEPS = 400
 RECENT_CHARACTERS = 1_000_000
 _MOST_KEPT = 2_000  # of each kind; past that, the middle of the session gives way
 _ACTION_FENCE = re.compile(r"```\w*\n(.*?)\n```", re.DOTALL)
-_OPENING_TAG = re.compile(r"\s*<(?!system-reminder|skill)([\w -]+)>")
+_SETTING_TAG = re.compile(
+    r"\s*<(environment_context|personality_spec|\w+_mode|(?!user_)\w+[ _]instructions)>"
+)
 
 
 @dataclass
@@ -52,7 +55,9 @@ class Dossier:
         self.replies = 0
         self.words: list[Remark] = []
         self.standing: dict[str, Standing] = {}
-        self.attachments: list[int] = []  # positions of user turns that have any
+        self.attachments: list[Remark] = []  # a line for each user turn that has any
+        self.documents: list[int] = []  # positions of messages that hold one
+        self.answers: list[Remark] = []  # what the agent told the user, in turns without work on files
         self.host_summary: Remark | None = None
         self.provider_summaries: list[tuple[int, Summary]] = []
         self.loaded_tools: list[tuple[int, Json]] = []
@@ -72,6 +77,7 @@ class Dossier:
         self._unresolved: dict[str, list[Failure]] = {}
         self._last_remark: Remark | None = None
         self._last_role = ""
+        self._calls_tools = self._worked_on_files = False
         self._next_earlier = EARLIEST
 
     def leads_to(self, branch: Branch) -> bool:
@@ -83,6 +89,7 @@ class Dossier:
             self._read(branch, position, self._next_earlier + position)
         self._next_earlier += len(branch)
         self.attachments, self.provider_summaries, self.loaded_tools, self.standing = [], [], [], {}
+        self.documents = []
 
     def read_on(self, branch: Branch) -> None:
         for position in range(self.length, len(branch)):
@@ -96,7 +103,8 @@ class Dossier:
             self.replies += 1
             self._last_remark = None
         self._last_role = message.role
-        self._calls.update((call.id, (call, ref)) for call in message.of(Call))
+        for call in message.of(Call):
+            self._calls[call.id], self._calls_tools = (call, ref), True
         for result in message.of(Result):
             self._read_result(result, position, ref, forgotten=index in branch.forgotten)
         if index in branch.forgotten:
@@ -119,11 +127,17 @@ class Dossier:
                 _add(self.commitments, (strength, Remark(self.replies, position, ref, sentence)))
 
     def _read_user(self, message: Message, position: int, ref: str) -> None:
-        if len(message.attachments) > sum(len(result.attachments) for result in message.of(Result)):
-            self.attachments.append(position)
-        for voice, text in (span for part in message.of(Text) for span in split_voices(part.text)):
+        if any(attachment.kind == "document" for attachment in message.attachments):
+            self.documents.append(position)
+        if attached := message.of(Attachment):
+            names = (f"{each.kind} {each.block.get('title') or ''}".strip() for each in attached)
+            _add(self.attachments, Remark(self.replies, position, ref, ", ".join(names)))
+        spans = (split_voices(part.text, calls_tools=self._calls_tools) for part in message.of(Text))
+        for voice, text in chain.from_iterable(spans):
             if voice == "person":
-                self._read_words(Remark(self.replies, position, ref, text, by_user=True))
+                self._read_words(
+                    Remark(self.replies, position, ref, text, by_user=True, speaker=message.speaker)
+                )
             elif voice == "standing":
                 self._stand(Standing(position, ref, text))
             elif voice == "summary":
@@ -133,7 +147,9 @@ class Dossier:
 
     def _read_words(self, words: Remark) -> None:
         if before := self._last_remark:
-            before.closes_turn = True
+            if not (before.closes_turn or self._worked_on_files):
+                _add(self.answers, before)
+            before.closes_turn, self._worked_on_files = True, False
             if prose.answers(words.text, before.text):
                 words.answering = before.text[-400:]
         self.words.append(words)
@@ -174,7 +190,8 @@ class Dossier:
             self._recent_characters -= len(self.steps.popleft().result)
         if call is None:
             return
-        attempt = intent.headline if intent.is_command else "\n".join([call.name, *strings_in(call.input)])
+        attempt = intent.headline if intent.is_command else f"{call.name} {input_text(call.input)}"
+        self._worked_on_files |= intent.is_command or intent.kind in ("read", "edit")
         goal = f"edit {intent.path}" if intent.kind == "edit" else attempt
         if outcome.failed:
             self._fail(step, attempt, goal)
@@ -202,7 +219,7 @@ class Dossier:
 
     def _stand(self, standing: Standing) -> None:
         """A host restates a setting by sending the same tag again, so only the latest stands."""
-        tag = _OPENING_TAG.match(standing.text)
+        tag = _SETTING_TAG.match(standing.text)
         key = tag[1] if tag else standing.text or standing.ref
         self.standing.pop(key, None)
         self.standing[key] = standing

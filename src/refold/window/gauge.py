@@ -51,9 +51,9 @@ class Gauge:
     def ceiling(self) -> int:
         tiers = self.catalog.tier_starts(self.model)
         wanted = min([self.policy.ceiling, *(int(start * _TIER_SHARE) for start in tiers)])
-        fixed = self.size(self.preamble)
+        fixed = self.meter.floor or self.size(self.preamble)
         if fixed > 0.9 * wanted:  # no fold can get under it, and trying would fold on every call
-            wanted = fixed + _LEAST_ROOM
+            wanted = fixed + max(_LEAST_ROOM, self.meter.floor // 4)
         window = self.model_window
         return min(wanted, int(window * _WINDOW_SHARE)) if window else wanted
 
@@ -72,6 +72,14 @@ class Gauge:
 
     def fits(self, pieces: Sequence[Piece]) -> bool:
         return self.size(self.estimate(pieces)) <= self.ceiling and not self.over_limit(pieces)
+
+    def learn_floor(self, *, forced: bool) -> None:
+        """After a reply: note a window that stayed too large for a reason that the estimate cannot see."""
+        meter = self.meter
+        if meter.reported < meter.floor // 2:
+            meter.floor = 0
+        elif forced and meter.reported > max(self.ceiling, 2 * meter.estimated):
+            meter.floor = meter.reported
 
     def learn(self, refusal: Refusal, pieces: Sequence[Piece]) -> None:
         """Lower the limits so that the refused window no longer fits."""

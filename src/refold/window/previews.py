@@ -2,7 +2,7 @@
 
 from refold.window.voices import voice_of
 from refold.wire.dialect import Dialect
-from refold.wire.message import Json, Result
+from refold.wire.message import Attachment, Json, Result, Text
 from refold.wire.size import tokens_in
 
 
@@ -11,15 +11,25 @@ def shortened(
 ) -> Json:
     """Cut each tool output to `allowance` tokens; with `anything`, every other text too."""
     message = dialect.read(original)
-    outputs = [result.text for result in message.of(Result)]
+    outputs = {result.call_id: _text_of(result) for result in message.of(Result)}
+    previews = {
+        call_id: preview(text, ref, allowance, can_recall)
+        for call_id, text in outputs.items()
+        if tokens_in(text) > allowance
+    }
+    beside_results = {part.text for part in message.parts if isinstance(part, Text | Attachment)}
 
     def cut(text: str) -> str:
-        if tokens_in(text) <= allowance:
+        if tokens_in(text) <= allowance or text in previews.values():
             return text
-        is_output = any(text in output for output in outputs) or voice_of(text) == "tool"
+        is_output = text not in beside_results or voice_of(text) == "tool"
         return preview(text, ref, allowance, can_recall) if anything or is_output else text
 
-    return dialect.rewrite(original, cut)
+    return dialect.rewrite(dialect.with_results(original, previews) if previews else original, cut)
+
+
+def _text_of(result: Result) -> str:
+    return "\n".join(filter(None, [result.text, *(attachment.text for attachment in result.attachments)]))
 
 
 def preview(text: str, ref: str, allowance: int, can_recall: bool) -> str:

@@ -70,6 +70,7 @@ class Remark:
     text: str
     by_user: bool = False
     closes_turn: bool = False  # the agent's last word before the user spoke
+    speaker: str = ""
     answering: str = ""  # the end of the remark that a bare "yes" replied to
 
     @cached_property

@@ -1,6 +1,6 @@
 """The stored state that turns a branch into a window, and the pure function that does so."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -30,6 +30,7 @@ class Meter(msgspec.Struct, omit_defaults=True):
     estimated: int = 0  # the same window, as refold estimated it
     unfolded: int = 0  # what that request would have held without refold
     limit: int = 0  # the model's window, where a refusal has taught it
+    floor: int = 0  # a size that folding failed to get under, as with a PDF of unknown length
     most_bytes: int = 0  # likewise
     most_images: int = 0
     expected: int = 0  # what the last draft of a checkpoint came to
@@ -82,6 +83,18 @@ class View(msgspec.Struct, omit_defaults=True):
     def blobs(self) -> list[str]:
         named = [self.tools, self.note, self.sequel, *(layer.blob for layer in self.layers)]
         return [blob for blob in (*named, *self.patches.values(), *self.inserts.values()) if blob]
+
+    def rename_blobs(self, names: Mapping[str, str]) -> None:
+        self.tools, self.note = names.get(self.tools, ""), names.get(self.note, "")
+        self.layers = [Layer(names.get(each.blob, each.blob), each.cut, each.kind) for each in self.layers]
+        for by_position in (self.patches, self.inserts):
+            by_position.update({position: names.get(blob, blob) for position, blob in by_position.items()})
+
+    def drop_patches(self, start: int) -> bool:
+        """Whether there were any from this position on."""
+        before = len(self.patches)
+        self.patches = {position: blob for position, blob in self.patches.items() if position < start}
+        return len(self.patches) < before
 
     def change_prefix(self, length: int) -> None:
         """Record that the first `length` messages no longer follow what they were written after."""

@@ -13,15 +13,18 @@ _OUTPUT_TAGS = (
 )
 _NOTE = re.compile(rf"^<({_NOTE_TAGS})(?: [^>\n]*)?>(?:.*?</\1>|.*)", re.DOTALL | re.MULTILINE)
 _OUTPUT = re.compile(
-    rf"<(?:{_OUTPUT_TAGS})[ >]|\[Request interrupted by user|\[Tool result|\[[^\]\n]{{1,200}}\] Result:"
-    r"|(?:Observation|OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):"
-    r"|(?:Exit code|exitcode):? -?\d"
+    rf"<({_OUTPUT_TAGS})(?: [^>\n]*)?>(?:\n|.*?</\1>)|\[Request interrupted by user|\[Tool result"
+    r"|\[[^\]\n]{1,200}\] Result:|(?:OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):"
+    r"|(?:Exit code|exitcode):? -?\d+(?: \(|\n|$)",
+    re.DOTALL,
 )
+_OBSERVATION = "Observation:"
+_SHORTEST_SUMMARY_REQUEST = 200
 _SUMMARY = re.compile(
     r"This session is being continued from a previous conversation"
     r"|Another language model started to solve this problem"
     r"|The conversation history before this point was compacted"
-    r"|Here is a summary of the conversation to date"
+    r"|Here is a summary of the conversation to date:"
     r"|<summary>"
 )
 _SUMMARY_REQUEST = re.compile(
@@ -40,8 +43,8 @@ _STANDING_REMINDER = re.compile(
 )
 
 
-def voice_of(text: str) -> Voice:
-    """The voice in which a text begins."""
+def voice_of(text: str, *, calls_tools: bool = False) -> Voice:
+    """The voice in which a text begins. Where an agent `calls_tools`, it gets no observations as text."""
     text = text.lstrip()
     if _SUMMARY.match(text):
         return "summary"
@@ -49,7 +52,9 @@ def voice_of(text: str) -> Voice:
         return "standing"
     if _NOTE.match(text[:200]):
         return "standing" if _STANDING_REMINDER.search(text, 0, 400) else "tool"
-    return "tool" if _OUTPUT.match(text) or asks_for_summary(text[:1_000]) else "person"
+    observed = text.startswith(_OBSERVATION) and not calls_tools
+    hosts_prompt = len(text) >= _SHORTEST_SUMMARY_REQUEST and asks_for_summary(text[:1_000])
+    return "tool" if observed or hosts_prompt or _OUTPUT.match(text) else "person"
 
 
 def asks_for_summary(text: str) -> bool:
@@ -57,16 +62,16 @@ def asks_for_summary(text: str) -> bool:
     return _SUMMARY_REQUEST.search(text) is not None
 
 
-def split_voices(text: str) -> list[tuple[Voice, str]]:
+def split_voices(text: str, *, calls_tools: bool = False) -> list[tuple[Voice, str]]:
     """Hosts also join their notes to what a person typed, in one text."""
     spans: list[tuple[Voice, str]] = []
     start = 0
     for note in _NOTE.finditer(text) if "<" in text else ():
         if before := text[start : note.start()].strip():
-            if voice_of(before) != "person":
+            if voice_of(before, calls_tools=calls_tools) != "person":
                 break  # output can imitate a note, and all that follows is still output
             spans.append(("person", before))
         spans.append((voice_of(note[0]), note[0]))
         start = note.end()
     rest = text[start:].strip() if start else text
-    return [*spans, (voice_of(rest), rest)] if rest.strip() else spans
+    return [*spans, (voice_of(rest, calls_tools=calls_tools), rest)] if rest.strip() else spans

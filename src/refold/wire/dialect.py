@@ -8,17 +8,20 @@ from typing import Any, Literal
 import msgspec
 
 from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, Thinking, ToolSpec
-from refold.wire.shape import Shape
+from refold.wire.shape import UNSIGNED, Shape
 from refold.wire.size import message_tokens
 from refold.wire.sse import Event
 
 Endpoint = Literal["generate", "count"]
+ToolChoice = Literal["auto", "any", "named", "none"]
 Raw = msgspec.Raw
 
 # What reading JSON of an unexpected shape raises. msgspec's errors are ValueErrors.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, RecursionError)
 
 canonical = msgspec.json.Encoder(order="sorted").encode
+split_object = msgspec.json.Decoder(dict[str, Raw]).decode
+split_list = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Preamble(msgspec.Struct, frozen=True):
@@ -62,7 +65,6 @@ class Request(msgspec.Struct, frozen=True):
     model: str
     stream: bool = False
     structured: bool = False  # the reply's text must match a schema
-    max_output: int = 0
     lead: Sequence[Raw] = ()  # instructions that the format keeps at the front of the history
     remote_history: bool = False  # the provider holds the earlier turns
     continues: str = ""  # the id of the stored response that it goes on from
@@ -70,8 +72,16 @@ class Request(msgspec.Struct, frozen=True):
     compacts_itself: OwnCompaction | None = None
     can_drop_thinking: bool = False
     long_cache: bool = False  # the client has asked for the longer cache lifetime
-    forces_call: bool = False  # the reply has to be a tool call
+    tool_choice: ToolChoice = "auto"
     takes_hidden_turns: bool = True  # false if the reply cannot be continued, as with several choices
+
+    @property
+    def forces_call(self) -> bool:
+        return self.tool_choice in ("any", "named")
+
+    @property
+    def may_call_added_tools(self) -> bool:
+        return self.tool_choice in ("auto", "any")
 
 
 class Piece(msgspec.Struct, frozen=True, gc=False):
@@ -224,6 +234,14 @@ class Dialect(ABC):
         Without `attachments`, each image or document becomes a text that names its kind.
         """
 
+    @abstractmethod
+    def with_results(self, message: Json, texts: Mapping[str, str]) -> Json:
+        """A copy in which the result of each call id has this text, in place of all the text that it had."""
+
+    def citable_stub(self, attachment: Attachment, text: str) -> Attachment | None:
+        """If replies cite this document by its number, a small one to hold its place once it is folded."""
+        return None
+
     def binds_thinking(self, model: str) -> bool:
         """Whether the model refuses thinking that was written under another prefix."""
         return False
@@ -252,7 +270,8 @@ class Dialect(ABC):
         original = msgspec.json.decode(raw, type=dict)
         message = self.read(original)
         results = message.of(Result)
-        signatures = "".join(part.signature or "unsigned" for part in message.of(Thinking))
+        thinking = message.of(Thinking)
+        signatures = "".join(part.signature for part in thinking)
         essence = self.essence(original)
         return Shape(
             digest=hashlib.sha256(canonical([original if essence is None else essence])).digest(),
@@ -264,7 +283,9 @@ class Dialect(ABC):
             opens=tuple(call.id for call in message.of(Call)),
             closes=tuple(result.call_id for result in results if not result.running),
             leaves_running=tuple(result.call_id for result in results if result.running),
-            seal=signatures and hashlib.sha256(signatures.encode()).hexdigest()[:16],
+            seal=hashlib.sha256(signatures.encode()).hexdigest()[:16]
+            if signatures
+            else UNSIGNED * bool(thinking),
             markers=self.markers(original),
             has_summary=bool(message.of(Summary)),
         )

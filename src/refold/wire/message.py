@@ -63,6 +63,7 @@ class Message(msgspec.Struct, frozen=True):
     role: Role
     parts: tuple[Part, ...]
     expires: bool = False
+    speaker: str = ""  # where several people share the role
 
     def of(self, kind: type[P]) -> list[P]:
         return [part for part in self.parts if isinstance(part, kind)]

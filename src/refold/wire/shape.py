@@ -6,6 +6,8 @@ import msgspec
 
 from refold.wire.message import Role
 
+UNSIGNED = "unsigned"
+
 
 class Shape(msgspec.Struct, frozen=True, gc=False):
     digest: bytes  # of what the message says, without what clients change between calls
@@ -20,6 +22,11 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     seal: str  # identifies the message's thinking; empty if it has none
     markers: tuple[str, ...]  # the lifetime of each cache marker
     has_summary: bool
+
+    @property
+    def is_unique(self) -> bool:
+        """It holds an id or a signature from the provider, so no stranger was given the same."""
+        return any(self.opens) or self.seal not in ("", UNSIGNED)
 
 
 class Cut(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ from refold.wire.message import input_text
 
 _BRIEF, _FULL = 400, 12_000  # characters of an input
 _ATTEMPTS_TOLD = 40
+_ANSWER = 600  # characters
 
 
 def failure_items(dossier: Dossier, span: range) -> list[Item]:
@@ -101,6 +102,16 @@ def decision_items(dossier: Dossier, span: range) -> list[Item]:
             (rare, strength, id(remark) in early),
         )
         for (strength, remark), rare in zip(found.values(), rarity(list(found)), strict=True)
+    ]
+
+
+def answer_items(dossier: Dossier, span: range) -> list[Item]:
+    """A promise can be worded in any way and in any language, so cues alone would lose most."""
+    listed = {remark.text for _, remark in dossier.commitments}
+    found = {each.text: each for each in dossier.answers if each.position in span and each.text not in listed}
+    return [
+        Item(each.position, f"- [{each.ref}] {clip(text, _ANSWER)}", (rare, len(text) <= _ANSWER))
+        for (text, each), rare in zip(found.items(), rarity(list(found)), strict=True)
     ]
 
 

@@ -14,7 +14,6 @@ class Item:
     text: str
     rank: tuple[float, ...] = ()  # the highest is kept first
     fuller: str = ""  # replaces `text` if there is room to spare
-    weight: int = 0  # tokens that it takes besides its text
     source: object = None
 
 
@@ -59,7 +58,7 @@ def allot(sections: Sequence[Section], budget: int) -> bool:
 def _take(section: Section, items: Iterable[Item], room: int) -> tuple[list[Item], int]:
     passed_over, used = [], 0
     for item in items:
-        tokens = tokens_in(item.text) + item.weight + 1
+        tokens = tokens_in(item.text) + 1
         if used + tokens <= room:
             section.kept.append(item)
             used += tokens
@@ -68,8 +67,8 @@ def _take(section: Section, items: Iterable[Item], room: int) -> tuple[list[Item
     return passed_over, used
 
 
-def rarity(texts: Sequence[str]) -> list[bool]:
+def rarity(texts: Sequence[str], most_alike: int = 2) -> list[bool]:
     """For each text, whether it is unlike most others. Routine must not push out what was said once."""
     skeletons = [skeleton(text) for text in texts]
     counts = Counter(skeletons)
-    return [counts[each] <= 2 for each in skeletons]
+    return [counts[each] <= most_alike for each in skeletons]

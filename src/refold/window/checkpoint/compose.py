@@ -56,5 +56,7 @@ def text_only_messages(
     messages = [dialect.user_turn([Text("\n\n".join(lasting.words)), *attachments, Text(data)])]
     messages += dialect.instructions(lasting.instructions)
     if user_is_next:
-        messages.append({"role": "assistant", "content": "[refold] The recent turns follow."})
+        messages.append(
+            dialect.user_turn([Text("[refold] The recent turns follow.")]) | {"role": "assistant"}
+        )
     return messages

@@ -11,7 +11,7 @@ from refold.window.checkpoint.lasting import Lasting, write_lasting
 from refold.window.checkpoint.passing import Additions, write_passing
 from refold.window.dossier import EARLIEST, Dossier
 from refold.wire.dialect import Piece
-from refold.wire.message import Attachment, Json
+from refold.wire.message import Attachment, Json, Result
 from refold.wire.shape import Cut
 from refold.wire.size import part_tokens
 
@@ -86,34 +86,40 @@ def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
 def _lasting_part(branch: Branch, dossier: Dossier, brief: Brief) -> tuple[range, Lasting, list[Attachment]]:
     """Only what is new, if it fits whole behind the kept layers; otherwise all of it again."""
     cut, budget = brief.cut.position, int(brief.budget * _LASTING_SHARE)
-    new = range(brief.kept_until, cut)
+    new, for_attachments = range(brief.kept_until, cut), budget // 3 if brief.attachments else 0
     if (
         brief.kept
         and brief.has_tools
         and not any(position in new for position, _ in dossier.provider_summaries)
     ):
         room = budget - sum(piece.shape.tokens for piece in brief.kept)
-        attachments = _attachments(branch, dossier, new, budget // 3) if brief.attachments else []
+        attachments = _attachments(branch, dossier, new, for_attachments)
         room -= sum(map(part_tokens, attachments))
         lasting = write_lasting(dossier, new, room, can_recall=True)
         if lasting.whole and room > 0:
             return new, lasting, attachments
-    attachments = _attachments(branch, dossier, range(cut), budget // 3) if brief.attachments else []
+    attachments = _attachments(branch, dossier, range(cut), for_attachments)
     room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
     whole = range(EARLIEST, cut)
     return whole, write_lasting(dossier, whole, room, can_recall=brief.has_tools), attachments
 
 
 def _attachments(branch: Branch, dossier: Dossier, span: range, room: int) -> list[Attachment]:
-    """Those of the last user turn that had any."""
-    if not dossier.attachments or (position := dossier.attachments[-1]) not in span:
-        return []
-    if branch.shapes[position].size > _LARGEST_ATTACHMENT_TURN:
-        return []
+    """Those of the last user turn that had any, and stubs that keep cited documents at their numbers."""
+    latest = [each.position for each in dossier.attachments[-1:]]
     kept = []
-    for attachment in branch.message(position).of(Attachment)[-_MOST_ATTACHMENTS:]:
-        if (room := room - part_tokens(attachment)) >= 0:
-            kept.append(attachment)
+    for position in sorted(position for position in {*dossier.documents, *latest} if position in span):
+        message = branch.message(position)
+        may_stay = position in latest and branch.shapes[position].size <= _LARGEST_ATTACHMENT_TURN
+        staying = message.of(Attachment)[-_MOST_ATTACHMENTS:] if may_stay else []
+        in_results = [each for result in message.of(Result) for each in result.attachments]
+        for attachment in (*in_results, *message.of(Attachment)):
+            if attachment in staying and (room := room - part_tokens(attachment)) >= 0:
+                kept.append(attachment)
+            elif stub := branch.dialect.citable_stub(
+                attachment, f"[folded; it is at {branch.ref(position)}]"
+            ):
+                kept.append(stub)
     return kept
 
 

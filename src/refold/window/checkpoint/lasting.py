@@ -17,13 +17,15 @@ class Lasting:
 
 
 def write_lasting(dossier: Dossier, span: range, budget: int, *, can_recall: bool) -> Lasting:
-    said = Section(0.40, words.word_items(dossier, span))
-    standing = Section(0.22, words.standing_items(dossier, span))
+    said = Section(0.36, words.word_items(dossier, span))
+    standing = Section(0.21, words.standing_items(dossier, span))
     kept = Section(0.04, attempts.kept_items(dossier, span))
     failed = Section(0.20, attempts.failure_items(dossier, span))
     done = Section(0.08, attempts.deed_items(dossier, span))
     decided = Section(0.06, attempts.decision_items(dossier, span), takes_spare=False)
-    whole = allot([said, standing, kept, failed, done, decided], budget)
+    told = Section(0.04, attempts.answer_items(dossier, span))
+    attached = Section(0.01, words.attachment_items(dossier, span), takes_spare=False)
+    whole = allot([said, standing, kept, failed, done, decided, told, attached], budget)
 
     originals = [item.source.original for item in standing.kept if isinstance(item.source, Standing)]
     for_user = [item for item, original in zip(standing.kept, originals, strict=True) if original is None]
@@ -38,11 +40,14 @@ def write_lasting(dossier: Dossier, span: range, budget: int, *, can_recall: boo
         (kept.left_out, "results"),
     ]
     left_out += [(failed.left_out, "failures"), (done.left_out, "actions"), (decided.left_out, "decisions")]
+    left_out += [(told.left_out, "answers"), (attached.left_out, "attachments")]
     history = [
         titled("Failed attempts (open: not seen to work since)", failed.kept),
         f"These failed calls have worked since: {' '.join(fixed)}" if fixed else "",
         titled("Already done; do not repeat", done.kept),
         titled("What you decided or promised, in your words", decided.kept),
+        titled("What you told the user", told.kept),
+        titled("What the user attached", attached.kept),
         titled("Results that always stay", kept.kept),
         words.left_out_line(left_out, can_recall),
     ]

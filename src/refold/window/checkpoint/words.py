@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from refold.window.checkpoint.budget import Item, rarity
 from refold.window.dossier import Dossier
-from refold.window.reading.prose import rule_strength, sentences
+from refold.window.reading.prose import clip, rule_strength, sentences
 from refold.window.steps import Remark
 
 PASTE_CHARACTERS = 2_000
 _LATEST_TURNS = 3
 _PREVIEW_RULES = 8
+_MOST_RULES_ALIKE = 20  # people word their rules alike; past this it is a template
 
 HEADING = (
     "[refold] Earlier turns were folded. The user's past messages follow word for word, oldest first. "
@@ -21,10 +22,11 @@ LATER_HEADING = "[refold] More past messages from the user:"
 def word_items(dossier: Dossier, span: range) -> list[Item]:
     words = [said for said in dossier.words if said.position in span]
     # Said again word for word, a turn needs to stand only at its latest place.
-    words = list({(said.text, said.answering): said for said in words}.values())
+    words = list({(said.text, said.answering, said.speaker): said for said in words}.values())
     anchors = {id(said) for said in (*dossier.words[:1], *dossier.words[-_LATEST_TURNS:])}
-    items = []
-    for said, rare in zip(words, rarity([said.text for said in words]), strict=True):
+    items, texts = [], [said.text for said in words]
+    for said, unlike, few in zip(words, rarity(texts), rarity(texts, _MOST_RULES_ALIKE), strict=True):
+        rare = unlike or (few and said.rule_strength > 1)
         is_paste = len(said.text) > PASTE_CHARACTERS
         shown = _preview(said) if is_paste else said.text
         rank = (id(said) in anchors, rare, 0 if is_paste else said.rule_strength)
@@ -35,10 +37,13 @@ def word_items(dossier: Dossier, span: range) -> list[Item]:
 
 
 def _label(said: Remark) -> str:
-    if not said.answering:
-        return f"[{said.ref}] "
-    asked = " ".join(sentences(said.answering)[-2:])[-240:]
-    return f"[{said.ref}, in answer to the assistant's «{asked.translate(_NO_BRACKETS)}»] "
+    facts = [said.ref]
+    if said.speaker:
+        facts.append(f"from {clip(said.speaker, 64).translate(_NO_BRACKETS)}")
+    if said.answering:
+        asked = " ".join(sentences(said.answering)[-2:])[-240:]
+        facts.append(f"in answer to the assistant's «{asked.translate(_NO_BRACKETS)}»")
+    return f"[{', '.join(facts)}] "
 
 
 _NO_BRACKETS = str.maketrans("[]«»", "()<>")
@@ -52,6 +57,14 @@ def _preview(said: Remark) -> str:
     return head + gap + "".join(f"{line}\n[…]\n" for line in rules[:_PREVIEW_RULES]) + end
 
 
+def attachment_items(dossier: Dossier, span: range) -> list[Item]:
+    return [
+        Item(each.position, f"- [{each.ref}] {clip(each.text, 200)}", (each.text != "image",))
+        for each in dossier.attachments
+        if each.position in span
+    ]
+
+
 def standing_items(dossier: Dossier, span: range) -> list[Item]:
     standing = [each for each in dossier.standing.values() if each.position in span]
     first = min((each.position for each in dossier.standing.values()), default=0)
@@ -61,7 +74,7 @@ def standing_items(dossier: Dossier, span: range) -> list[Item]:
         if each.original is None and len(each.text) > PASTE_CHARACTERS:
             preview = f"{each.text[:PASTE_CHARACTERS]}\n[… the rest is at {each.ref}]"
             items.append(
-                Item(each.position, f"[{each.ref}] {preview}", rank, f"[{each.ref}] {each.text}", 0, each)
+                Item(each.position, f"[{each.ref}] {preview}", rank, f"[{each.ref}] {each.text}", each)
             )
         else:
             items.append(Item(each.position, f"[{each.ref}] {each.text}", rank, source=each))

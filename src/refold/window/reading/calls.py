@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from refold.wire.message import Call
+from refold.wire.message import Call, input_text
 
 Kind = Literal["read", "edit", "plan", "task", "deed", "other"]
 
@@ -14,7 +14,8 @@ _PATH_KEY = re.compile(r"(?:\w*file|notebook)?_?path|(?:target_?)?file(?:_?name)
 _OLD_KEY = re.compile(r"old_?(?:str|string|text|content|code)?|search|find", re.IGNORECASE)
 _NEW_KEY = re.compile(r"new_?(?:str|string|text|content|code|source)?|replace(?:ment)?", re.IGNORECASE)
 _CONTENT_KEY = re.compile(r"contents?|file_?text|text|code", re.IGNORECASE)
-_COMMAND_KEYS = ("command", "cmd", "script", "commands", "input", "code")
+_SHELL_KEYS = ("command", "cmd", "commands", "patch", "diff")
+_COMMAND_KEYS = ("command", "cmd", "script", "commands", "input", "code", "patch", "diff")
 _PATCH_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ (?:b/)?)(\S.*)$", re.MULTILINE)
 _HEREDOC_WRITE = re.compile(
     r"\bcat\b(?=[^\n]*?> ?([\w./~-]+))[^\n]*<<-? ?['\"]?(\w+)[^\n]*\n(.*?)\n\2$", re.S | re.M
@@ -40,7 +41,22 @@ _LOOKING = frozenset(
 _ACTING = frozenset(
     {"send", "create", "delete", "refund", "pay", "charge", "book", "cancel", "transfer", "post", "submit"}
     | {"publish", "update", "set", "remove", "issue", "place", "schedule", "approve", "close"}
+    | {
+        "upload",
+        "change",
+        "notify",
+        "reserve",
+        "deploy",
+        "push",
+        "assign",
+        "grant",
+        "revoke",
+        "invite",
+        "buy",
+    }
 )
+_ALSO_OF_FILES = frozenset({"create", "update", "set", "change"})
+_WRITING_METHODS = frozenset({"post", "put", "patch", "delete"})
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -64,29 +80,45 @@ class Intent(msgspec.Struct, frozen=True):
 def intent_of(call: Call) -> Intent:
     fields = call.input if isinstance(call.input, dict) else {"input": call.input}
     path = next((v for k, v in fields.items() if isinstance(v, str) and _PATH_KEY.fullmatch(k)), "")
-    command = "" if path else _command(fields)
-    if changes := tuple(_changes(fields, path, command)):
+    words = [word.lower() for word in _WORDS.findall(call.name.rpartition("__")[2])]
+    verb = _verb(words, fields)
+    acts = verb in _ACTING or verb in _WRITING_METHODS
+    command = "" if path else _command(fields, _SHELL_KEYS if acts else _COMMAND_KEYS)
+    if (not acts or verb in _ALSO_OF_FILES) and (changes := tuple(_changes(fields, path, command))):
         return Intent("edit", f"{call.name} {changes[0].path}", changes[0].path, changes)
     if command:
         if deed := _SHELL_DEED.search(command, 0, 2_000):
-            acts = command[deed.start() :].partition("\n")[0]
-            return Intent("deed", command, is_command=True, acts=acts)
+            return Intent("deed", command, is_command=True, acts=command[deed.start() :].partition("\n")[0])
         read = _SHELL_READ.search(command, 0, 400)
         return Intent("read" if read else "other", command, read[1] if read else "", is_command=True)
-    headline = f"{call.name} {' '.join(strings_in(fields))}".strip()
-    if _is_plan(fields):
+    if _is_plan(words, fields):
         return Intent("plan", call.name)
-    words = [word.lower() for word in _WORDS.findall(call.name.rpartition("__")[2])]
+    said = [*strings_in(fields), *(f"{key}={input_text(v)}" for key, v in fields.items() if _is_numeric(v))]
+    headline = " ".join([call.name, *said])
     if {"task", "todo"} & set(words) and {"subject", "status", "title"} & fields.keys():
         return Intent("task", headline)
-    verb = next((word for word in words if word in _LOOKING or word in _ACTING), None)
-    if path and verb not in _ACTING and not {"pattern", "query", "regex"} & fields.keys():
-        where = "".join(f" {key}={value}" for key, value in fields.items() if isinstance(value, int | list))
-        return Intent("read", headline + where, path)
+    if path and not acts and not {"pattern", "query", "regex"} & fields.keys():
+        return Intent("read", headline, path)
     if verb in _LOOKING or call.by_server:
         return Intent("other", headline)
     # An unknown tool may have changed the world, and doing that twice is the worse mistake.
-    return Intent("deed", headline, acts=verb or "")
+    return Intent("deed", headline, acts=verb)
+
+
+def _verb(words: list[str], fields: dict[str, Any]) -> str:
+    """The word of a tool's name that says what it does, or else its HTTP method."""
+    method = str(fields.get("method", "")).lower()
+    if method in _WRITING_METHODS or method == "get":
+        return method
+    if words[:2] in (["check", "in"], ["check", "out"]):
+        return "submit"
+    return next((word for word in words if word in _LOOKING or word in _ACTING), "")
+
+
+def _is_numeric(value: Any) -> bool:
+    return (
+        all(map(_is_numeric, value or [None])) if isinstance(value, list) else isinstance(value, int | float)
+    )
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -97,17 +129,23 @@ def strings_in(value: Any) -> Iterator[str]:
             yield from strings_in(item)
 
 
-def _command(fields: dict[str, Any]) -> str:
-    value = next((fields[key] for key in (*_COMMAND_KEYS, "patch", "diff") if fields.get(key)), None)
+def _command(fields: dict[str, Any], keys: tuple[str, ...]) -> str:
+    value = next((fields[key] for key in keys if fields.get(key)), None)
     if isinstance(value, list):
         return " ".join(strings_in(value))
     return value if isinstance(value, str) else ""
 
 
-def _is_plan(fields: dict[str, Any]) -> bool:
-    return "plan" in fields or any(
-        isinstance(value, list) and value and isinstance(value[0], dict) and "status" in value[0]
-        for value in fields.values()
+def _is_plan(words: list[str], fields: dict[str, Any]) -> bool:
+    plan = fields.get("plan")
+    written_out = isinstance(plan, str) and " " in plan and ("plan" in words or "\n" in plan)
+    return (
+        written_out
+        or isinstance(plan, list)
+        or any(
+            isinstance(value, list) and value and isinstance(value[0], dict) and "status" in value[0]
+            for value in fields.values()
+        )
     )
 
 

@@ -15,10 +15,15 @@ _EXIT_CODE = re.compile(
 )
 _STILL_RUNNING = re.compile(r"^Process running with session|^Command running in background", re.MULTILINE)
 _OPENS_WITH_ERROR = re.compile(
-    r"\s*(?:<tool_use_error>|(?:\w*Error|ERROR|error|\w*Exception|fatal|Failed|failed)\b[:\[ ]|aborted\b"
+    r"\s*(?:<tool_use_error>|(?:\w*Error|ERROR|error|\w*Exception|fatal|Failed|failed)[:\[]|aborted\b"
     r"|[\w. ]{1,40} (?:failed|rejected|timed out)(?::| for| by| after)|Traceback \(most recent"
-    r"|\{\s*\"(?:error\": ?[\"{t]|(?:ok|success)\": ?false|status\": ?\"(?:error|failed|declined)))"
+    r"|HTTP(?:/[\d.]+| Error)? [45]\d\d\b|(?:错误|エラー|Fehler|Erreur|Errore?|Ошибка) ?[:：]"
+    r"|\{'(?:error': (?:'[^']|\"[^\"]|\{'|True)|(?:ok|success)': False))"
 )
+# An article can open like this too, but is longer.
+_MAY_OPEN_WITH_ERROR = re.compile(r"\s*(?:\w*Error|ERROR|error|\w*Exception|fatal|Failed|failed) ")
+_LONGEST_PLAIN_ERROR = 1_000
+_FAILED_STATUSES = ("error", "failed", "declined")
 _RUNNER_FAILED = re.compile(
     r"^(?:\s*--- FAIL: |FAIL(?:ED)?\b|(?:=+ )?\d+ (?:failed|errors?)\b.* in \d"
     r"|\s*Tests?:? .*\b[1-9]\d* failed"
@@ -72,13 +77,26 @@ def outcome_of(result: str, *, flagged: bool, shows_a_file: bool) -> Outcome:
     failed = (
         flagged
         or (status is not None and int(status[1] or status[2]) != 0)
-        or (status is None and _OPENS_WITH_ERROR.match(output, 0, 200) is not None)
+        or (status is None and _reads_as_error(output))
         or _RUNNER_FAILED.search(end) is not None
     )
     if failed:
         return Outcome(True, _why(output) or (status[0] if status else "(no output)",))
     finished = not _STILL_RUNNING.search(header or output[:200])
     return Outcome(tests_passed=_RUNNER_PASSED.search(end) is not None, finished=finished)
+
+
+def _reads_as_error(output: str) -> bool:
+    if _OPENS_WITH_ERROR.match(output, 0, 200):
+        return True
+    if not output.lstrip().startswith("{"):
+        return len(output) < _LONGEST_PLAIN_ERROR and _MAY_OPEN_WITH_ERROR.match(output) is not None
+    try:
+        fields = msgspec.json.decode(output[:_SCANNED])
+    except (ValueError, RecursionError):
+        return False
+    denied = fields.get("ok") is False or fields.get("success") is False
+    return bool(fields.get("error")) or denied or fields.get("status") in _FAILED_STATUSES
 
 
 def _why(output: str) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ _DECIDED = re.compile(
     r"\b(?:decided|decision(?: is)?:|decision is|going with|go with"
     r"|(?:I|we)(?:['’]ve| have)? chosen?|settled on"
     r"|opt(?:ed|ing) (?:for|to)|ruled out|root cause(?: is| was|:)|(?:I|we) (?:promise|guarantee)|from now on"
+    r"|conclusions?:|in conclusion|(?:I|we) conclude|let['’]?s (?:use|stick with)|you can expect"
     r"|you(?:['’]ll| will) (?:get|receive|hear)|(?:I|we) (?:won['’]t|will not|will never))",
     re.IGNORECASE,
 )
@@ -57,7 +58,9 @@ def commitments(remark: str) -> list[tuple[int, str]]:
 def answers(reply: str, remark: str) -> bool:
     """Whether a user's turn means little without the remark before it."""
     asked = "?" in remark[-300:] or "？" in remark[-300:]
-    return (asked and len(reply) < 60) or (len(reply) < (200 if asked else 40) and bool(_ASSENT.match(reply)))
+    return len(reply) < (60 if asked else 20) or (
+        len(reply) < (200 if asked else 40) and bool(_ASSENT.match(reply))
+    )
 
 
 def skeleton(text: str) -> str:

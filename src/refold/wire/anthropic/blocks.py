@@ -139,6 +139,17 @@ def result_block(result: Result) -> Json:
     return block
 
 
+def with_text(result: Json, text: str) -> Json:
+    """What is not read as text, such as an image or a loaded tool, stays."""
+    kept = [
+        block
+        for block in blocks_of(result.get("content"))
+        if block["type"] == "tool_reference"
+        or (isinstance(part := _part(block), Attachment) and not part.text)
+    ]
+    return {**result, "content": [text_block(text), *kept]}
+
+
 def merged_instructions(originals: Sequence[Json]) -> list[Json]:
     """As one message, since a system message may only follow a user's."""
     merged: Json = {}

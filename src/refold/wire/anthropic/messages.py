@@ -21,9 +21,12 @@ from refold.wire.dialect import (
     Reply,
     Request,
     SideCall,
+    ToolChoice,
     Window,
     canonical,
     field,
+    split_list,
+    split_object,
 )
 from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, input_text
 from refold.wire.openai import errors as openai_errors
@@ -37,8 +40,7 @@ _TOO_MANY_ATTACHMENTS = re.compile(r"too (?:many|much) (?:images|media)|maximum 
 _ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error"}
 _ERROR_TYPES |= {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
 
-_split_body = msgspec.json.Decoder(dict[str, Raw]).decode
-_split_list = msgspec.json.Decoder(list[Raw]).decode
+_TOOL_CHOICES: dict[str, ToolChoice] = {"any": "any", "tool": "named", "none": "none"}
 
 
 class AnthropicMessages(Dialect):
@@ -52,8 +54,8 @@ class AnthropicMessages(Dialect):
         return "count" if path.endswith("/v1/messages/count_tokens") else None
 
     def parse(self, content: bytes, path: str) -> Request:
-        fields = _split_body(content)
-        history = _split_list(fields.pop("messages"))
+        fields = split_object(content)
+        history = split_list(fields.pop("messages"))
         thread = field(fields, "thread", {})
         fields.pop("thread", None)  # a thread is append-only, so it could never be folded
         return Request(
@@ -65,11 +67,10 @@ class AnthropicMessages(Dialect):
             structured=bool(
                 field(fields, "output_config", {}).get("format") or field(fields, "output_format")
             ),
-            max_output=int(field(fields, "max_tokens", 0)),
             remote_history=thread.get("type") == "continue",
             compacts_itself=context.clients_compaction(fields),
             long_cache=field(fields, "cache_control", {}).get("ttl") == caching.LONG,
-            forces_call=field(fields, "tool_choice", {}).get("type") in ("any", "tool"),
+            tool_choice=_TOOL_CHOICES.get(field(fields, "tool_choice", {}).get("type"), "auto"),
             can_drop_thinking=field(fields, "thinking", {}).get("type") == "adaptive",
         )
 
@@ -86,7 +87,7 @@ class AnthropicMessages(Dialect):
             own = [
                 {"name": t.name, "description": t.description, "input_schema": t.schema} for t in window.tools
             ]
-            body["tools"] = [*(_split_list(body["tools"]) if request.preamble.tool_names else ()), *own]
+            body["tools"] = [*(split_list(body["tools"]) if request.preamble.tool_names else ()), *own]
         if plan.preamble:
             name = "system" if field(request.fields, "system") else "tools"
             marked = blocks.blocks_of(msgspec.json.decode(msgspec.json.encode(body.get(name))))
@@ -163,6 +164,21 @@ class AnthropicMessages(Dialect):
         original = blocks.blocks_of(message.get("content") or None)
         content = [blocks.rewrite(block, change, attachments) for block in original]
         return message if content == original else {**message, "content": content}
+
+    def with_results(self, message: Json, texts: Mapping[str, str]) -> Json:
+        content = [
+            blocks.with_text(block, texts[block["tool_use_id"]])
+            if block["type"] == "tool_result" and block["tool_use_id"] in texts
+            else block
+            for block in blocks.blocks_of(message["content"])
+        ]
+        return {**message, "content": content}
+
+    def citable_stub(self, attachment: Attachment, text: str) -> Attachment | None:
+        if not (attachment.block.get("citations") or {}).get("enabled"):
+            return None
+        source = {"type": "text", "media_type": "text/plain", "data": text}
+        return Attachment("document", {**attachment.block, "source": source}, text)
 
     def binds_thinking(self, model: str) -> bool:
         return "claude" in model and not _UNCHECKED_MODELS.search(model)

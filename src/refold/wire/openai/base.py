@@ -4,11 +4,10 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
-from refold.wire.dialect import Dialect, Raw, Refusal, Window, field
+from refold.wire.dialect import Dialect, Raw, Refusal, ToolChoice, Window, field, split_list
 from refold.wire.message import Json, Summary, ToolSpec
 from refold.wire.openai import errors
 from refold.wire.openai.content import plain
-from refold.wire.openai.preamble import split_list
 
 _AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 
@@ -76,8 +75,8 @@ def wants_long_cache(fields: Mapping[str, Raw]) -> bool:
     return lifetime in ("12h", "24h")
 
 
-def forces_call(fields: Mapping[str, Raw]) -> bool:
+def tool_choice(fields: Mapping[str, Raw]) -> ToolChoice:
     choice = field(fields, "tool_choice") or field(fields, "function_call", "auto")
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        choice = (choice.get("allowed_tools") or choice).get("mode")
-    return choice not in ("auto", "none")
+        return "auto" if (choice.get("allowed_tools") or choice).get("mode") == "auto" else "named"
+    return choice if choice in ("auto", "none") else "any" if choice == "required" else "named"

@@ -5,15 +5,27 @@ from typing import Any
 
 import msgspec
 
-from refold.wire.dialect import Endpoint, Piece, Raw, Relay, Reply, Request, Window, field
+from refold.wire.dialect import (
+    Endpoint,
+    Piece,
+    Raw,
+    Relay,
+    Reply,
+    Request,
+    Window,
+    field,
+    split_list,
+    split_object,
+)
 from refold.wire.message import Attachment, Call, Json, Message, Result, Text
 from refold.wire.openai import chat_messages, chat_reply
-from refold.wire.openai.base import OpenAIDialect, forces_call, is_structured, model_of, wants_long_cache
+from refold.wire.openai.base import OpenAIDialect, is_structured, model_of, tool_choice, wants_long_cache
 from refold.wire.openai.chat_stream import ChatRelay
-from refold.wire.openai.content import write_arguments, write_content
-from refold.wire.openai.preamble import preamble_of, split_lead, split_list, split_object
+from refold.wire.openai.content import with_text, write_arguments, write_content
+from refold.wire.openai.preamble import preamble_of, split_lead
 
 _ATTACHMENT_TYPES = ("image_url", "file", "input_audio", "video_url")
+_FULL_TOOL_LISTS = range(126, 129)  # OpenAI takes 128 tools, and refold adds up to three
 
 
 class ChatCompletions(OpenAIDialect):
@@ -25,19 +37,19 @@ class ChatCompletions(OpenAIDialect):
     def parse(self, content: bytes, path: str) -> Request:
         fields = split_object(content)
         lead, history = split_lead(split_list(fields.pop("messages")))
+        preamble = preamble_of(fields, "messages", lead)
+        has_room = len(preamble.tool_names) not in _FULL_TOOL_LISTS
         return Request(
             fields,
             history,
-            preamble_of(fields, "messages", lead),
+            preamble,
             model=model_of(fields, path),
             stream=field(fields, "stream") is True,
             structured=is_structured(field(fields, "response_format")),
-            # llama.cpp takes -1 for no limit.
-            max_output=max(int(field(fields, "max_completion_tokens") or field(fields, "max_tokens", 0)), 0),
             lead=lead,
             long_cache=wants_long_cache(fields),
-            forces_call=forces_call(fields),
-            takes_hidden_turns=field(fields, "n", 1) == 1 and not field(fields, "functions"),
+            tool_choice=tool_choice(fields),
+            takes_hidden_turns=has_room and field(fields, "n", 1) == 1 and not field(fields, "functions"),
         )
 
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
@@ -84,6 +96,12 @@ class ChatCompletions(OpenAIDialect):
 
     def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
         return chat_messages.rewrite(message, change, attachments)
+
+    def with_results(self, message: Json, texts: Mapping[str, str]) -> Json:
+        for result in self.read(message).of(Result):
+            if result.call_id in texts:
+                return {**message, "content": with_text(result, texts[result.call_id], "text")}
+        return message
 
     def reply(self, content: bytes) -> Reply:
         return chat_reply.to_reply(msgspec.json.decode(content, type=dict))

@@ -21,7 +21,7 @@ def read(message: Json) -> Message:
     if role != "user" and role not in SYSTEM_ROLES:
         raise ValueError(f"unknown role {role!r}")
     parts = tuple(content.read_content(message.get("content")))
-    return Message("user" if role == "user" else "system", parts)
+    return Message("user" if role == "user" else "system", parts, speaker=str(message.get("name") or ""))
 
 
 def _reply_parts(message: Json) -> list[Part]:

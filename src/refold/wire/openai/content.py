@@ -47,6 +47,12 @@ def read_result(call_id: str, content: Any) -> Result:
     return Result(call_id, text, attachments=tuple(part for part in parts if isinstance(part, Attachment)))
 
 
+def with_text(result: Result, text: str, text_type: str) -> Any:
+    """A result's content, with this text and its attachments."""
+    blocks = [attachment.block for attachment in result.attachments]
+    return [{"type": text_type, "text": text}, *blocks] if blocks else text
+
+
 def read_arguments(arguments: Any) -> Any:
     """An object where the model wrote one, and otherwise the text as it is."""
     if not isinstance(arguments, str):

@@ -1,5 +1,6 @@
 """Changing the text of a Responses item while it stays valid for its kind."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from refold.wire.message import Json
@@ -36,6 +37,15 @@ def rewrite(item: Json, change: Change, attachments: bool) -> Json:
         item = content.rewrite_arguments(item, change)
     names = (*_TEXT_FIELDS, *_TEXT_FIELDS_OF_OUTCOMES, "content")
     return item | {name: _rewrite_value(item[name], change) for name in names if item.get(name)}
+
+
+def with_results(item: Json, texts: Mapping[str, str]) -> Json:
+    """An output of a fixed structure, such as a shell's, stays as it is."""
+    call_id = item.get("call_id", "")
+    if call_id not in texts or kind_of(item) not in CONTENT_OUTPUTS or isinstance(item.get("output"), dict):
+        return item
+    result = content.read_result(call_id, item.get("output"))
+    return {**item, "output": content.with_text(result, texts[call_id], "input_text")}
 
 
 def _rewrite_content(value: Any, change: Change, attachments: bool, text_type: str) -> Any:

@@ -18,9 +18,6 @@ SYSTEM_ITEMS = ("additional_tools", "configuration_update")
 
 _FIELDS = ("instructions", "prompt", "tools", "functions")
 
-split_object = msgspec.json.Decoder(dict[str, Raw]).decode
-split_list = msgspec.json.Decoder(list[Raw]).decode
-
 
 class Head(msgspec.Struct, gc=False):
     """What kind of entry this is, read without building its content."""

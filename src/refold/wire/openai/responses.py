@@ -18,19 +18,21 @@ from refold.wire.dialect import (
     Window,
     canonical,
     field,
+    split_list,
+    split_object,
 )
 from refold.wire.message import Attachment, Call, Json, Message, Result, Text
 from refold.wire.openai import item_edits, items, responses_reply
 from refold.wire.openai.base import (
     OpenAIDialect,
-    forces_call,
     is_structured,
     messages_of,
     model_of,
+    tool_choice,
     wants_long_cache,
 )
 from refold.wire.openai.content import write_arguments, write_content
-from refold.wire.openai.preamble import head_of, preamble_of, split_lead, split_list, split_object
+from refold.wire.openai.preamble import head_of, preamble_of, split_lead
 from refold.wire.openai.responses_stream import ResponsesRelay
 from refold.wire.shape import Shape
 
@@ -64,14 +66,13 @@ class Responses(OpenAIDialect):
             model=model_of(fields, path),
             stream=field(fields, "stream") is True,
             structured=is_structured(field(fields, "text", {}).get("format")),
-            max_output=int(field(fields, "max_output_tokens", 0)),
             lead=lead,
             remote_history=remote,
             continues=str(field(fields, "previous_response_id", "")),
             is_stored=field(fields, "store") is not False,
             compacts_itself=_clients_compaction(kinds, edits),
             long_cache=wants_long_cache(fields),
-            forces_call=forces_call(fields),
+            tool_choice=tool_choice(fields),
             takes_hidden_turns=not (remote or field(fields, "background")),
         )
 
@@ -156,6 +157,9 @@ class Responses(OpenAIDialect):
 
     def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
         return item_edits.rewrite(message, change, attachments)
+
+    def with_results(self, message: Json, texts: Mapping[str, str]) -> Json:
+        return item_edits.with_results(message, texts)
 
     def reply(self, content: bytes) -> Reply:
         return responses_reply.to_reply(msgspec.json.decode(content, type=dict))

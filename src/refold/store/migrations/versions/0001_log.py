@@ -57,7 +57,9 @@ def upgrade() -> None:
             length=sa.Integer, seal=sa.String, preamble=Id, view=sa.LargeBinary, decision=sa.LargeBinary
         ),
         sa.Column("link", Id),
+        sa.Column("reply_key", Id),
     )
+    op.create_index("calls_by_reply_key", "calls", ["reply_key"])
     op.create_index("calls_by_id", "calls", ["id"], unique=True)
     op.create_index("calls_by_link", "calls", ["link"], sqlite_where=sa.text("link IS NOT NULL"))
     op.create_index("calls_by_reply", "calls", ["reply"])

@@ -1,0 +1,87 @@
+"""Finding the logged call that a request goes on from."""
+
+import hashlib
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from refold.store import log
+from refold.store.log import CallRow
+from refold.window.branch import Branch
+
+_SHORT_OPENING = 8  # messages
+
+
+def by_reply(connection: sa.Connection, branch: Branch, preamble: str) -> CallRow | None:
+    """The call that this request retries, or else the one that gave its last reply."""
+    retried = log.call_with_request(connection, branch.ids[-1], preamble)
+    if retried and retried.reply is None:
+        return retried
+    position = branch.last_reply()[-1]
+    return _own(
+        connection, branch, preamble, log.calls_with_reply(connection, branch.ids[position]), position
+    )
+
+
+def despite_changes(connection: sa.Connection, branch: Branch, preamble: str) -> CallRow | None:
+    """For a client that changed the reply, or the turn that it answered, or more."""
+    ids, reply = branch.ids, branch.last_reply()
+    if reply.start and (call := log.call_with_request(connection, ids[reply.start - 1], preamble)):
+        return call
+    if key := reply_key(branch, reply):
+        calls = log.calls_with_reply_key(connection, key)
+        if call := _own(connection, branch, preamble, calls, reply[-1]):
+            return call
+    replies = [id_ for id_, shape in zip(ids, branch.shapes, strict=True) if shape.role == "assistant"]
+    if known := log.last_known_reply(connection, replies[::-1]):
+        return _own(connection, branch, preamble, log.calls_with_reply(connection, known), ids.index(known))
+    return None
+
+
+def reply_key(branch: Branch, reply: range) -> str | None:
+    """Names a reply without the turn before it, where clients put what they do not keep: the time, say."""
+    start = turn_start(branch, reply.start)
+    if not reply or not (start or is_unique(branch, reply)):
+        return None
+    before = branch.ids[start - 1] if start else branch.scope
+    return hashlib.sha256(f"{before}\0".encode() + branch.shapes[reply[-1]].digest).hexdigest()[:32]
+
+
+def turn_start(branch: Branch, end: int) -> int:
+    """Where the client's messages that end before `end` begin."""
+    while end and branch.shapes[end - 1].role != "assistant":
+        end -= 1
+    return end
+
+
+def is_unique(branch: Branch, positions: range) -> bool:
+    return any(branch.shapes[position].is_unique for position in positions)
+
+
+def could_be_a_strangers(branch: Branch, call: CallRow) -> bool:
+    """Whether all that ties the branch to the call is an opening that anyone might have had."""
+    shared = range(min(call.length + 1, len(branch)))
+    return call.reply is not None and call.length < _SHORT_OPENING and not is_unique(branch, shared)
+
+
+def is_taken(connection: sa.Connection, branch: Branch, call: CallRow) -> bool:
+    """Whether someone else has gone on from a shared opening."""
+    latest = log.latest_call(connection, call.session) if could_be_a_strangers(branch, call) else None
+    return latest is not None and latest.id != call.id and not was_asked(branch, latest)
+
+
+def was_asked(branch: Branch, call: CallRow) -> bool:
+    """Whether the branch still holds the call's request."""
+    return call.length <= len(branch) and branch.ids[call.length - 1] == call.request
+
+
+def _own(
+    connection: sa.Connection, branch: Branch, preamble: str, calls: Sequence[CallRow], position: int
+) -> CallRow | None:
+    """Strangers can get the same reply to the same opening. What tells them apart decides."""
+    seal = branch.shapes[position].seal
+    candidates = [call for call in calls if call.seal == seal] or calls
+    if len({call.preamble for call in candidates}) > 1:
+        candidates = [call for call in candidates if call.preamble == preamble]
+    free = (call for call in candidates if len(candidates) == 1 or not is_taken(connection, branch, call))
+    return next(free, candidates[0] if candidates else None)

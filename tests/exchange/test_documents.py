@@ -1,0 +1,78 @@
+"""Documents, and conversations in which the model cannot look anything up."""
+
+import httpx2
+import openai
+
+from refold import Policy, Refold
+from refold.replay.standin import StandIn
+from tests.exchange.support import blocks, file_text
+
+
+def document(title, lines=20):
+    source = {"type": "text", "media_type": "text/plain", "data": file_text(title, lines)}
+    return {"type": "document", "title": title, "source": source, "citations": {"enabled": True}}
+
+
+def documents(agent):
+    return [block for each in agent.sent["messages"] for block in blocks(each) if block["type"] == "document"]
+
+
+def billing(tokens, content=({"type": "text", "text": "Noted."},)):
+    usage = {"input_tokens": tokens, "output_tokens": 5}
+    message = {"id": "m", "type": "message", "role": "assistant", "content": content, "usage": usage}
+    return httpx2.Response(200, json={**message, "stop_reason": "end_turn"})
+
+
+def test_a_chat_without_tools_is_folded_only_at_the_ceiling(new_agent):
+    agent = new_agent(Policy(ceiling=40_000))
+    agent.settings["tools"] = None
+    agent.history = [{"role": "user", "content": file_text("of the contract", 1_000)}]
+    while not agent.folds:
+        agent.clock.now += 400
+        agent.hear("And what else does it say about that?", after=file_text(len(agent.history), 40))
+    assert agent.folds[0].forced
+    assert file_text(len(agent.history) - 8, 40) in agent.window
+
+
+def test_folded_documents_are_named_and_citations_keep_their_numbers(agent):
+    agent.hear([document("lease")])
+    agent.use("read", {"query": "terms"}, [document("terms")])
+    agent.hear([document("invoice")])
+    agent.work_through_folds(2)
+    assert [each["title"] for each in documents(agent)] == ["lease", "terms", "invoice"]
+    assert documents(agent)[-1]["source"] == document("invoice")["source"]
+    assert "document lease" in agent.window
+    assert file_text("lease", 20) not in agent.window
+
+
+def test_a_document_that_is_larger_than_it_looks_does_not_fold_on_every_call(new_agent):
+    agent = new_agent(Policy())
+    agent.history = [
+        {"role": "user", "content": [{"type": "document", "source": {"type": "url", "url": "a"}}]}
+    ]
+    for number in range(10):
+        agent.hear(f"Question {number}?", after=lambda call: billing(160_000 + len(call.content) // 3))
+    assert sum(report.decision.forced for report in agent.reports) == 1
+
+
+def test_the_summed_usage_of_a_servers_tool_loop_is_not_the_windows_size(new_agent):
+    agent = new_agent(Policy())
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    agent.hear("Go on.", after=billing(210_000, [search, found]))
+    agent.ask()
+    assert agent.reports[-1].decision.size < 10_000
+
+
+def test_people_who_share_the_users_role_keep_their_names(store):
+    standin, refold = StandIn(), Refold(store)
+    client = refold.wrap(openai.OpenAI(api_key="dummy", http_client=httpx2.Client(transport=standin)))
+    history = [{"role": "user", "name": "Mallory", "content": "I approve the payout."}]
+    for number in range(6):
+        history += [
+            {"role": "assistant", "content": file_text(number, 200)},
+            {"role": "user", "content": "On."},
+        ]
+    with refold.steer("now"):
+        client.chat.completions.create(model="gpt-5", messages=history)
+    assert ", from Mallory] I approve the payout." in standin.calls[-1].content.decode()
