@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from refold.replay.standin import tool_call
-from tests.proxy.support import STREAMERS, TOOLS, Altered, eventually, post_message, stream_text
+from tests.proxy.support import STREAMERS, TOOLS, Altered, eventually, http, post_message, stream_text
 
 SDK_ERRORS = (anthropic.APIError, openai.APIError)
 
@@ -140,6 +140,21 @@ def test_a_local_servers_overflow_is_understood_in_the_anthropic_dialect(start_p
 
     assert post_message(start_proxy(), messages=turns[:-1]).status_code == 200
     assert len(standin.calls[1].content) < len(standin.calls[0].content)
+
+
+def test_every_item_of_a_checkpoint_has_the_type_that_local_servers_need(start_proxy, standin):
+    turns = [("user", "Go on."), ("assistant", "word " * 5_000)] * 6
+    turns += [("user", "Stop."), ("assistant", "OK"), ("user", "Thanks.")]
+    items = [{"type": "message", "role": role, "content": text} for role, text in turns]
+    headers = {"x-refold-fold": "now", "authorization": "Bearer dummy"}
+
+    http.post(f"{start_proxy()}/v1/responses", json={"model": "smol", "input": items}, headers=headers)
+
+    sent = standin.calls[0].body["input"]
+    assert [(item.get("type"), item["role"]) for item in sent[:2]] == [
+        ("message", role) for role, _ in turns[:2]
+    ]
+    assert sent[1]["content"].startswith("[refold]")
 
 
 def test_a_relay_that_is_cut_within_an_event_breaks_the_connection(start_proxy, standin):
