@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from tests.audit.logs import INPUT, MODEL, OUTPUT, READ, RULE, WRITE, Claude, audited, forgetful
-from tests.replay.recordings import CODEX, stamp, text, write_lines
+from tests.replay.recordings import CODEX, codex_line, codex_message, stamp, text, write_lines
 
 
 def compactions(path):
@@ -101,3 +101,38 @@ def test_totals_leave_out_only_the_losses(tmp_path):
     totals = audited(path, "--totals")
     assert (totals["total"], totals["losses"]) == (audited(path)["total"], None)
     assert totals["sessions"][0]["compactions"][0]["dropped"] is None
+
+
+def codex_response(number, *, recorded=True, counted=True):
+    used = {"input_tokens": 900, "cached_input_tokens": 600, "cache_write_input_tokens": 200}
+    info = {"total_token_usage": {"input_tokens": 900 * number}, "last_token_usage": used}
+    record = codex_line("token_usage_record", response_id=f"r{number}", usage=used)
+    return [record] * recorded + [codex_line("event_msg", type="token_count", info=info)] * counted
+
+
+@pytest.mark.parametrize(
+    ("writing", "compacted"),
+    [
+        (codex_response(2, counted=False), {"compaction_response_id": "r2"}),
+        (
+            [codex_message("assistant", "So far."), *codex_response(2)],
+            {"compaction_response_id": "r2", "message": "Here: So far."},
+        ),
+        ([codex_message("assistant", "So far."), *codex_response(2, recorded=False)], {"message": "So far."}),
+    ],
+    ids=["by the provider", "by Codex", "by an older Codex"],
+)
+def test_a_pass_that_codex_logged_is_not_estimated_as_well(tmp_path, writing, compacted):
+    opening = [line for line in CODEX[:13] if line["type"] != "event_msg"]
+    ending = [
+        codex_line("compacted", 8, **compacted),
+        codex_message("assistant", "Done."),
+        *codex_response(3),
+    ]
+    found = audited(
+        write_lines(tmp_path / "rollout.jsonl", [*opening, *codex_response(1), *writing, *ending])
+    )
+    (session,) = found["sessions"]
+    assert session["usage"] == {"input": 300, "cache_read": 1_800, "cache_write": 600, "output": 0}
+    assert (session["calls"], session["estimated"]["dollars"]) == (2, 0)
+    assert [(each["estimated"], each["mid_step"]) for each in session["compactions"]] == [(False, True)]

@@ -44,9 +44,8 @@ class Screen:
     def _bill(self) -> Iterator[str]:
         report, total = self._report, self._report.bill.total
         yield _title(f"Bill {amount(total.known_dollars, report.is_estimate)}", report.scope)
-        yield from self._sum(
-            [f"{amount(charge.known_dollars, guess)} {name}" for name, charge, guess in report.parts]
-        )
+        priced = [part for part in report.parts if part[1].known_dollars is not None]
+        yield from self._sum([f"{amount(charge.dollars, guess)} {name}" for name, charge, guess in priced])
         yield from self._models()
         if report.unpriced:
             models = ", ".join(_first(report.unpriced, _MODELS))
@@ -122,10 +121,13 @@ class Screen:
                 (f"{losses.failures:,} of {losses.of_failures:,}", "failed attempts", failure),
                 (f"{losses.names:,} of {losses.of_names:,}", "names needed again", names),
             ]
-            width = max(len(count) for count, _, _ in rows)
+            rows = [row for row in rows if row[0] != "0 of 0"]
+            width = max((len(count) for count, _, _ in rows), default=0)
             for count, what, example in rows:
                 lead = f"  {count:>{width}} {what:<19}  "
                 yield (lead + (example and _dim(_cut(example, self._width - len(lead))))).rstrip()
+        if not losses.reread and not losses.repeated:
+            return
         again = f" ({losses.failed_again:,} failed again)" if losses.failed_again else ""
         repeated = f"repeated {counted(losses.repeated, 'failed call')}{again}"
         yield from self._wrapped(

@@ -2,21 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from refold.replay.transcripts.codex_usage import Facts, compaction_id, read_usage, typed_texts, undo
 from refold.replay.transcripts.history import History, openai_blocks, text_of, tool_use
-from refold.replay.transcripts.lines import Lines, seconds, value_of
+from refold.replay.transcripts.lines import Lines, seconds
 from refold.replay.transcripts.model import Compaction, Json, Transcript
-from refold.replay.transcripts.usage import Boundary, Count, RecordedUsage, UsageLog
+
+__all__ = ["has_failed", "read", "read_usage", "recognises"]
 
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
-_HOST_TEXT = re.compile(
-    r"\s*(<(environment_context|user_instructions|turn_aborted|user_shell_command|skill|subagent_notification)>"
-    r"|</?image\b|# AGENTS\.md instructions)"
-)
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)", re.MULTILINE)
 _JSON_EXIT_CODE = re.compile(r'"metadata": ?\{"exit_code": ?(-?\d+)[^{}]*\}\}\s*$')
 _ERROR_PREFIX = re.compile(
@@ -27,38 +24,6 @@ _ERROR_PREFIX = re.compile(
 class _Line(msgspec.Struct):
     type: str
     payload: Json
-    timestamp: str | float | None = None
-
-
-class _Tokens(msgspec.Struct, gc=False):
-    input_tokens: Count = 0
-    cached_input_tokens: Count = 0
-    output_tokens: Count = 0
-
-
-class _TokenInfo(msgspec.Struct, gc=False):
-    total_token_usage: _Tokens
-    last_token_usage: _Tokens | None = None
-
-
-class _Facts(msgspec.Struct, gc=False):
-    """The few fields of any payload that bear on the bill."""
-
-    type: str | None = None
-    role: str | None = None
-    info: _TokenInfo | None = None  # null when the event only reports rate limits
-    num_turns: Count = 0
-    model: str | None = None
-    id: Any = None
-    forked_from_id: Any = None
-    source: Any = None
-    content: msgspec.Raw = msgspec.Raw(b"null")
-    message: msgspec.Raw = msgspec.Raw(b"null")
-
-
-class _BriefLine(msgspec.Struct, gc=False):
-    type: str
-    payload: _Facts
     timestamp: str | float | None = None
 
 
@@ -84,8 +49,11 @@ def read(path: Path, source: Lines) -> Transcript:
                 info and info.last_token_usage and info.last_token_usage.input_tokens
             ) or prompt_tokens
         elif line.type == "compacted":
-            _end_reply(history, reply)
-            history.compaction(_compaction(line, prompt_tokens))
+            compaction = _compaction(line, prompt_tokens)
+            if not _wrote_the_summary(reply, compaction):
+                _end_reply(history, reply)
+            reply.clear()
+            history.compaction(compaction)
         elif line.type != "response_item" or item.get("type") in ("ghost_snapshot", "compaction"):
             continue
         elif item.get("type") in _OUTPUTS or item.get("role") in ("user", "developer", "system"):
@@ -97,46 +65,6 @@ def read(path: Path, source: Lines) -> Transcript:
     return history.finish()
 
 
-def read_usage(path: Path, lines: Lines) -> UsageLog:
-    log = UsageLog(path, "codex")
-    turn_starts: list[int] = []
-    total, model, family, agent = _Tokens(), None, None, ""
-    for line in lines.decoded(_BriefLine):
-        facts = line.payload
-        if facts.info and facts.info.total_token_usage != total:  # the event repeats
-            used, total = _used(facts.info, total), facts.info.total_token_usage
-            cached = min(used.cached_input_tokens, used.input_tokens)
-            tokens = (used.input_tokens - cached, cached, 0, used.output_tokens)
-            # A fork copies these events under new times, but the running totals give them away.
-            key = f"{family or line.timestamp}:{total.input_tokens}:{total.output_tokens}:{tokens}"
-            log.events.append(RecordedUsage(key, model, seconds(line.timestamp), *tokens, agent=agent))
-        elif facts.role == "user" and line.type == "response_item":
-            if _typed({"role": "user", "content": value_of(bytes(facts.content))}):
-                turn_starts.append(len(log.events))
-        elif line.type == "turn_context":
-            model = facts.model or model
-        elif line.type == "session_meta":
-            if family is None and isinstance(facts.source, dict) and "subagent" in facts.source:
-                log.subagent, agent = True, str(facts.id)
-            family = facts.forked_from_id or facts.id
-        elif line.type == "compacted":
-            length = len(text_of(value_of(bytes(facts.message)))) or None
-            log.events.append(Boundary(_id_of(line), seconds(line.timestamp), None, length, agent=agent))
-        elif facts.type == "thread_rolled_back":
-            for event in log.events[_undo(turn_starts, facts.num_turns, len(log.events)) :]:
-                if isinstance(event, RecordedUsage):
-                    event.rewound = True
-    log.broken_lines = lines.broken
-    return log
-
-
-def _used(info: _TokenInfo, before: _Tokens) -> _Tokens:
-    totals = zip(
-        msgspec.structs.astuple(info.total_token_usage), msgspec.structs.astuple(before), strict=True
-    )
-    return info.last_token_usage or _Tokens(*(max(now - then, 0) for now, then in totals))
-
-
 def has_failed(output: str) -> bool:
     """Codex has no error flag: look for an exit code in the output's header, or an error prefix."""
     header = output.partition("\nOutput:")[0] if "\nOutput:" in output else ""
@@ -144,42 +72,24 @@ def has_failed(output: str) -> bool:
     return int(code[1]) != 0 if code else bool(_ERROR_PREFIX.match(output))
 
 
-def _typed(item: Json) -> list[str]:
-    if item.get("role") != "user":
-        return []
-    texts = [block["text"] for block in openai_blocks(item.get("content")) if block["type"] == "text"]
-    return [text for text in texts if not _HOST_TEXT.match(text)]
-
-
 def _rolled_back(lines: list[_Line]) -> set[int]:
     """The indexes of the lines in turns that the user undid."""
     turn_starts: list[int] = []
     undone: set[int] = set()
     for index, line in enumerate(lines):
-        if line.type == "response_item" and _typed(line.payload):
+        if line.type == "response_item" and typed_texts(line.payload):
             turn_starts.append(index)
         elif line.payload.get("type") == "thread_rolled_back":
-            undone.update(range(_undo(turn_starts, _facts(line).num_turns, index), index))
+            undone.update(range(undo(turn_starts, _facts(line).num_turns, index), index))
     return undone
 
 
-def _undo(turn_starts: list[int], turns: int, end: int) -> int:
-    """Take the last turns off the list, and say where the first of them began."""
-    for _ in range(min(turns, len(turn_starts))):
-        end = turn_starts.pop()
-    return end
-
-
-def _facts(line: _Line) -> _Facts:
+def _facts(line: _Line) -> Facts:
     fields = {name: line.payload[name] for name in ("info", "num_turns") if name in line.payload}
     try:
-        return msgspec.convert(fields, _Facts, strict=False)
+        return msgspec.convert(fields, Facts, strict=False)
     except msgspec.ValidationError:
-        return _Facts()
-
-
-def _id_of(line: _Line | _BriefLine) -> str | None:
-    return None if line.timestamp is None else str(line.timestamp)
+        return Facts()
 
 
 def _compaction(line: _Line, prompt_tokens: int | None) -> Compaction:
@@ -189,7 +99,15 @@ def _compaction(line: _Line, prompt_tokens: int | None) -> Compaction:
     )
     retained = "\n".join(text_of(openai_blocks(content)) for content in kept)
     summary = text_of(line.payload.get("message")) or None
-    return Compaction(0, seconds(line.timestamp), summary, prompt_tokens, _id_of(line), retained=retained)
+    return Compaction(
+        0, seconds(line.timestamp), summary, prompt_tokens, compaction_id(line.timestamp), retained=retained
+    )
+
+
+def _wrote_the_summary(reply: list[_Line], compaction: Compaction) -> bool:
+    """Where Codex has the model write a summary, it logs that as a reply like any other."""
+    said = "".join(text_of(openai_blocks(line.payload.get("content"))) for line in reply).strip()
+    return bool(said) and (compaction.summary or "").strip().endswith(said)
 
 
 def _read_settings(transcript: Transcript, lines: list[_Line]) -> None:
@@ -208,7 +126,7 @@ def _add_input(history: History, item: Json) -> None:
         content = output if isinstance(output, str) else openai_blocks(output)
         history.result(str(item.get("call_id")), content, failed=has_failed(text_of(content)), item=item)
     elif item["role"] == "user":
-        history.user(openai_blocks(item.get("content")), typed=_typed(item), item=item)
+        history.user(openai_blocks(item.get("content")), typed=typed_texts(item), item=item)
     else:
         history.operator(text_of(openai_blocks(item.get("content"))), item)
 

@@ -1,0 +1,162 @@
+"""What a Codex session was charged for, read without decoding what its tools returned."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from refold.replay.transcripts.history import openai_blocks, text_of
+from refold.replay.transcripts.lines import Lines, seconds, value_of
+from refold.replay.transcripts.model import Json
+from refold.replay.transcripts.usage import Boundary, Count, RecordedUsage, UsageLog
+
+_NULL = msgspec.Raw(b"null")
+_HOST_TEXT = re.compile(
+    r"\s*(<(environment_context|user_instructions|turn_aborted|user_shell_command|skill|subagent_notification)>"
+    r"|</?image\b|# AGENTS\.md instructions)"
+)
+
+
+class _Tokens(msgspec.Struct, gc=False):
+    """The input includes both kinds of cached token."""
+
+    input_tokens: Count = 0
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0
+
+    def apart(self) -> tuple[int, int, int, int]:
+        read = min(self.cached_input_tokens, self.input_tokens)
+        written = min(self.cache_write_input_tokens, self.input_tokens - read)
+        return self.input_tokens - read - written, read, written, self.output_tokens
+
+    def since(self, earlier: "_Tokens") -> "_Tokens":
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(earlier), strict=True)
+        return _Tokens(*(max(now - then, 0) for now, then in pairs))
+
+
+class _TokenInfo(msgspec.Struct, gc=False):
+    total_token_usage: _Tokens
+    last_token_usage: _Tokens | None = None
+
+
+class Facts(msgspec.Struct, gc=False):
+    """The few fields of any payload that bear on the bill."""
+
+    type: str | None = None
+    role: str | None = None
+    info: _TokenInfo | None = None  # null when the event only reports rate limits
+    usage: _Tokens | None = None
+    response_id: str | None = None
+    compaction_response_id: str | None = None
+    num_turns: Count = 0
+    model: str | None = None
+    id: Any = None
+    forked_from_id: Any = None
+    source: Any = None
+    content: msgspec.Raw = _NULL
+    message: msgspec.Raw = _NULL
+
+
+class _Line(msgspec.Struct, gc=False):
+    type: str
+    payload: Facts
+    timestamp: str | float | None = None
+
+
+def read_usage(path: Path, lines: Lines) -> UsageLog:
+    reader = _Reader(UsageLog(path, "codex"))
+    for line in lines.decoded(_Line):
+        reader.add(line)
+    reader.log.broken_lines = lines.broken
+    return reader.log
+
+
+def typed_texts(item: Json) -> list[str]:
+    if item.get("role") != "user":
+        return []
+    texts = [block["text"] for block in openai_blocks(item.get("content")) if block["type"] == "text"]
+    return [text for text in texts if not _HOST_TEXT.match(text)]
+
+
+def undo(turn_starts: list[int], turns: int, end: int) -> int:
+    """Take the last turns off the list, and say where the first of them began."""
+    for _ in range(min(turns, len(turn_starts))):
+        end = turn_starts.pop()
+    return end
+
+
+def compaction_id(timestamp: str | float | None) -> str | None:
+    return None if timestamp is None else str(timestamp)
+
+
+class _Reader:
+    def __init__(self, log: UsageLog) -> None:
+        self.log = log
+        self._turn_starts: list[int] = []
+        self._total = _Tokens()
+        self._model: str | None = None
+        self._family: object = None  # the id that a session shares with its forks
+        self._agent = ""
+        self._record: tuple[_Tokens, RecordedUsage] | None = None  # until the running total includes it
+        self._response_id: str | None = None
+        self._last_item = ""
+
+    def add(self, line: _Line) -> None:
+        facts, events = line.payload, self.log.events
+        if line.type == "response_item":
+            self._last_item = facts.role or ""
+            if facts.role == "user" and typed_texts(
+                {"role": "user", "content": value_of(bytes(facts.content))}
+            ):
+                self._turn_starts.append(len(events))
+        elif facts.info:
+            if facts.info.total_token_usage != self._total:  # the event repeats
+                self._add_count(line, facts.info)
+        elif line.type == "token_usage_record" and facts.usage:
+            self._response_id = facts.response_id
+            self._record = (facts.usage, self._add_pass(facts.response_id, line, facts.usage))
+        elif line.type == "turn_context":
+            self._model = facts.model or self._model
+        elif line.type == "session_meta":
+            if self._family is None and isinstance(facts.source, dict) and "subagent" in facts.source:
+                self.log.subagent, self._agent = True, str(facts.id)
+            self._family = facts.forked_from_id or facts.id
+        elif line.type == "compacted":
+            self._add_boundary(line)
+        elif facts.type == "thread_rolled_back":
+            for event in events[undo(self._turn_starts, facts.num_turns, len(events)) :]:
+                if isinstance(event, RecordedUsage):
+                    event.rewound = True
+
+    def _add_count(self, line: _Line, info: _TokenInfo) -> None:
+        total = info.total_token_usage
+        used, self._total = info.last_token_usage or total.since(self._total), total
+        # A fork copies these events under new times, but the running totals give them away.
+        key = (
+            f"{self._family or line.timestamp}:{total.input_tokens}:{total.output_tokens}:{used.input_tokens}"
+        )
+        if self._record and self._record[0] == used:
+            self._record[1].id = key
+        elif used.input_tokens or used.output_tokens:
+            self._add_pass(key, line, used)
+        self._record = None
+
+    def _add_pass(self, key: str | None, line: _Line, used: _Tokens) -> RecordedUsage:
+        usage = RecordedUsage(key, self._model, seconds(line.timestamp), *used.apart(), agent=self._agent)
+        self.log.events.append(usage)
+        return usage
+
+    def _add_boundary(self, line: _Line) -> None:
+        facts, events = line.payload, self.log.events
+        length = len(text_of(value_of(bytes(facts.message)))) or None
+        boundary = Boundary(
+            compaction_id(line.timestamp), seconds(line.timestamp), None, length, agent=self._agent
+        )
+        # Newer logs name the pass. In older ones a readable summary was the reply just before.
+        named = facts.compaction_response_id
+        is_logged = named == self._response_id if named else bool(length) and self._last_item == "assistant"
+        if is_logged and events and isinstance(last := events[-1], RecordedUsage):
+            last.kind, boundary.prompt, boundary.tokens_before = "compaction", "logged", last.prompt
+        events.append(boundary)
