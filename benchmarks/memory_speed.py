@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -48,7 +49,7 @@ class Material:
         replies = (read(message) for each in self._histories for message in each[1::2])
         prose = " ".join(part.text for reply in replies for part in reply.of(Text))
         self._sentences = cycle(dict.fromkeys(re.findall(r"[A-Z][^.\n]{50,200}\.", prose)))
-        self._numbers = count()
+        self._numbers = count(int(time.time()))  # new ones, also for a store that was kept
 
     def sentence(self) -> str:
         return f"{next(self._sentences)} ({next(self._numbers)})"
@@ -158,7 +159,8 @@ def measure(store: Path, material: Material, only: Sequence[str]) -> dict[str, f
     ):
 
         def call(tool: str, **arguments: str) -> None:
-            assert not portal.call(client.call_tool, tool, arguments).is_error
+            result = portal.call(client.call_tool, tool, arguments)
+            assert not result.is_error, result.content
 
         ways: dict[str, tuple[Callable[[Refold, Material], Cases], int]] = {
             "python": (in_python, 5),

@@ -24,7 +24,7 @@ _ADDS = ToolAnnotations(
 )
 _ERASES = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
 _QUOTE = " `quote` is the exact words, in an archived session, that it rests on."
-_HITS = 50
+_MOST_HITS, _TOKENS_PER_HIT = 50, 30  # a hit is seldom shorter, so more would be read and then not fit
 
 
 def build_server(memory: Memory, scope: str) -> MCPServer:
@@ -57,8 +57,9 @@ def build_server(memory: Memory, scope: str) -> MCPServer:
                 return read_page(memory, Caller(scope, "", memory.clock(), ()), ref, page).text
             if query is None:
                 raise InvalidInput("give a `query` to search for, or a `ref` to read")
+            limit = min(max(budget // _TOKENS_PER_HIT, 1), _MOST_HITS)
             hits = scoped.recall(
-                query, _HITS, budget=budget, kind=kind, session=session, since=since, until=until, as_of=as_of
+                query, limit, budget=budget, kind=kind, session=session, since=since, until=until, as_of=as_of
             )
             return recall.as_text(hits)
 

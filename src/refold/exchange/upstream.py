@@ -57,9 +57,15 @@ class Upstream:
     def partial_reply(self) -> Reply | None:
         """What had arrived of a stream that was cut off."""
         try:
-            return self.relay.end_pass()[0] if self._in_stream and self.relay else None
+            return self._billable(self.relay.end_pass()[0]) if self._in_stream and self.relay else None
         except MALFORMED:
             return None
+
+    def _billable(self, unfinished: Reply) -> Reply:
+        try:
+            return self._readable(unfinished)
+        except MALFORMED:
+            return msgspec.structs.replace(unfinished, messages=[])
 
     def _readable(self, reply: Reply) -> Reply:
         """Raises one of `MALFORMED` now, while the reply can still be passed on as it is."""
@@ -98,7 +104,7 @@ class Upstream:
     def _ended(self, relay: Relay, response: Response) -> Response:
         try:
             reply, whole = relay.end_pass()
-            response.reply, response.whole = self._readable(reply) if whole else reply, whole
+            response.reply, response.whole = (self._readable if whole else self._billable)(reply), whole
         except MALFORMED:
             logger.warning(_UNREADABLE)
             unread = self._dialect.error(502, "The upstream broke off an answer that refold cannot read.")
