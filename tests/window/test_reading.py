@@ -90,7 +90,7 @@ def test_a_success_that_mentions_errors_is_no_failure(result):
     ],
 )
 def test_a_person_may_begin_like_a_tool(typed):
-    assert split_voices(typed, calls_tools=True) == [("person", typed)]
+    assert split_voices(typed, follows_action=False) == [("person", typed)]
 
 
 def test_a_file_that_quotes_a_failure_is_no_failure():

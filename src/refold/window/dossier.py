@@ -24,6 +24,7 @@ RECENT_STEPS = 400
 RECENT_CHARACTERS = 1_000_000
 _MOST_KEPT = 2_000  # of each kind; past that, the middle of the session gives way
 _ACTION_FENCE = re.compile(r"```\w*\n(.*?)\n```", re.DOTALL)
+_WRITTEN_ACTION = re.compile(r"```|</\w+>|[})\]]\s*\Z|^\W*(?:Action|Act|Tool|Calling)\b", re.I | re.M)
 _SETTING_TAG = re.compile(
     r"\s*<(environment_context|personality_spec|\w+_mode|(?!user_)\w+[ _]instructions)>"
 )
@@ -57,7 +58,7 @@ class Dossier:
         self.standing: dict[str, Standing] = {}
         self.attachments: list[Remark] = []  # a line for each user turn that has any
         self.documents: list[int] = []  # positions of messages that hold one
-        self.answers: list[Remark] = []  # what the agent told the user, in turns without work on files
+        self.answers: list[Remark] = []  # its last word before each turn of the user
         self.host_summary: Remark | None = None
         self.provider_summaries: list[tuple[int, Summary]] = []
         self.loaded_tools: list[tuple[int, Json]] = []
@@ -77,8 +78,13 @@ class Dossier:
         self._unresolved: dict[str, list[Failure]] = {}
         self._last_remark: Remark | None = None
         self._last_role = ""
-        self._calls_tools = self._worked_on_files = False
+        self._calls_made = self._calls_on_files = 0
         self._next_earlier = EARLIEST
+
+    @property
+    def works_on_files(self) -> bool:
+        """Then the files hold its work, and what it tells the user mostly reports on them."""
+        return 2 * self._calls_on_files > self._calls_made
 
     def leads_to(self, branch: Branch) -> bool:
         return 0 < self.length <= len(branch) and branch.ids[self.length - 1] == self.tip
@@ -103,8 +109,7 @@ class Dossier:
             self.replies += 1
             self._last_remark = None
         self._last_role = message.role
-        for call in message.of(Call):
-            self._calls[call.id], self._calls_tools = (call, ref), True
+        self._calls.update((call.id, (call, ref)) for call in message.of(Call))
         for result in message.of(Result):
             self._read_result(result, position, ref, forgotten=index in branch.forgotten)
         if index in branch.forgotten:
@@ -132,7 +137,8 @@ class Dossier:
         if attached := message.of(Attachment):
             names = (f"{each.kind} {each.block.get('title') or ''}".strip() for each in attached)
             _add(self.attachments, Remark(self.replies, position, ref, ", ".join(names)))
-        spans = (split_voices(part.text, calls_tools=self._calls_tools) for part in message.of(Text))
+        acted = self._last_remark is not None and _WRITTEN_ACTION.search(self._last_remark.text) is not None
+        spans = (split_voices(part.text, follows_action=acted) for part in message.of(Text))
         for voice, text in chain.from_iterable(spans):
             if voice == "person":
                 self._read_words(
@@ -147,9 +153,9 @@ class Dossier:
 
     def _read_words(self, words: Remark) -> None:
         if before := self._last_remark:
-            if not (before.closes_turn or self._worked_on_files):
+            if not before.closes_turn:
                 _add(self.answers, before)
-            before.closes_turn, self._worked_on_files = True, False
+            before.closes_turn = True
             if prose.answers(words.text, before.text):
                 words.answering = before.text[-400:]
         self.words.append(words)
@@ -191,7 +197,8 @@ class Dossier:
         if call is None:
             return
         attempt = intent.headline if intent.is_command else f"{call.name} {input_text(call.input)}"
-        self._worked_on_files |= intent.is_command or intent.kind in ("read", "edit")
+        self._calls_made += 1
+        self._calls_on_files += intent.is_command or bool(intent.path)
         goal = f"edit {intent.path}" if intent.kind == "edit" else attempt
         if outcome.failed:
             self._fail(step, attempt, goal)

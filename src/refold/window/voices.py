@@ -19,7 +19,6 @@ _OUTPUT = re.compile(
     re.DOTALL,
 )
 _OBSERVATION = "Observation:"
-_SHORTEST_SUMMARY_REQUEST = 200
 _SUMMARY = re.compile(
     r"This session is being continued from a previous conversation"
     r"|Another language model started to solve this problem"
@@ -30,7 +29,7 @@ _SUMMARY = re.compile(
 _SUMMARY_REQUEST = re.compile(
     r"Your task is to create a detailed summary of (?:the|this) "
     r"|You are performing a CONTEXT CHECKPOINT COMPACTION"
-    r"|Write a continuation summary|Create a structured context checkpoint summary"
+    r"|Write a continuation summary that will |Create a structured context checkpoint summary"
 )
 _STANDING = re.compile(
     r"# AGENTS\.md instructions|Base directory for this skill:"
@@ -43,8 +42,8 @@ _STANDING_REMINDER = re.compile(
 )
 
 
-def voice_of(text: str, *, calls_tools: bool = False) -> Voice:
-    """The voice in which a text begins. Where an agent `calls_tools`, it gets no observations as text."""
+def voice_of(text: str, *, follows_action: bool = True) -> Voice:
+    """The voice in which a text begins. People make observations too, but not in answer to an action."""
     text = text.lstrip()
     if _SUMMARY.match(text):
         return "summary"
@@ -52,9 +51,8 @@ def voice_of(text: str, *, calls_tools: bool = False) -> Voice:
         return "standing"
     if _NOTE.match(text[:200]):
         return "standing" if _STANDING_REMINDER.search(text, 0, 400) else "tool"
-    observed = text.startswith(_OBSERVATION) and not calls_tools
-    hosts_prompt = len(text) >= _SHORTEST_SUMMARY_REQUEST and asks_for_summary(text[:1_000])
-    return "tool" if observed or hosts_prompt or _OUTPUT.match(text) else "person"
+    observed = text.startswith(_OBSERVATION) and follows_action
+    return "tool" if observed or _OUTPUT.match(text) or asks_for_summary(text[:1_000]) else "person"
 
 
 def asks_for_summary(text: str) -> bool:
@@ -62,16 +60,16 @@ def asks_for_summary(text: str) -> bool:
     return _SUMMARY_REQUEST.search(text) is not None
 
 
-def split_voices(text: str, *, calls_tools: bool = False) -> list[tuple[Voice, str]]:
+def split_voices(text: str, *, follows_action: bool = True) -> list[tuple[Voice, str]]:
     """Hosts also join their notes to what a person typed, in one text."""
     spans: list[tuple[Voice, str]] = []
     start = 0
     for note in _NOTE.finditer(text) if "<" in text else ():
         if before := text[start : note.start()].strip():
-            if voice_of(before, calls_tools=calls_tools) != "person":
+            if voice_of(before, follows_action=follows_action) != "person":
                 break  # output can imitate a note, and all that follows is still output
             spans.append(("person", before))
         spans.append((voice_of(note[0]), note[0]))
         start = note.end()
     rest = text[start:].strip() if start else text
-    return [*spans, (voice_of(rest, calls_tools=calls_tools), rest)] if rest.strip() else spans
+    return [*spans, (voice_of(rest, follows_action=follows_action), rest)] if rest.strip() else spans

@@ -107,6 +107,8 @@ def decision_items(dossier: Dossier, span: range) -> list[Item]:
 
 def answer_items(dossier: Dossier, span: range) -> list[Item]:
     """A promise can be worded in any way and in any language, so cues alone would lose most."""
+    if dossier.works_on_files:
+        return []
     listed = {remark.text for _, remark in dossier.commitments}
     found = {each.text: each for each in dossier.answers if each.position in span and each.text not in listed}
     return [

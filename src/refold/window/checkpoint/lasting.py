@@ -17,8 +17,8 @@ class Lasting:
 
 
 def write_lasting(dossier: Dossier, span: range, budget: int, *, can_recall: bool) -> Lasting:
-    said = Section(0.36, words.word_items(dossier, span))
-    standing = Section(0.21, words.standing_items(dossier, span))
+    said = Section(0.37, words.word_items(dossier, span))
+    standing = Section(0.20, words.standing_items(dossier, span))
     kept = Section(0.04, attempts.kept_items(dossier, span))
     failed = Section(0.20, attempts.failure_items(dossier, span))
     done = Section(0.08, attempts.deed_items(dossier, span))
