@@ -16,7 +16,8 @@ from refold.ui import formats
 
 _CHARTED = 8  # sessions
 _SHORTEST_CHARTED = 2  # calls
-_SIZE = (520, 200)
+# Text in an SVG shrinks with it, so each layout gets a drawing of its own.
+_HALF, _WHOLE, _PHONE = (520, 200), (1_060, 260), (360, 200)
 
 
 def write_report(report: Report, path: Path) -> None:
@@ -43,16 +44,20 @@ def render(report: Report) -> str:
     sheets = [(static / name).read_text("utf-8") for name in ("base.css", "parts.css", "audit.css")]
     sessions = sorted(report.audit.sessions, key=lambda each: (-each.total.dollars, -each.peak))
     charted = [session for session in sessions if len(session.windows) >= _SHORTEST_CHARTED][:_CHARTED]
+    wide = _WHOLE if len(charted) == 1 else _HALF
     return templates.get_template("audit.html").render(
         report=report,
         css=Markup(CHART_CSS + "".join(sheets)),
         kinds={kind: KIND_NAMES[kind] for kind in KINDS},
         sessions=sessions,
-        charts=[(session, _windows(session)) for session in charted],
+        charts=[
+            (session, {"wide": _windows(session, wide), "narrow": _windows(session, _PHONE)})
+            for session in charted
+        ],
     )
 
 
-def _windows(session: Session) -> Markup:
+def _windows(session: Session, size: tuple[int, int]) -> Markup:
     windows = session.windows
 
     def mark(call: int, what: str) -> Mark:
@@ -69,7 +74,7 @@ def _windows(session: Session) -> Markup:
         [Line("window", list(enumerate(windows, 1)), filled=True)],
         [Marks("miss", misses, 4), Marks("fold", compactions, 5)],
         description=f"Tokens in the window at each call, {tokens(session.peak)} at most",
-        width=_SIZE[0],
-        height=_SIZE[1],
+        width=size[0],
+        height=size[1],
         y_label=tokens,
     )
