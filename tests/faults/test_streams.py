@@ -11,6 +11,7 @@ import pytest
 from refold import Refold
 from refold.replay.standin import StandIn, tool_call
 from refold.wire.sse import EventSplitter
+from tests.exchange.support import Clock
 
 ROUNDS = 150
 SCHEMA = {"type": "object"}
@@ -40,7 +41,8 @@ class Provider(httpx2.BaseTransport):
 
     def __init__(self, hidden, change):
         final = ["Voilà, 完了.", tool_call("read", {"path": "a.py"})]
-        self._standin = StandIn([["Hm.", tool_call("refold_recall", {"query": "x"})]] * hidden + [final])
+        script = [["Hm.", tool_call("refold_recall", {"query": "x"})]] * hidden + [final]
+        self._standin = StandIn(script, clock=Clock())
         self._change = change
 
     def handle_request(self, request):
@@ -89,7 +91,7 @@ def mutated(stream, choices):
 
 @pytest.fixture
 def refold(tmp_path):
-    with Refold(tmp_path / "store.db") as refold:
+    with Refold(tmp_path / "store.db", clock=Clock()) as refold:
         yield refold
 
 
