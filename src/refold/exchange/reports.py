@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import sqlalchemy as sa
 
+from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
 from refold.errors import NotFound
 from refold.exchange.hindsight import SeenMessage, SeenWindow, window_at
@@ -30,8 +31,6 @@ __all__ = [
 
 _TITLE_LENGTH = 120
 _TITLE_ENTRIES = 8
-_SMALLEST_CACHED = 4_096  # tokens; some models cache no shorter prompt
-_LEAST_READ = 0.85  # of a prefix sent before; providers cache in blocks, so a hit can fall a little short
 _PROMPT_KINDS = ("message", "hidden", "fallback_message")
 
 
@@ -142,8 +141,7 @@ def _prompt(row: PassRow) -> int:
 def _missed(first: PassRow, cached: int, decision: Decision) -> bool:
     if decision.fold and not (decision.cold or decision.shadow):
         return False  # rewriting the cache is the fold's price
-    expected = min(cached, _prompt(first))
-    return expected >= _SMALLEST_CACHED and first.cache_read < expected * _LEAST_READ
+    return is_miss(first.cache_read, min(cached, _prompt(first)))
 
 
 def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:

@@ -1,13 +1,12 @@
 """One context, call by call: what its cache misses and its compactions cost."""
 
+from refold.billing.cache import is_miss
 from refold.billing.prices import Rates
 from refold.replay.audit.findings import CEILING, Cause, CompactionReport, Miss, Session
 from refold.replay.audit.pricing import Prices, Till, dollars_of, premium
 from refold.replay.transcripts import Boundary, RecordedUsage
 from refold.wire.size import BYTES_PER_TOKEN
 
-_SMALLEST_CACHED = 4_096  # tokens; some models cache no shorter prompt
-_LEAST_READ = 0.85  # of a prefix sent before; providers cache in blocks, so a hit can fall a little short
 _HOUR = 3_600.0
 _PASS_SECONDS = 120.0  # a compaction is logged when it ends, which is up to this long after it began
 _UNREADABLE_SUMMARY_TOKENS = 3_500
@@ -57,7 +56,7 @@ class Context:
             self._price_compaction(usage, rates)
         elif is_new and last and self._in_order:
             expected = min(last.prompt, prompt)
-            if usage.cache_read < expected * _LEAST_READ and expected >= _SMALLEST_CACHED:
+            if is_miss(usage.cache_read, expected):
                 self._miss(last, usage, expected - usage.cache_read, rates)
         if self._compaction:
             self._compaction.calls_after += usage.kind != "hidden"
