@@ -239,7 +239,7 @@ def _credentials(api: str) -> dict[str, str]:
     if not (key := os.environ.get(name, "").strip()):
         raise InvalidInput(f"set {name}; for a local server any value will do")
     if api == "anthropic":
-        return {"x-api-key": key, "anthropic-version": "2023-06-01"}
+        return {"x-api-key": key, "anthropic-version": "2026-10-21"}
     return {"authorization": f"Bearer {key}"}
 
 
