@@ -44,8 +44,8 @@ class Entrant:
         return f"{self.name} (filler summary)" if self.name.startswith("compaction") else self.name
 
 
-# LangChain does not keep its edits, so one edit moves the prefix at every call. A ladder clears in batches.
-_LADDER = [{"trigger": 100_000 + 20_000 * rung, "clear_at_least": 50_000} for rung in range(10)]
+# LangChain does not keep its edits. Clearing the same oldest results at every call keeps the prefix cached.
+_OLDEST_ONLY = [{"clear_at_least": 50_000}]
 
 ENTRANTS = (
     Entrant("no manager", BASELINE, baselines.unmanaged),
@@ -55,7 +55,7 @@ ENTRANTS = (
     Entrant("cliffcompaction, default", "cliffcompaction", Cliff),
     Entrant("cliffcompaction at 50k", "cliffcompaction", partial(Cliff, threshold_tokens=50_000)),
     Entrant("LangChain, default", "langchain", LangChain),
-    Entrant("LangChain in batches", "langchain", partial(LangChain, edits=_LADDER)),
+    Entrant("LangChain, oldest 50k", "langchain", partial(LangChain, edits=_OLDEST_ONLY)),
     Entrant("Pydantic AI at 100k", "pydantic-ai-harness", partial(PydanticAI, tokens=100_000)),
     Entrant(
         "Pydantic AI in batches",
