@@ -21,8 +21,8 @@ _SMALLEST_GAIN = 3_000  # tokens
 _RISK = 0.03  # of the bill so far, that a fold may put at stake
 _LOOK_UP_TOKENS = 2_000
 _LONGEST_PAYBACK = 30  # calls, for a fold that the agent asks for
-# How much of a fold's price the rent must have reached, by where the agent is in its work.
-_PATIENCE: dict[Moment, float] = {"closed": 0.7, "open": 1.0, "editing": 1.5, "stuck": math.inf}
+# How much of a fold's price and its look-ups the rent must have reached, by where the agent is in its work.
+_PATIENCE: dict[Moment, float] = {"closed": 0.45, "open": 0.7, "editing": 1.2, "stuck": math.inf}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +104,7 @@ def decide(now: Situation) -> Decision:
     look_ups = now.care * ((now.size - now.freed) * rates.cache_read + _LOOK_UP_TOKENS * rates.cache_write)
     # On a cold cache, what is not folded has to be written again at once.
     rent = now.rent + (now.freed * rates.cache_write if now.cold else saving)
-    due = now.freed >= _SMALLEST_GAIN and rent >= price + look_ups
+    due = now.freed >= _SMALLEST_GAIN and rent >= _PATIENCE["open"] * (price + look_ups)
     forced = bool(now.over_limit) or now.size > now.ceiling
 
     def answer(fold: bool, reason: str) -> Decision:

@@ -12,7 +12,7 @@ from refold.wire.size import tokens_in
 
 # The least chance of being needed soon, for each token, at which a passage or a name is kept.
 _PASSAGE_WORTH = 5.5e-5
-_NAME_WORTH = 6e-5
+_NAME_WORTH = 7.5e-5
 _FILES_SHARE = 0.7
 _LEAST_FOR_NAMES = 1_500  # tokens; the first names are worth more than the first passages
 
