@@ -132,10 +132,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sessions", type=int, default=200)
     parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--postgres", metavar="URL", help="An empty database. Default: a new SQLite file.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, upstream() as (_, direct_port, _):
         folder = Path(name)
-        command = [Path(sys.executable).with_name("refold"), "serve", "--store", folder / "refold.db"]
+        store = arguments.postgres or folder / "refold.db"
+        command = [Path(sys.executable).with_name("refold"), "serve", "--store", store]
         command += ["--ceiling", CEILING, "--anthropic-upstream", f"http://127.0.0.1:{direct_port}"]
         with (
             (folder / "serve.log").open("w") as log,
@@ -146,7 +148,8 @@ def main():
         metrics = {family.name: family.samples for family in text_string_to_metric_families(page)}
         for metric in ("refold_folds", "refold_hidden_turns", "refold_store_failures", "process_cpu_seconds"):
             print(f"{metric}: {metrics[metric][0].value:,.0f}")
-        print(f"Store: {sum(file.stat().st_size for file in folder.glob('refold.db*')) / 1e6:.0f} MB")
+        if not arguments.postgres:
+            print(f"Store: {sum(file.stat().st_size for file in folder.glob('refold.db*')) / 1e6:.0f} MB")
         faults = (folder / "serve.log").read_text().count("Traceback")
     print(f"{faults} faults logged. Load average {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
     sys.exit(bool(errors or faults or metrics["refold_store_failures"][0].value))

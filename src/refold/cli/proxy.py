@@ -73,7 +73,7 @@ def serve(
     """Serve a proxy. Give any agent its address as the base URL."""
     from refold.adapters.proxy.access import read_grants
     from refold.adapters.proxy.app import Proxy
-    from refold.adapters.proxy.server import Server
+    from refold.adapters.proxy.server import Server, tune_process
     from refold.adapters.proxy.settings import Settings
     from refold.adapters.proxy.upstreams import Upstreams
 
@@ -91,6 +91,7 @@ def serve(
         retain_bytes=int(quantity(retain_size, BYTES)) if retain_size else None,
     )
     logger = _log_to(logging.StreamHandler())
+    tune_process()
     with _engine(relay, store, scope, shadow, ceiling, checkpoint, window, prices, embeddings) as engine:
         proxy = Proxy(engine, settings)
         server = Server(proxy)

@@ -1,8 +1,11 @@
 """Putting a proxy on a port: in the foreground, or on a thread beside other work."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +19,9 @@ from refold.errors import InvalidInput
 # Longer than clients and balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 620
 _LAST_WORDS_SECONDS = 10  # after the drain, to record the calls that it has cut short
+# While one thread folds or indexes, every socket read and query of the others waits this long for its turn.
+_THREAD_SWITCH_SECONDS = 0.0003
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 # The proxy's own line already covers a refused upgrade and a broken stream.
 _ALREADY_LOGGED = (
     "Unsupported upgrade",
@@ -77,6 +83,14 @@ class _Draining(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().call_later(self._proxy.settings.drain, self._proxy.stop_open_calls)
         await super().shutdown(sockets)
+
+
+def tune_process() -> None:
+    """For a process that does nothing but serve."""
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    # With a heap for each thread, each would stay as large as the largest fold that it has made.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(host: str, port: int) -> socket.socket:
