@@ -92,8 +92,8 @@ class Engine:
 
     def __post_init__(self) -> None:
         self.known = KnownMessages()
-        self.blobs: SharedCache[Kept] = SharedCache(32 << 20, lambda kept: len(kept.body) + 500)
-        self.dossiers: SharedCache[Dossier] = SharedCache(64 << 20, lambda dossier: dossier.weight)
+        self.blobs: SharedCache[Kept] = SharedCache(8 << 20, lambda kept: len(kept.body) + 500)
+        self.dossiers: SharedCache[Dossier] = SharedCache(16 << 20, lambda dossier: dossier.weight)
         # These two carry sessions, and their bill, through a time when the store is out of order.
         self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
         self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)

@@ -16,7 +16,7 @@ from refold.window.cuts import choose_cut
 from refold.window.moment import moment_of
 from refold.window.policy import Decision, Situation, Steer, decide
 from refold.window.steering import Fold
-from refold.window.view import Layer, turn_pieces
+from refold.window.view import Layer, turn_tokens
 from refold.wire.dialect import Piece
 from refold.wire.shape import Cut
 
@@ -165,10 +165,7 @@ class Folder:
         """The tokens that a fold at `cut` replaces, and those after it that are cached now."""
         turn, view, blobs = self._turn, self._turn.view, self._turn.session.pieces
         replaced = view.layers[len(self._lasting_layers()) if keeping else 0 :]
-        turns = [
-            _tokens(turn_pieces(turn.branch, view, blobs, position))
-            for position in range(view.cut, len(turn.branch))
-        ]
+        turns = turn_tokens(turn.branch, view, blobs)
         cached_until = turn.session.previous.length if turn.session.previous else 0
         foldable = sum(_tokens(blobs(layer.blob)) for layer in replaced) + sum(turns[: cut - view.cut])
         return foldable, sum(turns[cut - view.cut : max(cached_until - view.cut, 0)])

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -165,7 +166,12 @@ def _postgresql_engine(location: str) -> sa.Engine:
 
 def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:
     """An insert that passes over rows which are already there."""
-    if connection.dialect.name == "sqlite":
+    return _insert_new(connection.dialect.name, table)
+
+
+@cache
+def _insert_new(dialect: str, table: sa.Table) -> sa.Insert:
+    if dialect == "sqlite":
         return table.insert().prefix_with("OR IGNORE")
     from sqlalchemy.dialects.postgresql import insert
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import msgspec
 import sqlalchemy as sa
@@ -79,8 +80,14 @@ def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: S
 
 def add_call(connection: sa.Connection, call: CallRow) -> bool:
     """False if it is there already, as after a commit whose answer was lost."""
-    insert = insert_new(connection, calls).returning(calls.c.seq)
-    return connection.execute(insert, storable(call)).first() is not None
+    return (
+        connection.execute(_returning_seq(insert_new(connection, calls)), storable(call)).first() is not None
+    )
+
+
+@cache
+def _returning_seq(insert: sa.Insert) -> sa.Executable:
+    return insert.returning(calls.c.seq)
 
 
 def storable(row: msgspec.Struct) -> dict[str, object]:

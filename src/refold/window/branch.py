@@ -109,6 +109,14 @@ class Branch:
         piece = Piece(self._raws[position], self.shapes[position])
         return [*self.incidental(position), piece] if self._incidental else [piece]
 
+    def whole(self, start: int, stop: int) -> Iterator[Piece]:
+        """For positions that are not `irregular`, what `pieces` gives, and much faster."""
+        return map(Piece, self._raws[start:stop], self.shapes[start:stop])
+
+    @property
+    def irregular(self) -> set[int]:
+        return {*self.forgotten, *self._incidental}
+
     def as_sent(self, start: int) -> Iterator[tuple[str, int, Piece]]:
         """The id, position and untouched bytes of every message from `start` on."""
         for position in range(start, len(self) + 1):

@@ -130,7 +130,11 @@ def recent_pieces(
 ) -> list[Piece]:
     """The turns after the cut, then the hidden turns of the request in hand; or only those before `until`."""
     pieces: list[Piece] = []
-    for position in range(view.cut, len(branch) + 1 if until is None else until):
+    start, stop = view.cut, len(branch) + 1 if until is None else until
+    changed = {*branch.irregular, *view.patches, *view.inserts, *range(start, view.stripped), len(branch)}
+    for position in sorted(position for position in changed if view.cut <= position < stop):
+        pieces += branch.whole(start, position)
+        start = position + 1
         if position < len(branch):
             turn = turn_pieces(branch, view, blobs, position)
         else:
@@ -139,7 +143,18 @@ def recent_pieces(
             _add_without_thinking(branch.dialect, pieces, turn)
         else:
             pieces += turn
+    pieces += branch.whole(start, stop)
     return pieces
+
+
+def turn_tokens(branch: Branch, view: View, blobs: Blobs) -> list[int]:
+    """For each position after the cut, the tokens of what stands for it."""
+    tokens = [shape.tokens for shape in branch.shapes[view.cut :]]
+    for position in {*branch.irregular, *view.patches, *view.inserts}:
+        if view.cut <= position < len(branch):
+            pieces = turn_pieces(branch, view, blobs, position)
+            tokens[position - view.cut] = sum(piece.shape.tokens for piece in pieces)
+    return tokens
 
 
 def _add_without_thinking(dialect: Dialect, pieces: list[Piece], turn: Sequence[Piece]) -> None:
