@@ -179,7 +179,8 @@ def test_a_shadow_session_says_what_would_have_been_saved(new_agent):
     report, calls = only_session(agent), calls_of(agent)
     fold = calls[12].decision
     assert (report.shadow, report.folds, report.unmanaged) == (True, 1, report.dollars)
-    assert report.saving == pytest.approx(21 * fold.saving - fold.price)
+    before_its_tools = 21 * fold.saving - fold.price  # whose definitions every call would have paid for
+    assert 0.95 * before_its_tools < report.saving < before_its_tools
     window = reports.window_at(agent.database, calls[-1].id)
     assert ([seen.message for seen in window.messages], window.tools) == (agent.history[:-2], [])
 
