@@ -27,8 +27,8 @@ _LINES_PER_READ = 90
 _READS_PER_MODULE = 5
 _END = "<!-- more -->"
 _RAISE = re.compile(r"raise (\w+)\(")
-# A function that raises, with a message, within its first lines.
-_RAISE_WITH_TEXT = re.compile(r"""def (\w{6,})\(.*\n(?:.+\n){0,2}? +(raise \w+\(['"][^'"\n]{15,}['"].*)""")
+# A function with a name of two words that raises, with a message, within its first lines.
+_RAISE_WITH_TEXT = re.compile(r"""def (\w+_\w+)\(.*\n(?:.+\n){0,2}? +(raise \w+\(['"][^'"\n]{15,}['"].*)""")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def write_story() -> Story:
     )
     question = f"Remind me: what exactly does {found[1]} in {name} raise?"
     beats.append(Beat("The survey is finished.", answer=question, pause=30))
-    return Story(beats, question, f"def {found[1]} raise", found[2])
+    return Story(beats, question, f"{name} {found[1]} raise", found[2])
 
 
 def _modules() -> list[tuple[str, list[str]]]:
