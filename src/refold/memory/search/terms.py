@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain, pairwise
 
-import Stemmer  # type: ignore[import-not-found]
+import snowballstemmer  # type: ignore[import-untyped]
 
 from refold.memory.search.english import BASE_FORMS, STOP_WORDS
 
@@ -24,7 +24,7 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _JOINT = re.compile(r"[.-]")
 _STROKED_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 
-_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer = snowballstemmer.stemmer("english")
 _stemming = threading.Lock()  # a stemmer has state
 
 
