@@ -1,5 +1,6 @@
 """Plays the demo's story through a context manager to the stand-in provider, and sees what was kept."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,7 @@ from refold.wire.message import Json, input_text
 
 SCOPE = "demo"
 REFOLD = "refold"
+_HIT = re.compile(r"^\[(\w+)\] tool", re.MULTILINE)
 _MARKER = {"type": "ephemeral"}
 
 
@@ -74,6 +76,7 @@ class _Player:
         self._run = Run()
         self._beat: Beat | None = None
         self._own_call: Json | None = None  # a call to one of refold's tools, to make before the beat
+        self._hits: list[str] | None = None
         self._history: list[msgspec.Raw] = []
         tools = [
             {"name": name, "input_schema": {"type": "object", "properties": {key: {} for key in keys}}}
@@ -144,10 +147,18 @@ class _Player:
             return own_call
         if (beat := self._beat) is None:
             found = self._tale.detail in input_text(call.body["messages"])
+            if not found and self._has_refold and (ref := self._next_hit(call)):
+                return tool_call("refold_recall", {"ref": ref})
             self._run.recalled = found and not self._run.detail_in_view
             return self._tale.detail if found else "I no longer have that."
         self._run.windows.append(call.prompt_tokens)
         return [*filter(None, [beat.says]), *([tool_call(beat.tool, beat.input)] if beat.tool else [])]
+
+    def _next_hit(self, call: Call) -> str | None:
+        """A passage can end just before the line that is wanted, so the agent opens the best hits."""
+        if self._hits is None:
+            self._hits = _HIT.findall(input_text(call.body["messages"][-1]))[:3]
+        return self._hits.pop(0) if self._hits else None
 
     def _look(self, call: Call) -> None:
         window, run = input_text(call.body["messages"]), self._run
