@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from typing import Self
 
 import uvicorn
 
-from refold.errors import InvalidInput
+from refold.adapters.listening import listen
 from refold.memory.service import Memory
 from refold.store.database import Database
 from refold.ui.app import create_app
@@ -25,12 +24,7 @@ class Inspector:
         database = Database(store)
         with database.read():  # a store that cannot be opened is reported now, in the terminal
             pass
-        try:
-            self._socket = socket.create_server((_LOOPBACK, port))
-        except OSError as error:
-            database.close()
-            cause = os.strerror(error.errno or 0)
-            raise InvalidInput(f"cannot listen on port {port} ({cause}); leave --port out") from error
+        self._socket = listen(_LOOPBACK, port)
         token = secrets.token_urlsafe(18)
         self.url = f"http://{_LOOPBACK}:{self._socket.getsockname()[1]}/?token={token}"
         self._memory = Memory(database)

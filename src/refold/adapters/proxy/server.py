@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from refold.adapters.listening import listen
 from refold.adapters.proxy.access import is_loopback
 from refold.adapters.proxy.app import Proxy
 from refold.errors import InvalidInput
@@ -38,7 +39,7 @@ class Server:
         if not is_loopback(settings.host) and not settings.grants:
             raise InvalidInput(f"listening on {settings.host} needs access tokens: give --tokens FILE")
         proxy.check_store()
-        self._socket = _listen(settings.host, settings.port)
+        self._socket = listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.url = f"http://{host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
@@ -91,16 +92,6 @@ def tune_process() -> None:
     # With a heap for each thread, each would stay as large as the largest fold that it has made.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise InvalidInput(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    return listener
 
 
 def _is_news(record: logging.LogRecord) -> bool:
