@@ -39,10 +39,23 @@ def test_folded_documents_are_named_and_citations_keep_their_numbers(agent):
     agent.use("read", {"query": "terms"}, [document("terms")])
     agent.hear([document("invoice")])
     agent.work_through_folds(2)
-    assert [each["title"] for each in documents(agent)] == ["lease", "terms", "invoice"]
+    assert [each.get("title") for each in documents(agent)] == [None, None, "invoice"]
     assert documents(agent)[-1]["source"] == document("invoice")["source"]
     assert "document lease" in agent.window
     assert file_text("lease", 20) not in agent.window
+
+
+def test_hundreds_of_citable_documents_do_not_fold_on_every_call(agent):
+    for number in range(40):
+        agent.use("read", {"query": number}, [document(f"{number}.{each}", 6) for each in range(5)])
+    assert 0 < len(agent.folds) < 5
+
+
+def test_a_preview_keeps_the_numbers_of_its_documents(agent):
+    agent.use("read", {"query": "both"}, [document("large", 2_000), document("small")])
+    agent.ask()
+    (result,) = agent.sent["messages"][-1]["content"]
+    assert [block["type"] for block in result["content"]] == ["text", "document", "document"]
 
 
 def test_a_document_that_is_larger_than_it_looks_does_not_fold_on_every_call(new_agent):

@@ -127,6 +127,27 @@ def test_a_last_message_that_the_client_does_not_keep(new_agent, model):
     assert "numbered 2," in agent.window
 
 
+@pytest.mark.parametrize(
+    "reply", ["Noted.", tool_call("read", {}, id="call_0")], ids=["text", "numbered call"]
+)
+@pytest.mark.parametrize("bobs_turn", ["I am Bob.", "My PIN"])
+def test_the_same_reply_to_another_turn_brings_nothing_of_a_strangers(new_agent, reply, bobs_turn):
+    ann, bob = (new_agent(provider={"thinking": False}) for _ in range(2))
+    for number in range(6):
+        ann.hear(f"Go on with part {number}.", after=file_text(number))
+    ann.hear("My PIN is 4711.")
+    ann.ask(tool_call("refold_fold", {"note": "The PIN is 4711."}), reply)
+    assert ann.folds
+    bob.history = [*ann.history[:-2], {"role": "user", "content": bobs_turn}, ann.history[-1]]
+    if reply == "Noted.":
+        bob.history.append({"role": "user", "content": "Go on."})
+    else:
+        bob.give("done")
+    with bob.refold.steer("now"):
+        bob.ask()
+    assert "4711" not in bob.window
+
+
 def test_a_session_header_neither_joins_nor_splits_sessions(new_agent):
     ann, bob = new_agent(), new_agent()
     header = {"x-claude-code-session-id": "one"}

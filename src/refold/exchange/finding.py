@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from refold.memory.sources import message_of
 from refold.store import log
 from refold.store.log import CallRow
 from refold.window.branch import Branch
@@ -29,7 +30,8 @@ def despite_changes(connection: sa.Connection, branch: Branch, preamble: str) ->
     if reply.start and (call := log.call_with_request(connection, ids[reply.start - 1], preamble)):
         return call
     if key := reply_key(branch, reply):
-        calls = log.calls_with_reply_key(connection, key)
+        found = log.calls_with_reply_key(connection, key)
+        calls = [call for call in found if _answered_this_turn(connection, branch, call)]
         if call := _own(connection, branch, preamble, calls, reply[-1]):
             return call
     replies = [id_ for id_, shape in zip(ids, branch.shapes, strict=True) if shape.role == "assistant"]
@@ -73,6 +75,21 @@ def is_taken(connection: sa.Connection, branch: Branch, call: CallRow) -> bool:
 def was_asked(branch: Branch, call: CallRow) -> bool:
     """Whether the branch still holds the call's request."""
     return call.length <= len(branch) and branch.ids[call.length - 1] == call.request
+
+
+def _answered_this_turn(connection: sa.Connection, branch: Branch, call: CallRow) -> bool:
+    """Whether the call's last turn was the one that the client kept, with something before or after it."""
+    end = branch.last_reply().start
+    start = turn_start(branch, end)
+    sent, entry_id = "", call.request
+    for _ in range(start, call.length):
+        entry = next(iter(log.entries_with_ref(connection, entry_id)), None)
+        if entry is None or (message := message_of(entry)) is None:
+            return False
+        sent, entry_id = message.text + sent, entry.parent or ""
+    kept = "".join("".join(branch.message(position).text for position in range(start, end)).split())
+    sent = "".join(sent.split())
+    return bool(kept) and (sent.startswith(kept) or sent.endswith(kept))
 
 
 def _own(

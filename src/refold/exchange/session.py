@@ -103,7 +103,7 @@ class Session:
         if doubted or not echoed:  # hidden turns belong to the reply that they led to
             if view.drop_patches(0 if doubted else call.length):
                 view.change_prefix(len(ids))
-            view.seen = view.seen if echoed else call.length
+            view.seen, view.note = view.seen if echoed else call.length, "" if doubted else view.note
         self._archived = 0 if call.status == _UNSAVED else view.seen
         unseen_from = view.seen + (not echoed)
         if (view.tools or view.layers) and any(shape.seal for shape in branch.shapes[unseen_from:]):
@@ -113,9 +113,11 @@ class Session:
         """The client kept the call's reply, but not all of the turn that it answered."""
         branch, reply = self.branch, self.branch.last_reply()
         agreed = finding.turn_start(branch, reply.start)
-        if view.cut > agreed:
-            return
         same_call = finding.is_unique(branch, reply)
+        # What a model wrote may quote the part that was not kept, and the call may have been a stranger's.
+        model_wrote = bool(view.note) or any(layer.kind in ("summary", "cleared") for layer in view.layers)
+        if view.cut > agreed or (model_wrote and not same_call):
+            return
         hidden = {p - call.length + reply.start: blob for p, blob in view.patches.items() if p >= call.length}
         view.drop_patches(min(reply.start, call.length) if same_call else agreed)
         view.patches |= hidden if same_call else {}

@@ -279,7 +279,7 @@ class Dialect(ABC):
             role=message.role,
             tokens=message_tokens(message),
             size=len(raw),
-            images=len(message.attachments),
+            images=sum(not attachment.text for attachment in message.attachments),
             opens=tuple(call.id for call in message.of(Call)),
             closes=tuple(result.call_id for result in results if not result.running),
             leaves_running=tuple(result.call_id for result in results if result.running),

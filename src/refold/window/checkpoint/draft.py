@@ -18,6 +18,7 @@ from refold.wire.size import part_tokens
 _LASTING_SHARE = 0.5
 _REFILL = 0.85  # a rewritten lasting part leaves room for later layers
 _MOST_ATTACHMENTS = 4
+_STUB_TOKENS = 20
 _LARGEST_ATTACHMENT_TURN = 4_000_000
 
 
@@ -107,18 +108,17 @@ def _lasting_part(branch: Branch, dossier: Dossier, brief: Brief) -> tuple[range
 def _attachments(branch: Branch, dossier: Dossier, span: range, room: int) -> list[Attachment]:
     """Those of the last user turn that had any, and stubs that keep cited documents at their numbers."""
     latest = [each.position for each in dossier.attachments[-1:]]
-    kept = []
+    kept: list[Attachment] = []
+    most_stubs = max(room // _STUB_TOKENS, _MOST_ATTACHMENTS)
     for position in sorted(position for position in {*dossier.documents, *latest} if position in span):
-        message = branch.message(position)
+        message, note = branch.message(position), f"[folded; it is at {branch.ref(position)}]"
         may_stay = position in latest and branch.shapes[position].size <= _LARGEST_ATTACHMENT_TURN
         staying = message.of(Attachment)[-_MOST_ATTACHMENTS:] if may_stay else []
         in_results = [each for result in message.of(Result) for each in result.attachments]
         for attachment in (*in_results, *message.of(Attachment)):
             if attachment in staying and (room := room - part_tokens(attachment)) >= 0:
                 kept.append(attachment)
-            elif stub := branch.dialect.citable_stub(
-                attachment, f"[folded; it is at {branch.ref(position)}]"
-            ):
+            elif len(kept) < most_stubs and (stub := branch.dialect.citable_stub(attachment, note)):
                 kept.append(stub)
     return kept
 

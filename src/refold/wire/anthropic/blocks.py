@@ -141,13 +141,22 @@ def result_block(result: Result) -> Json:
 
 def with_text(result: Json, text: str) -> Json:
     """What is not read as text, such as an image or a loaded tool, stays."""
-    kept = [
-        block
-        for block in blocks_of(result.get("content"))
-        if block["type"] == "tool_reference"
-        or (isinstance(part := _part(block), Attachment) and not part.text)
-    ]
-    return {**result, "content": [text_block(text), *kept]}
+    content = [text_block(text)]
+    for block in blocks_of(result.get("content")):
+        part = _part(block)
+        if block["type"] == "tool_reference" or (isinstance(part, Attachment) and not part.text):
+            content.append(block)
+        elif stub := citable_stub(block, "[quoted above]"):
+            content.append(stub)
+    return {**result, "content": content}
+
+
+def citable_stub(block: Json, text: str) -> Json | None:
+    """Without the title and context, which may be a tool's words and may come to stand in a user's turn."""
+    if block["type"] != "document" or not (block.get("citations") or {}).get("enabled"):
+        return None
+    source = {"type": "text", "media_type": "text/plain", "data": text}
+    return {"type": "document", "source": source, "citations": {"enabled": True}}
 
 
 def merged_instructions(originals: Sequence[Json]) -> list[Json]:

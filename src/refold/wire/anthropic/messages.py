@@ -175,10 +175,8 @@ class AnthropicMessages(Dialect):
         return {**message, "content": content}
 
     def citable_stub(self, attachment: Attachment, text: str) -> Attachment | None:
-        if not (attachment.block.get("citations") or {}).get("enabled"):
-            return None
-        source = {"type": "text", "media_type": "text/plain", "data": text}
-        return Attachment("document", {**attachment.block, "source": source}, text)
+        stub = blocks.citable_stub(attachment.block, text)
+        return Attachment("document", stub, text) if stub else None
 
     def binds_thinking(self, model: str) -> bool:
         return "claude" in model and not _UNCHECKED_MODELS.search(model)
