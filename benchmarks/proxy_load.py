@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import httpx2
@@ -53,13 +54,18 @@ def spread(seconds):
     )
 
 
-async def converse(port, number, start_after, until, tally):
+async def converse(port, number, start_after, until, rounds, tally):
     conversation, excerpts = Conversation(f"marker{number}x", DELTAS, PAUSE), file_excerpts()
-    headers = HEADERS | ({"x-refold-scope": f"team/{number}"} if number % 2 else {})
     await asyncio.sleep(start_after)
     no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them 200 times takes seconds
-    async with httpx2.AsyncClient(headers=headers, timeout=60, verify=no_certificates) as client:
-        while time.monotonic() < until:
+    async with httpx2.AsyncClient(headers=HEADERS, timeout=60, verify=no_certificates) as client:
+        for made in count(number):  # so that the sessions do not all end together
+            if time.monotonic() > until:
+                break
+            if rounds and made % rounds == 0:
+                conversation = Conversation(f"marker{number}0{made:04}x", DELTAS, PAUSE)
+            if number % 2:  # each its own, since recall reaches every session of a scope
+                client.headers["x-refold-scope"] = f"team/{conversation.marker}"
             tally.calls += 1
             try:
                 reply = await call(client, port, conversation, tally)
@@ -116,12 +122,13 @@ async def load(arguments, process, port, direct_port):
     async with asyncio.TaskGroup() as group:
         memory = group.create_task(sample_memory(process, arguments.seconds))
         newcomers = group.create_task(bring_long_histories(port, until))
-        for target, count, tally in (
+        for target, sessions, tally in (
             (port, arguments.sessions, proxied),
             (direct_port, DIRECT_SESSIONS, direct),
         ):
-            for number in range(count):
-                group.create_task(converse(target, number, number / count * DELTAS * PAUSE, until, tally))
+            for number in range(sessions):
+                start_after = number / sessions * DELTAS * PAUSE
+                group.create_task(converse(target, number, start_after, until, arguments.rounds, tally))
     print(f"Through refold: {proxied}\nDirect: {direct}")
     print(f"Seconds for each newcomer: {newcomers.result()}")
     print(f"Memory in MB, at each tenth of the run: {memory.result()}")
@@ -132,6 +139,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sessions", type=int, default=200)
     parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--rounds", type=int, help="Replace each session after this many. Default: never.")
     parser.add_argument("--postgres", metavar="URL", help="An empty database. Default: a new SQLite file.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, upstream() as (_, direct_port, _):

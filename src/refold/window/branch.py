@@ -1,6 +1,7 @@
 """A request's history as a branch of the log: an id and a shape for each message, decoded only on demand."""
 
 import secrets
+import time
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -13,6 +14,8 @@ from refold.wire.message import Json, Message
 from refold.wire.shape import Shape
 
 FORGOTTEN = "[forgotten at the user's request]"
+_GENERATION_SECONDS = 45
+_FEW_MESSAGES = 5_000
 
 Link = tuple[str, Shape]
 
@@ -20,18 +23,21 @@ Link = tuple[str, Shape]
 class KnownMessages:
     """Remembers each message's id and shape by its bytes, so that a request decodes only what is new.
 
-    It holds no text. Two generations bound it without any bookkeeping on a hit.
+    It holds no text. Two generations bound it without any bookkeeping on a hit. Once it is large they also
+    turn over with time, so that a busy server holds only the sessions that are running.
     """
 
     def __init__(self, capacity: int = 60_000) -> None:
         self._capacity = capacity
+        self._born = time.monotonic()
         self._secret = secrets.randbits(64)
         self._young: dict[tuple[str, str, int], Link] = {}
         self._old: dict[tuple[str, str, int], Link] = {}
 
     def links(self, dialect: Dialect, parent: str, raws: Sequence[bytes | Raw]) -> list[Link]:
-        if len(self._young) > max(self._capacity, 2 * len(raws)):
-            self._young, self._old = {}, self._young
+        is_aged = time.monotonic() - self._born > _GENERATION_SECONDS
+        if len(self._young) > max(_FEW_MESSAGES if is_aged else self._capacity, 2 * len(raws)):
+            self._young, self._old, self._born = {}, self._young, time.monotonic()
         young, links = self._young, []
         for raw in raws:
             key = (dialect.name, parent, xxhash.xxh3_128_intdigest(raw, self._secret))
