@@ -42,18 +42,11 @@ def despite_changes(connection: sa.Connection, branch: Branch, preamble: str) ->
 
 def reply_key(branch: Branch, reply: range) -> str | None:
     """Names a reply without the turn before it, where clients put what they do not keep: the time, say."""
-    start = turn_start(branch, reply.start)
+    start = branch.turn_start(reply.start)
     if not reply or not (start or is_unique(branch, reply)):
         return None
     before = branch.ids[start - 1] if start else branch.scope
     return hashlib.sha256(f"{before}\0".encode() + branch.shapes[reply[-1]].digest).hexdigest()[:32]
-
-
-def turn_start(branch: Branch, end: int) -> int:
-    """Where the client's messages that end before `end` begin."""
-    while end and branch.shapes[end - 1].role != "assistant":
-        end -= 1
-    return end
 
 
 def is_unique(branch: Branch, positions: range) -> bool:
@@ -80,7 +73,7 @@ def was_asked(branch: Branch, call: CallRow) -> bool:
 def _answered_this_turn(connection: sa.Connection, branch: Branch, call: CallRow) -> bool:
     """Whether the call's last turn was the one that the client kept, with something before or after it."""
     end = branch.last_reply().start
-    start = turn_start(branch, end)
+    start = branch.turn_start(end)
     sent, entry_id = "", call.request
     for _ in range(start, call.length):
         entry = next(iter(log.entries_with_ref(connection, entry_id)), None)

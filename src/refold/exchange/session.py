@@ -112,7 +112,7 @@ class Session:
     def _continue_after_changed_turn(self, call: CallRow, view: View) -> None:
         """The client kept the call's reply, but not all of the turn that it answered."""
         branch, reply = self.branch, self.branch.last_reply()
-        agreed = finding.turn_start(branch, reply.start)
+        agreed = branch.turn_start(reply.start)
         same_call = finding.is_unique(branch, reply)
         # What a model wrote may quote the part that was not kept, and the call may have been a stranger's.
         model_wrote = bool(view.note) or any(layer.kind in ("summary", "cleared") for layer in view.layers)

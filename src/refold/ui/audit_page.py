@@ -4,7 +4,6 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
 from refold.charts import CHART_CSS, Line, Mark, Marks, line_chart
@@ -12,7 +11,7 @@ from refold.errors import InvalidInput
 from refold.figures import dollars, tokens
 from refold.replay.audit.findings import KINDS, Session
 from refold.replay.audit.report import KIND_NAMES, Report, amount, day, name_of, payback
-from refold.ui import formats
+from refold.ui import templating
 
 _CHARTED = 8  # sessions
 _SHORTEST_CHARTED = 2  # calls
@@ -31,15 +30,8 @@ def write_report(report: Report, path: Path) -> None:
 
 
 def render(report: Report) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("refold.ui"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=formats.visible,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(formats.FILTERS, amount=amount, day=day, name=name_of, payback=payback)
+    templates = templating.environment()
+    templates.filters.update(amount=amount, day=day, name=name_of, payback=payback)
     static = files("refold.ui") / "static"
     sheets = [(static / name).read_text("utf-8") for name in ("base.css", "parts.css", "audit.css")]
     sessions = sorted(report.audit.sessions, key=lambda each: (-each.total.dollars, -each.peak))

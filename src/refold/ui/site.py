@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-import jinja2
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from refold.errors import Conflict, InvalidInput, NotFound
 from refold.memory.inputs import check_storable
 from refold.memory.service import Memory
-from refold.ui import formats
+from refold.ui import templating
 
 _LONGEST_NAME = 200
 _STATUSES = {NotFound: 404, InvalidInput: 400, Conflict: 409}
@@ -64,16 +63,7 @@ class Site:
         self.memory = memory
         self.database = memory.database
         self._token = token
-        self._templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("refold.ui"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            finalize=formats.visible,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            auto_reload=False,
-        )
-        self._templates.filters.update(formats.FILTERS)
+        self._templates = templating.environment()
         self._templates.globals.update(link=self.link, token=token)
 
     def link(self, *parts: object, **query: object) -> str:

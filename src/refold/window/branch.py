@@ -131,12 +131,15 @@ class Branch:
             if position < len(self):
                 yield self.ids[position], position, Piece(self._raws[position], self.shapes[position])
 
-    def last_reply(self) -> range:
-        """The positions of the latest run of assistant messages; empty if there is none."""
-        end = len(self)
+    def turn_start(self, end: int) -> int:
+        """Where the client's messages that end before `end` begin."""
         while end and self.shapes[end - 1].role != "assistant":
             end -= 1
-        start = end
+        return end
+
+    def last_reply(self) -> range:
+        """The positions of the latest run of assistant messages; empty if there is none."""
+        start = end = self.turn_start(len(self))
         while start and self.shapes[start - 1].role == "assistant":
             start -= 1
         return range(start, end)

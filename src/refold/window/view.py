@@ -7,7 +7,7 @@ import msgspec
 
 from refold.window.branch import Branch
 from refold.wire.dialect import Dialect, Piece
-from refold.wire.message import Json, Text
+from refold.wire.message import Json
 
 # The messages that a blob holds, by its id.
 Blobs = Callable[[str], Sequence[Piece]]
@@ -166,4 +166,4 @@ def _add_without_thinking(dialect: Dialect, pieces: list[Piece], turn: Sequence[
         elif (
             not piece.shape.incidental and pieces and pieces[-1].shape.role == "system"
         ):  # which must be followed by a reply
-            pieces.append(dialect.piece(dialect.user_turn([Text("(no reply)")]) | {"role": "assistant"}))
+            pieces.append(dialect.piece(dialect.reply_turn("(no reply)")))

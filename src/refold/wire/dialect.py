@@ -290,6 +290,10 @@ class Dialect(ABC):
             has_summary=bool(message.of(Summary)),
         )
 
+    def reply_turn(self, text: str) -> Json:
+        """A reply of refold's own, where the roles have to alternate."""
+        return self.user_turn([Text(text)]) | {"role": "assistant"}
+
     def piece(self, message: Json) -> Piece:
         raw = msgspec.json.encode(message)
         return Piece(raw, self.shape(raw))

@@ -56,7 +56,5 @@ def text_only_messages(
     messages = [dialect.user_turn([Text("\n\n".join(lasting.words)), *attachments, Text(data)])]
     messages += dialect.instructions(lasting.instructions)
     if user_is_next:
-        messages.append(
-            dialect.user_turn([Text("[refold] The recent turns follow.")]) | {"role": "assistant"}
-        )
+        messages.append(dialect.reply_turn("[refold] The recent turns follow."))
     return messages
