@@ -16,10 +16,10 @@ from refold.errors import InvalidInput
 from refold.replay.received import Request
 from refold.replay.scores import Losses, Scorer
 from refold.replay.transcripts import ModelCall, Transcript, find_transcripts, read_transcript
+from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch, KnownMessages
 from refold.window.checkpoint.draft import Brief, write_checkpoint
-from refold.window.checkpoint.passing import Additions
-from refold.window.dossier import Dossier
+from refold.window.checkpoint.rewritten_part import Additions
 from refold.wire.dialects import DIALECTS
 from refold.wire.shape import Cut
 
@@ -71,15 +71,15 @@ def checkpoint_within(transcript: Transcript, cut: int, characters: int) -> str:
 
     It sees nothing after the cut, and no recent turns are kept beside it, since the summary has none.
     """
-    branch, dossier = Branch(DIALECTS["anthropic"], ""), Dossier()
+    branch, activity = Branch(DIALECTS["anthropic"], ""), Activity()
     branch.extend([msgspec.json.encode(message) for message in transcript.messages[:cut]], KnownMessages())
-    dossier.read_on(branch)
+    activity.read_on(branch)
     policy = Policy()
     fitting, low, high = "", 0, policy.checkpoint_budget
     while high - low > _BUDGET_PRECISION:
         budget = (low + high) // 2
         brief = Brief(Cut(cut, ()), budget, policy.care, True, Additions(), attachments=False)
-        text = write_checkpoint(branch, dossier, brief).text
+        text = write_checkpoint(branch, activity, brief).text
         if len(text) <= characters:
             fitting, low = text, budget
         else:

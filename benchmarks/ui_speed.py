@@ -12,10 +12,10 @@ from pathlib import Path
 import httpx2
 
 from refold import Refold
-from refold.exchange import reports
 from refold.replay.compare import refold_manager
 from refold.replay.player import replay
 from refold.replay.transcripts import read_transcript
+from refold.reports import session_reports
 from refold.ui.server import Inspector
 from refold.wire.chain import ref_of
 
@@ -26,8 +26,8 @@ RECORDS = 200
 def pages_of(store: Path) -> dict[str, list[str]]:
     with Refold(store, "benchmark") as refold:
         records = [refold.remember(f"Service {n} deploys on day {n % 7}.") for n in range(RECORDS)]
-        report = max(reports.sessions(refold.engine.database), key=lambda each: each.calls)
-        calls = reports.calls(refold.engine.database, report.id)
+        report = max(session_reports.sessions(refold.engine.database), key=lambda each: each.calls)
+        calls = session_reports.calls(refold.engine.database, report.id)
     session = f"/sessions/{report.id}"
     print(f"{report.calls} calls, {report.folds} folds, {RECORDS} records")
     return {

@@ -12,10 +12,10 @@ from refold.adapters import sdk
 from refold.adapters.transport import AnyTransport, Transport
 from refold.billing.prices import Catalog, Price
 from refold.errors import InvalidInput, NotFound
-from refold.exchange import reports
 from refold.exchange.engine import Engine
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
+from refold.reports import session_reports
 from refold.store.database import Database
 from refold.window.policy import Policy
 from refold.window.steering import OnFold
@@ -72,16 +72,18 @@ class Refold(ScopedMemory):
         finally:
             self.engine.steering.reset(token)
 
-    def sessions(self, limit: int = 50) -> list[reports.SessionReport]:
+    def sessions(self, limit: int = 50) -> list[session_reports.SessionReport]:
         """The scope's latest sessions, each with its true bill and its estimated saving."""
-        return reports.sessions(self.engine.database, self.scope or "", limit)
+        return session_reports.sessions(self.engine.database, self.scope or "", limit)
 
-    def calls(self, session: reports.SessionReport | str) -> list[reports.CallSummary]:
+    def calls(self, session: session_reports.SessionReport | str) -> list[session_reports.CallSummary]:
         """A session's calls, each with the decision made and every pass billed."""
-        found = reports.session(self.engine.database, session if isinstance(session, str) else session.id)
+        found = session_reports.session(
+            self.engine.database, session if isinstance(session, str) else session.id
+        )
         if found.scope != (self.scope or ""):
             raise NotFound(f"unknown session {found.id!a}")
-        return reports.calls(self.engine.database, found.id)
+        return session_reports.calls(self.engine.database, found.id)
 
     def memory_tool(self, **options: Any) -> "MemoryTool":
         """Anthropic's memory tool, kept in this scope's records. It needs the `anthropic` package."""

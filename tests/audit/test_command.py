@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from refold.cli.app import app
 from refold.errors import InvalidInput, StoreError
-from refold.exchange import reports
 from refold.replay.compare import refold_manager
 from refold.replay.player import replay
+from refold.reports import session_reports
 from refold.store.database import Database
 from refold.window.policy import Policy
 from tests.audit.logs import RULE, Claude, audited, forgetful, refold
@@ -126,7 +126,7 @@ def test_the_ledger_gives_the_inspectors_figures(tmp_path, monkeypatch):
     with refold_manager(store, Policy(ceiling=30_000)) as manager:
         replay(read_json(tmp_path / "long.json", long_session()), manager)
     with closing(Database(store)) as database:
-        (expected,) = reports.sessions(database)
+        (expected,) = session_reports.sessions(database)
     found = audited(store)
     (session,) = found["sessions"]
     assert session["dollars"] == pytest.approx(expected.dollars)

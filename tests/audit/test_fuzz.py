@@ -10,12 +10,12 @@ import pytest
 
 from refold.cli.audit_screen import Screen
 from refold.errors import InvalidInput
+from refold.memory.importing import import_transcripts
 from refold.memory.service import Memory
-from refold.replay.audit.files import audit_files
-from refold.replay.audit.report import Report
-from refold.replay.importing import import_transcripts
 from refold.replay.transcripts import read_transcript
 from refold.replay.transcripts.folders import find_files
+from refold.reports.audit.files import audit_files
+from refold.reports.audit.report import Report
 from refold.store.database import Database
 from tests.audit.logs import MODEL, forgetful
 from tests.audit.test_bill import COMPACTED, STREAM, delegating, response

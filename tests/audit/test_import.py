@@ -5,9 +5,9 @@ import pytest
 
 from refold import Refold
 from refold.errors import InvalidInput
+from refold.memory.importing import import_transcripts
 from refold.memory.scopes import repository_scope
 from refold.memory.service import Memory
-from refold.replay.importing import import_transcripts
 from refold.replay.transcripts import read_transcript
 from refold.replay.transcripts.folders import find_files
 from refold.store.database import Database

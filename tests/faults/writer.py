@@ -7,7 +7,7 @@ import signal
 import sys
 from contextlib import contextmanager
 
-from refold.exchange.folder import Folder
+from refold.exchange.fold.folder import Folder
 from refold.exchange.planner import Planner
 from refold.replay.standin import tool_call
 from refold.store.database import Database

@@ -3,10 +3,10 @@ from contextlib import ExitStack
 import pytest
 
 from refold import Policy, Refold
-from refold.adapters.proxy.app import Proxy
-from refold.adapters.proxy.server import Server
-from refold.adapters.proxy.settings import Settings
-from refold.adapters.proxy.upstreams import Upstreams
+from refold.proxy.app import Proxy
+from refold.proxy.server import Server
+from refold.proxy.settings import Settings
+from refold.proxy.upstreams import Upstreams
 from refold.replay.standin import StandIn
 from refold.replay.standin.server import serve
 

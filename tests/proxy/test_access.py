@@ -1,11 +1,11 @@
 import pytest
 
 from refold import InvalidInput
-from refold.adapters.proxy.access import Grant, read_grants
-from refold.adapters.proxy.app import Proxy
-from refold.adapters.proxy.failures import Failure
-from refold.adapters.proxy.server import Server
-from refold.adapters.proxy.settings import Settings
+from refold.proxy.access import Grant, read_grants
+from refold.proxy.app import Proxy
+from refold.proxy.failures import Failure
+from refold.proxy.server import Server
+from refold.proxy.settings import Settings
 from tests.proxy.support import KEY, MESSAGE, eventually, http, post_message
 
 TOKEN = "ann-" + "7" * 30

@@ -7,7 +7,7 @@ import time
 import httpx2
 import pytest
 
-from refold.adapters.proxy.bodies import zstd
+from refold.proxy.bodies import zstd
 from refold.replay.standin import tool_call
 from tests.proxy.support import (
     KEY,

@@ -8,7 +8,7 @@ import socket
 import httpx2
 import pytest
 
-from refold.adapters.proxy.bodies import zstd
+from refold.proxy.bodies import zstd
 from tests.proxy.processes import refold_serve
 from tests.proxy.support import KEY, eventually, http, post_message
 

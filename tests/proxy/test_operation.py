@@ -10,9 +10,9 @@ import httpx2
 import pytest
 
 from refold import InvalidInput, Refold, StoreError
-from refold.adapters.proxy.app import Proxy
-from refold.adapters.proxy.server import Server
-from refold.adapters.proxy.settings import LocalCatalog, Settings, read_prices
+from refold.proxy.app import Proxy
+from refold.proxy.server import Server
+from refold.proxy.settings import LocalCatalog, Settings, read_prices
 from refold.replay.standin.server import serve
 from tests.proxy.processes import REFOLD, refold_serve
 from tests.proxy.support import KEY, MESSAGE, STREAMERS, Altered, eventually, http, post_message, stream_text

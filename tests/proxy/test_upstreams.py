@@ -1,7 +1,7 @@
 import pytest
 
 from refold import InvalidInput
-from refold.adapters.proxy.upstreams import Upstreams
+from refold.proxy.upstreams import Upstreams
 
 ANTHROPIC = {"anthropic-version": "2023-06-01"}
 

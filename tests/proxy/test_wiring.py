@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from refold.adapters.proxy.run.claude_code import ClaudeCode
-from refold.adapters.proxy.run.codex import Codex
-from refold.adapters.proxy.run.wiring import Door, Wiring
-from refold.adapters.proxy.upstreams import Upstreams
+from refold.proxy.run.claude_code import ClaudeCode
+from refold.proxy.run.codex import Codex
+from refold.proxy.run.wiring import Door, Wiring
+from refold.proxy.upstreams import Upstreams
 
 DOOR = Door("http://127.0.0.1:1", "SECRET")
 

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from refold.charts import Line, Mark, Marks, line_chart
+from refold.reports.charts import Line, Mark, Marks, line_chart
 
 
 def drawn(*arguments):

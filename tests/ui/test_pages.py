@@ -3,8 +3,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from refold import Policy, Refold
-from refold.exchange import reports
 from refold.replay.standin import tool_call
+from refold.reports import session_reports
 from refold.ui.app import create_app
 from tests.ui.agent import DIALECTS, RULE, reading
 from tests.ui.visitor import ORIGIN, TOKEN, Visitor
@@ -54,7 +54,7 @@ def test_a_session_shows_its_cost_and_marks_its_folds_and_misses(visitor, new_ag
     session = visitor.only_session()
     page = visitor.get(session)
 
-    assert f"${reports.sessions(agent.database)[0].dollars:.2f}" in page.text
+    assert f"${session_reports.sessions(agent.database)[0].dollars:.2f}" in page.text
     assert "Call 7: a fold, as the program asked for a fold" in page.text
     assert "Call 8: the cache was missed" in page.text
     assert set(page.links(f"{session}/calls/")) == {f"{session}/calls/7", f"{session}/calls/8"}

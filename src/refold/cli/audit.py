@@ -59,8 +59,8 @@ def audit(
     """Show what past sessions cost and what compaction dropped from them. It only reads."""
     with _without_collection(), progress_bar() as progress:
         from refold.cli.audit_screen import Screen, notices
-        from refold.replay.audit.files import audit_files
-        from refold.replay.audit.report import Report
+        from refold.reports.audit.files import audit_files
+        from refold.reports.audit.report import Report
 
         paths = paths or []
         if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
@@ -77,7 +77,7 @@ def audit(
         if not paths and not stores and not result.sessions and os.environ.get("REFOLD_STORE"):
             stores.append(None)
         for location in dict.fromkeys(stores):
-            from refold.replay.audit.ledger import audit_ledger
+            from refold.reports.audit.ledger import audit_ledger
 
             result.sessions += audit_ledger(location, catalog, windows=bool(html))
     if looked_in and result.sessions:
@@ -90,7 +90,7 @@ def audit(
         raise InvalidInput(_nothing_found(looked_in))
     report = Report(result)
     if replay:
-        from refold.replay.audit.under_refold import simulate
+        from refold.replay.under_refold import simulate
 
         with progress_bar() as progress:
             report.simulation = simulate(result, jobs, progress)
@@ -143,7 +143,7 @@ def _catalog(prices: Path | None) -> "Catalog":
 
     if prices is None:
         return Catalog()
-    from refold.adapters.proxy.settings import read_prices
+    from refold.proxy.settings import read_prices
 
     return Catalog(read_prices(prices))
 

@@ -9,11 +9,11 @@ import typer
 
 from refold.cli.common import printable
 from refold.figures import counted, dollars, moment, tokens
-from refold.replay.audit.findings import KINDS, Attempt, Audit, Charge, CompactionReport, Session
-from refold.replay.audit.report import KIND_NAMES, Report, amount, name_of, payback
+from refold.reports.audit.findings import KINDS, Attempt, Audit, Charge, CompactionReport, Session
+from refold.reports.audit.report import KIND_NAMES, Report, amount, name_of, payback
 
 if TYPE_CHECKING:
-    from refold.replay.audit.under_refold import Simulation
+    from refold.replay.under_refold import Simulation
 
 _WIDTHS = (60, 100)
 _MODELS, _COMPACTIONS, _ADVICE, _NOTICES, _NAMES = 4, 3, 3, 10, 30

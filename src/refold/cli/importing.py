@@ -13,8 +13,8 @@ from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
 from refold.figures import counted
 from refold.memory.export_reader import format_of
+from refold.memory.importing import import_transcripts
 from refold.memory.restoring import restore
-from refold.replay.importing import import_transcripts
 from refold.replay.transcripts.folders import find_files, host_folders
 from refold.replay.transcripts.lines import Lines
 

@@ -71,11 +71,11 @@ def serve(
     drain: Annotated[str, _option("drain", "How long open calls get after SIGTERM.")] = "30s",
 ) -> None:
     """Serve a proxy. Give any agent its address as the base URL."""
-    from refold.adapters.proxy.access import read_grants
-    from refold.adapters.proxy.app import Proxy
-    from refold.adapters.proxy.server import Server, tune_process
-    from refold.adapters.proxy.settings import Settings
-    from refold.adapters.proxy.upstreams import Upstreams
+    from refold.proxy.access import read_grants
+    from refold.proxy.app import Proxy
+    from refold.proxy.server import Server, tune_process
+    from refold.proxy.settings import Settings
+    from refold.proxy.upstreams import Upstreams
 
     settings = Settings(
         upstreams=Upstreams(anthropic_upstream, openai_upstream),
@@ -121,10 +121,10 @@ def run(
     ] = None,
 ) -> None:
     """Run an agent through a private proxy, and print a receipt."""
-    from refold.adapters.proxy.run.receipt import Receipt
-    from refold.adapters.proxy.run.supervisor import supervise, wiring_for
-    from refold.adapters.proxy.upstreams import Upstreams
     from refold.memory.scopes import repository_scope
+    from refold.proxy.run.receipt import Receipt
+    from refold.proxy.run.supervisor import supervise, wiring_for
+    from refold.proxy.upstreams import Upstreams
 
     if not shutil.which(command[0]):
         _tell(f"{command[0]}: command not found")
@@ -160,8 +160,8 @@ def _engine(
     if relay:
         yield None
         return
-    from refold.adapters.proxy.settings import LocalCatalog, read_prices
     from refold.api import Refold
+    from refold.proxy.settings import LocalCatalog, read_prices
     from refold.window.policy import Policy
 
     listed = read_prices(prices) if prices else {}

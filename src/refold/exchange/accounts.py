@@ -9,8 +9,8 @@ from refold.billing.prices import Rates
 from refold.billing.usage import Tokens, context_size
 from refold.errors import InvalidInput
 from refold.exchange.engine import CallReport, logger
-from refold.exchange.finding import reply_key
-from refold.exchange.lineage import summary_key
+from refold.exchange.session.links import summary_key
+from refold.exchange.session.matching import reply_key
 from refold.exchange.turn import Turn
 from refold.store.ledger import PassRow
 from refold.store.log import CallRow

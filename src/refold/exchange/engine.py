@@ -18,8 +18,8 @@ from refold.memory.service import Memory
 from refold.store.database import Database
 from refold.store.ledger import PassRow
 from refold.store.log import CallRow
+from refold.window.activity.tracker import Activity
 from refold.window.branch import KnownMessages
-from refold.window.dossier import Dossier
 from refold.window.policy import Decision, Policy, Steer
 from refold.window.steering import OnFold
 from refold.wire.dialect import Dialect, Piece, Raw
@@ -93,7 +93,7 @@ class Engine:
     def __post_init__(self) -> None:
         self.known = KnownMessages()
         self.blobs: SharedCache[Kept] = SharedCache(8 << 20, lambda kept: len(kept.body) + 500)
-        self.dossiers: SharedCache[Dossier] = SharedCache(16 << 20, lambda dossier: dossier.weight)
+        self.activities: SharedCache[Activity] = SharedCache(16 << 20, lambda activity: activity.weight)
         # These two carry sessions, and their bill, through a time when the store is out of order.
         self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
         self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)
@@ -104,7 +104,7 @@ class Engine:
 
     def notice_erasures(self, count: int) -> None:
         if count != self.erasures:
-            for cache in (self.blobs, self.dossiers, self.recent_calls):
+            for cache in (self.blobs, self.activities, self.recent_calls):
                 cache.clear()
             self.erasures = count
 

@@ -10,10 +10,10 @@ from refold.errors import InvalidInput
 from refold.exchange.accounts import Accounts
 from refold.exchange.effects import ClientLeft, Head, Headers, Send, Steps, relay_body, respond, work
 from refold.exchange.engine import Engine, logger
-from refold.exchange.lineage import response_key
 from refold.exchange.options import OWN_HEADER_PREFIX, Options, read_options
 from refold.exchange.planner import Planner
-from refold.exchange.session import Session
+from refold.exchange.session.links import response_key
+from refold.exchange.session.state import Session
 from refold.exchange.turn import Turn
 from refold.exchange.upstream import Response, Upstream
 from refold.window.branch import Branch

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from refold.exchange.turn import Turn
+from refold.hosts.authorship import split_by_author
 from refold.memory import briefing
 from refold.memory.caller import Briefing
+from refold.window.activity.tracker import EARLIEST
+from refold.window.checkpoint.cached_part import write_lasting
 from refold.window.checkpoint.compose import as_data, lasting_messages, text_only_messages
-from refold.window.checkpoint.lasting import write_lasting
 from refold.window.cuts import place_for_insert
-from refold.window.dossier import EARLIEST
-from refold.window.voices import split_voices
 from refold.wire.message import Json, Text
 
 _END_OF_PAST = "That is all from before the summary. Carry on from the latest turn above it."
@@ -31,7 +31,7 @@ def brief(turn: Turn) -> None:
         if branch.shapes[each].role == "user"
         for part in branch.message(each).of(Text)
     ]
-    typed = "\n".join(span for text in texts for voice, span in split_voices(text) if voice == "person")
+    typed = "\n".join(span for text in texts for author, span in split_by_author(text) if author == "person")
     with turn.session.using_store():
         if turn.session.previous is None:
             news = briefing.opening(memory, branch.scope, typed)
@@ -60,7 +60,7 @@ def carry_over(turn: Turn, budget: int, additions: Sequence[str] = ()) -> None:
     position = place_for_insert(branch, view)
     if position is None:
         return
-    lasting = write_lasting(turn.dossier, range(EARLIEST, view.cut), budget // 2, can_recall=turn.can_recall)
+    lasting = write_lasting(turn.activity, range(EARLIEST, view.cut), budget // 2, can_recall=turn.can_recall)
     records = Briefing()
     if branch.scope and view.cut:
         records = briefing.for_checkpoint(

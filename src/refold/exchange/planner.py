@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from refold.exchange import fitting, inserts, own_tools
+from refold.exchange import inserts, own_tools
 from refold.exchange.advice import advise_on_compaction
 from refold.exchange.engine import logger
-from refold.exchange.folder import Folder
-from refold.exchange.pointers import expand_pointers
+from refold.exchange.fold import fitting
+from refold.exchange.fold.folder import Folder
+from refold.exchange.fold.pointers import expand_pointers
+from refold.exchange.fold.ways import way_for
 from refold.exchange.turn import Turn
-from refold.exchange.ways import way_for
 from refold.window.policy import Decision, Steer
 from refold.wire.dialect import Refusal, Reply, SideCall
 from refold.wire.message import Call, Json, Result

@@ -8,8 +8,8 @@ import msgspec
 
 from refold.billing.prices import Rates
 from refold.exchange.engine import Engine
-from refold.exchange.session import Session
-from refold.window.dossier import Dossier
+from refold.exchange.session.state import Session
+from refold.window.activity.tracker import Activity
 from refold.window.gauge import Gauge
 from refold.window.policy import TYPICAL_RATES
 from refold.window.view import checkpoint_pieces, recent_pieces, settle_thinking
@@ -95,19 +95,19 @@ class Turn:
         )
 
     @cached_property
-    def dossier(self) -> Dossier:
+    def activity(self) -> Activity:
         """Taken out of the shared cache while in use; `release` puts it back."""
-        dossier = self.engine.dossiers.take(self.session.id)
-        if dossier is None or not dossier.leads_to(self.branch) or self.session.must_rebuild:
-            dossier = Dossier(frozenset(self.engine.policy.keep_tools))
+        activity = self.engine.activities.take(self.session.id)
+        if activity is None or not activity.leads_to(self.branch) or self.session.must_rebuild:
+            activity = Activity(frozenset(self.engine.policy.keep_tools))
             for earlier in self.session.earlier:
-                dossier.read_earlier(earlier)
-        dossier.read_on(self.branch)
-        return dossier
+                activity.read_earlier(earlier)
+        activity.read_on(self.branch)
+        return activity
 
     def release(self) -> None:
-        if dossier := self.__dict__.pop("dossier", None):
-            self.engine.dossiers.put(self.session.id, dossier)
+        if activity := self.__dict__.pop("activity", None):
+            self.engine.activities.put(self.session.id, activity)
 
     def pieces(self, until: int | None = None) -> list[Piece]:
         blobs = self.session.pieces

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 import sqlalchemy as sa
 
 from refold.errors import InvalidInput
+from refold.hosts.authorship import split_by_author
 from refold.memory import framing, inputs
 from refold.memory.caller import Briefing
 from refold.memory.recall import matching_records
@@ -15,7 +16,6 @@ from refold.memory.scopes import readable_scopes
 from refold.memory.service import Memory
 from refold.store import records
 from refold.store.records import Record
-from refold.window.voices import split_voices
 from refold.wire.size import tokens_in
 
 BUDGET_TOKENS = 1_000
@@ -136,7 +136,7 @@ def _tell_of_correction(draft: _Draft, old_id: str, new: Record | None) -> bool:
 def _relevant(
     memory: Memory, scope: str, user_text: str | None, held: Collection[str], limit: int, coverage: float
 ) -> list[Record]:
-    words = "\n".join(text for voice, text in split_voices(user_text or "") if voice == "person").strip()
+    words = "\n".join(text for author, text in split_by_author(user_text or "") if author == "person").strip()
     if not words:
         return []
     if len(words) > inputs.MAX_QUERY_CHARACTERS:  # the request is at one end of a long paste

@@ -7,11 +7,11 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.errors import InvalidInput, StoreError
+from refold.hosts.authorship import split_by_author
 from refold.store import log
 from refold.store.log import Entry
 from refold.store.records import Source
 from refold.store.schema import entries
-from refold.window.voices import split_voices
 from refold.wire.chain import ref_of
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
@@ -44,12 +44,12 @@ def normalised(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def voiced(message: Message) -> Iterator[tuple[Source, str]]:
+def texts_by_source(message: Message) -> Iterator[tuple[Source, str]]:
     """Each text of a message, with whose it is. Whatever a host or an operator added counts as a tool's."""
     for part in message.parts:
         if message.role == "user" and isinstance(part, Text):
-            for voice, text in split_voices(part.text):
-                yield ("user" if voice == "person" else "tool"), text
+            for author, text in split_by_author(part.text):
+                yield ("user" if author == "person" else "tool"), text
         elif message.role == "assistant" and isinstance(part, Text | Call):
             yield "agent", part_text(part)
         elif text := part_text(part):
@@ -70,7 +70,7 @@ def find_quote(candidates: Iterable[Entry], quote: str) -> Citation | None:
     found: dict[Source, Citation] = {}
     for entry in candidates:
         message = message_of(entry)
-        for source, text in voiced(message) if message else ():
+        for source, text in texts_by_source(message) if message else ():
             if source not in found and wanted in normalised(text):
                 found[source] = Citation(source, entry.id, entry.session, quote)
         if "user" in found:
@@ -87,6 +87,6 @@ def cite_quote(candidates: Iterable[Entry], quote: str) -> Citation:
 def cite_entry(entry: Entry) -> Citation:
     """Without a quote to say which part is meant, an entry counts as its least trusted part."""
     message = message_of(entry)
-    sources = {source for source, _ in voiced(message)} if message else set()
+    sources = {source for source, _ in texts_by_source(message)} if message else set()
     source: Source = "tool" if "tool" in sources else "user" if "user" in sources else "agent"
     return Citation(source, entry.id, entry.session)

@@ -10,7 +10,7 @@ from refold.billing.prices import Catalog
 from refold.errors import InvalidInput
 from refold.replay.baselines import SUMMARY_REQUEST, SUMMARY_TOKENS, Manager, filler, unmanaged
 from refold.replay.clients import CLIENTS, Client
-from refold.replay.moments import Moments
+from refold.replay.closed_steps import ClosedSteps
 from refold.replay.received import Request
 from refold.replay.results import PlayedCall, Result
 from refold.replay.scores import Losses, Scorer
@@ -54,7 +54,7 @@ def replay(
     provider = _Provider(side_script or answer_with_filler)
     settings = client.settings(transcript, filler(SYSTEM_TOKENS))
     conversation = _Conversation(client, {"model": model, **settings})
-    scorer, moments = Scorer(transcript), Moments(transcript)
+    scorer, closed_steps = Scorer(transcript), ClosedSteps(transcript)
     result = Result()
     with manager(provider.standin, lambda: provider.now) as transport:
         for call in calls:
@@ -75,7 +75,7 @@ def replay(
             lookup = lookup_dollars(model, window, losses)
             body = request.body if keep_bodies else None
             folded = bool(result.calls) and window < result.calls[-1].window
-            closed = folded and moments.is_closed(call.position)
+            closed = folded and closed_steps.is_closed(call.position)
             result.calls.append(
                 PlayedCall(call, window, usage, dollars, lookup, losses, body, folded, closed)
             )

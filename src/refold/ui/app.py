@@ -12,9 +12,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from refold.charts import CHART_CSS
 from refold.errors import RefoldError
 from refold.memory.service import Memory
+from refold.reports.charts import CHART_CSS
 from refold.ui import memory_pages, ref_pages, session_pages
 from refold.ui.guard import Guard
 from refold.ui.site import Site, Visit, status_of

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from refold.charts import CHART_CSS, Line, Mark, Marks, line_chart
 from refold.errors import InvalidInput
 from refold.figures import dollars, tokens
-from refold.replay.audit.findings import KINDS, Session
-from refold.replay.audit.report import KIND_NAMES, Report, amount, day, name_of, payback
+from refold.reports.audit.findings import KINDS, Session
+from refold.reports.audit.report import KIND_NAMES, Report, amount, day, name_of, payback
+from refold.reports.charts import CHART_CSS, Line, Mark, Marks, line_chart
 from refold.ui import templating
 
 _CHARTED = 8  # sessions

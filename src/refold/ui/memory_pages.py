@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 from starlette.responses import Response
 
-from refold.exchange import reports
 from refold.memory.caller import Caller
 from refold.memory.inputs import check_session
 from refold.memory.recall import PASSAGE, Filters, recall
 from refold.memory.scopes import readable_scopes
+from refold.reports import session_reports
 from refold.store import log, records
 from refold.store.schema import entries
 from refold.ui.site import Site, Visit
@@ -42,10 +42,10 @@ def search(site: Site, visit: Visit) -> Response:
 
 def search_session(site: Site, visit: Visit) -> Response:
     """What has no scope can be searched only along a branch, as its model searches it."""
-    session = reports.session(site.database, check_session(visit.path["session"]))
+    session = session_reports.session(site.database, check_session(visit.path["session"]))
     query, caller = visit.fields.get("q", "").strip(), None
     if not session.scope:
-        last = reports.calls(site.database, session.id)[-1]
+        last = session_reports.calls(site.database, session.id)[-1]
         with site.database.read() as connection:
             branch = [entry.id for entry in log.ancestry(connection, last.reply or last.request)]
         caller = Caller("", session.id, session.last_at, branch)

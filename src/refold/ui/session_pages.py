@@ -9,10 +9,10 @@ from starlette.responses import Response
 
 from refold.billing.usage import Tokens
 from refold.errors import NotFound
-from refold.exchange import reports
-from refold.exchange.reports import CallSummary, SeenWindow
 from refold.memory.inputs import check_session
 from refold.memory.sources import message_of, read_entries
+from refold.reports import session_reports
+from refold.reports.session_reports import CallSummary, SeenWindow
 from refold.store import sessions
 from refold.store.ledger import PassRow
 from refold.ui.messages import Block, Card, Typesetter, as_json
@@ -42,7 +42,7 @@ def listing(site: Site, visit: Visit) -> Response:
         pager = visit.pager(_SESSIONS_PER_PAGE, sessions.count(connection, visit.scope))
     return site.render(
         "sessions.html",
-        sessions=reports.sessions(site.database, visit.scope, pager.size, pager.offset),
+        sessions=session_reports.sessions(site.database, visit.scope, pager.size, pager.offset),
         pager=pager,
         scopes=scopes,
         scope=visit.scope,
@@ -51,8 +51,8 @@ def listing(site: Site, visit: Visit) -> Response:
 
 
 def overview(site: Site, visit: Visit) -> Response:
-    session = reports.session(site.database, check_session(visit.path["session"]))
-    every = reports.calls(site.database, session.id)
+    session = session_reports.session(site.database, check_session(visit.path["session"]))
+    every = session_reports.calls(site.database, session.id)
     folds = [each for each in every if each.decision.fold]
     pager = visit.pager(_FOLDS_PER_PAGE, len(folds))
     return site.render(
@@ -69,17 +69,17 @@ def overview(site: Site, visit: Visit) -> Response:
 
 
 def calls(site: Site, visit: Visit) -> Response:
-    session = reports.session(site.database, check_session(visit.path["session"]))
+    session = session_reports.session(site.database, check_session(visit.path["session"]))
     if "number" in visit.fields:
         return site.redirect("sessions", session.id, "calls", whole_number(visit.fields["number"], "a call"))
-    every = reports.calls(site.database, session.id)
+    every = session_reports.calls(site.database, session.id)
     pager = visit.pager(_CALLS_PER_PAGE, len(every))
     shown = every[pager.offset : pager.offset + pager.size]
     return site.render("calls.html", session=session, calls=shown, pager=pager)
 
 
 def call(site: Site, visit: Visit) -> Response:
-    session = reports.session(site.database, check_session(visit.path["session"]))
+    session = session_reports.session(site.database, check_session(visit.path["session"]))
     summary, window = _window(site, visit)
     messages = [(seen, DIALECTS[window.dialect].read(seen.message)) for seen in window.messages]
     typesetter = Typesetter(site, (message.text for seen, message in messages if seen.origin != "log"))
@@ -105,10 +105,10 @@ def window_json(site: Site, visit: Visit) -> Response:
 
 def _window(site: Site, visit: Visit) -> tuple[CallSummary, SeenWindow]:
     session, number = check_session(visit.path["session"]), whole_number(visit.path["number"], "a call")
-    every = reports.calls(site.database, session)
+    every = session_reports.calls(site.database, session)
     if number > len(every):
         raise NotFound(f"there is no call {number}; this session's last is {len(every)}")
-    return every[number - 1], reports.window_at(site.database, every[number - 1].id, session)
+    return every[number - 1], session_reports.window_at(site.database, every[number - 1].id, session)
 
 
 def _bill(passes: Sequence[PassRow]) -> list[BillLine]:

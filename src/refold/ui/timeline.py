@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
 
-from refold.charts import Line, Mark, Marks, line_chart
-from refold.exchange.reports import CallSummary
 from refold.figures import tokens
+from refold.reports.charts import Line, Mark, Marks, line_chart
+from refold.reports.session_reports import CallSummary
 
 # Text in an SVG shrinks with it, so a phone gets a drawing of its own.
 _SIZES = {"wide": (1_060, 290), "narrow": (360, 240)}

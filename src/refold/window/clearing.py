@@ -2,10 +2,10 @@
 
 import msgspec
 
+from refold.window.activity.calls import intent_of
+from refold.window.activity.outcomes import outcome_of
 from refold.window.branch import Branch
 from refold.window.policy import Policy
-from refold.window.reading.calls import intent_of
-from refold.window.reading.outcomes import outcome_of
 from refold.window.view import Blobs, View, turn_pieces
 from refold.wire.dialect import Dialect, Piece
 from refold.wire.message import Call, Json, Result

@@ -11,7 +11,7 @@ from refold.billing.prices import Rates
 from refold.errors import InvalidInput
 
 Way = Literal["verbatim", "model", "provider", "clear"]
-Moment = Literal["closed", "open", "editing", "stuck"]
+WorkState = Literal["closed", "open", "editing", "stuck"]
 Steer = Literal["now", "hold", "asked"]
 
 # For a model without prices. Only the ratios matter to the rule.
@@ -22,7 +22,7 @@ _RISK = 0.03  # of the bill so far, that a fold may put at stake
 _LOOK_UP_TOKENS = 2_000
 _LONGEST_PAYBACK = 30  # calls, for a fold that the agent asks for
 # How much of a fold's price and its look-ups the rent must have reached, by where the agent is in its work.
-_PATIENCE: dict[Moment, float] = {"closed": 0.45, "open": 0.7, "editing": 1.2, "stuck": math.inf}
+_PATIENCE: dict[WorkState, float] = {"closed": 0.45, "open": 0.7, "editing": 1.2, "stuck": math.inf}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class Situation(msgspec.Struct, frozen=True, kw_only=True):
     rent: float
     rates: Rates
     cold: bool = False
-    moment: Moment = "open"
+    moment: WorkState = "open"
     steer: Steer | None = None
     extra_price: float = 0.0  # of a call that writes the checkpoint
     unmanaged: float = math.inf  # the bill so far, without refold
@@ -86,7 +86,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     price: float = 0.0
     saving: float = 0.0
     payback: float | None = None
-    moment: Moment = "open"
+    moment: WorkState = "open"
     cold: bool = False
     forced: bool = False
     due: bool = False  # the rent has reached the price

@@ -1,6 +1,6 @@
 """Cutting an oversized message down to a preview. The original is in the log."""
 
-from refold.window.voices import voice_of
+from refold.hosts.authorship import author_of
 from refold.wire.dialect import Dialect
 from refold.wire.message import Attachment, Json, Result, Text
 from refold.wire.size import tokens_in
@@ -22,7 +22,7 @@ def shortened(
     def cut(text: str) -> str:
         if tokens_in(text) <= allowance or text in previews.values():
             return text
-        is_output = text not in beside_results or voice_of(text) == "tool"
+        is_output = text not in beside_results or author_of(text) == "tool"
         return preview(text, ref, allowance, can_recall) if anything or is_output else text
 
     return dialect.rewrite(dialect.with_results(original, previews) if previews else original, cut)

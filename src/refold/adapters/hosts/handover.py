@@ -11,11 +11,11 @@ from refold.memory.service import Memory
 from refold.store import log
 from refold.store.log import Entry
 from refold.store.schema import calls, entries
+from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch
+from refold.window.checkpoint.cached_part import Lasting, write_lasting
 from refold.window.checkpoint.compose import fenced
-from refold.window.checkpoint.lasting import Lasting, write_lasting
-from refold.window.checkpoint.passing import Additions, write_passing
-from refold.window.dossier import Dossier
+from refold.window.checkpoint.rewritten_part import Additions, write_passing
 from refold.window.view import View
 from refold.wire.size import tokens_in
 
@@ -58,28 +58,32 @@ def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool)
         ]
     if not history:
         raise NotFound(f"all of session {tip.session} was forgotten")
-    dossier = Dossier()
+    activity = Activity()
     # Plain text reads the same in every dialect, so a branch may have begun in another.
-    dossier.read_on(Branch.from_log(tip.scope, [(id_, tip.dialect, body) for id_, body in history]))
+    activity.read_on(Branch.from_log(tip.scope, [(id_, tip.dialect, body) for id_, body in history]))
     # The reader's host supplies its own instructions, and the originals make its summary needless.
-    dossier.standing.clear()
+    activity.standing.clear()
     if can_recall:
-        dossier.host_summary = None
+        activity.host_summary = None
     records = briefing.for_checkpoint(memory, tip.scope, tip.session, (), int(budget * _RECORDS_SHARE)).text
     room = budget
-    while (excess := tokens_in(text := _write(dossier, records, room, can_recall)) - budget) > 0 and room > 0:
+    while (
+        excess := tokens_in(text := _write(activity, records, room, can_recall)) - budget
+    ) > 0 and room > 0:
         room -= max(excess, room // 20)
     return text
 
 
-def _write(dossier: Dossier, records: str, budget: int, can_recall: bool) -> str:
+def _write(activity: Activity, records: str, budget: int, can_recall: bool) -> str:
     def write_parts(lasting_budget: int) -> tuple[Lasting, str]:
-        lasting = write_lasting(dossier, range(dossier.length), max(lasting_budget, 0), can_recall=can_recall)
+        lasting = write_lasting(
+            activity, range(activity.length), max(lasting_budget, 0), can_recall=can_recall
+        )
         told = "\n".join([*lasting.words, lasting.history])
         left = max(budget - tokens_in(told), 0)
         additions = Additions(records=records)
         return lasting, write_passing(
-            dossier, dossier.length, left, additions, in_view=told, care=1.0, can_recall=can_recall
+            activity, activity.length, left, additions, in_view=told, care=1.0, can_recall=can_recall
         )
 
     share = int((budget - tokens_in(records)) * _LASTING_SHARE)

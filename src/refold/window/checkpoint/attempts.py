@@ -1,10 +1,10 @@
 """What failed, what was done and what was decided, for a checkpoint."""
 
+from refold.window.activity.calls import strings_in
+from refold.window.activity.prose import clip
+from refold.window.activity.steps import Step
+from refold.window.activity.tracker import Activity, Failure
 from refold.window.checkpoint.budget import Item, rarity
-from refold.window.dossier import Dossier, Failure
-from refold.window.reading.calls import strings_in
-from refold.window.reading.prose import clip
-from refold.window.steps import Step
 from refold.wire.message import input_text
 
 _BRIEF, _FULL = 400, 12_000  # characters of an input
@@ -12,10 +12,10 @@ _ATTEMPTS_TOLD = 40
 _ANSWER = 600  # characters
 
 
-def failure_items(dossier: Dossier, span: range) -> list[Item]:
+def failure_items(activity: Activity, span: range) -> list[Item]:
     items = []
     settings_seen: set[str] = set()
-    failures = [f for f in dossier.failures.values() if any(step.position in span for step in f.attempts)]
+    failures = [f for f in activity.failures.values() if any(step.position in span for step in f.attempts)]
     for failure, rare in zip(
         failures, rarity([f.attempts[0].intent.headline for f in failures]), strict=True
     ):
@@ -41,11 +41,11 @@ def _cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
-def worked_since(dossier: Dossier, span: range) -> list[str]:
+def worked_since(activity: Activity, span: range) -> list[str]:
     """Failures that an earlier layer gives as open, and that a step in this one resolved."""
     return [
         failure.attempts[-1].ref
-        for failure in dossier.failures.values()
+        for failure in activity.failures.values()
         if failure.worked and failure.worked.position in span and failure.attempts[-1].position < span.start
     ]
 
@@ -74,8 +74,8 @@ def _reasons(failure: Failure, attempts: list[Step]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def deed_items(dossier: Dossier, span: range) -> list[Item]:
-    deeds = [step for step in dossier.deeds if step.position in span]
+def deed_items(activity: Activity, span: range) -> list[Item]:
+    deeds = [step for step in activity.deeds if step.position in span]
     lines = [_deed(step) for step in deeds]
     return [
         Item(step.position, f"- [{step.ref}] {line}", (bool(step.intent.acts), rare))
@@ -89,12 +89,14 @@ def _deed(step: Step) -> str:
     return f"{step.call.name} {clip(input_text(step.call.input), 300)} → {clip(step.output, 200)}"
 
 
-def decision_items(dossier: Dossier, span: range) -> list[Item]:
+def decision_items(activity: Activity, span: range) -> list[Item]:
     found = {
-        remark.text: (strength, remark) for strength, remark in dossier.commitments if remark.position in span
+        remark.text: (strength, remark)
+        for strength, remark in activity.commitments
+        if remark.position in span
     }
     # The oldest decisions shape all later work, and the newest are still being carried out.
-    early = {id(remark) for strength, remark in dossier.commitments[:12] if strength > 1}
+    early = {id(remark) for strength, remark in activity.commitments[:12] if strength > 1}
     return [
         Item(
             remark.position,
@@ -105,21 +107,23 @@ def decision_items(dossier: Dossier, span: range) -> list[Item]:
     ]
 
 
-def answer_items(dossier: Dossier, span: range) -> list[Item]:
+def answer_items(activity: Activity, span: range) -> list[Item]:
     """A promise can be worded in any way and in any language, so cues alone would lose most."""
-    if dossier.works_on_files:
+    if activity.works_on_files:
         return []
-    listed = {remark.text for _, remark in dossier.commitments}
-    found = {each.text: each for each in dossier.answers if each.position in span and each.text not in listed}
+    listed = {remark.text for _, remark in activity.commitments}
+    found = {
+        each.text: each for each in activity.answers if each.position in span and each.text not in listed
+    }
     return [
         Item(each.position, f"- [{each.ref}] {clip(text, _ANSWER)}", (rare, len(text) <= _ANSWER))
         for (text, each), rare in zip(found.items(), rarity(list(found)), strict=True)
     ]
 
 
-def kept_items(dossier: Dossier, span: range) -> list[Item]:
+def kept_items(activity: Activity, span: range) -> list[Item]:
     items = []
-    for step in dossier.kept.values():
+    for step in activity.kept.values():
         if step.position in span:
             heading = f"### [{step.ref}] {clip(step.intent.headline, 200)}\n"
             items.append(Item(step.position, heading + clip(step.result, 300), fuller=heading + step.result))

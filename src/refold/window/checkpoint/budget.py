@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from refold.window.reading.prose import skeleton
+from refold.window.activity.prose import skeleton
 from refold.wire.size import tokens_in
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refold.window.checkpoint.lasting import Lasting
+from refold.window.checkpoint.cached_part import Lasting
 from refold.wire.dialect import Dialect
 from refold.wire.message import Attachment, Call, Json, Result, Text
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import msgspec
 
+from refold.window.activity.tracker import EARLIEST, Activity
 from refold.window.branch import Branch
 from refold.window.checkpoint import compose
-from refold.window.checkpoint.lasting import Lasting, write_lasting
-from refold.window.checkpoint.passing import Additions, write_passing
-from refold.window.dossier import EARLIEST, Dossier
+from refold.window.checkpoint.cached_part import Lasting, write_lasting
+from refold.window.checkpoint.rewritten_part import Additions, write_passing
 from refold.wire.dialect import Piece
 from refold.wire.message import Attachment, Json, Result
 from refold.wire.shape import Cut
@@ -46,14 +46,14 @@ class Draft:
     text: str  # all of it, as the model reads it
 
 
-def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
+def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
     dialect, cut = branch.dialect, brief.cut.position
-    span, lasting, attachments = _lasting_part(branch, dossier, brief)
+    span, lasting, attachments = _lasting_part(branch, activity, brief)
     kept = brief.kept if span.start > 0 else ()
     recent = [branch.message(position).text for position in range(cut, len(branch))]
     before = "\n".join([_text_of(branch, kept), *lasting.words, lasting.history])
     passing = write_passing(
-        dossier,
+        activity,
         cut,
         int(brief.budget * (1 - _LASTING_SHARE)),
         brief.additions,
@@ -61,14 +61,14 @@ def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
         care=brief.care,
         can_recall=brief.has_tools,
     )
-    summaries = [summary for position, summary in dossier.provider_summaries if position in span]
+    summaries = [summary for position, summary in activity.provider_summaries if position in span]
     front: list[Json] = [dialect.summary_turn(summaries[-1])] if summaries else []
     tag = branch.ref(cut - 1)
     if brief.has_tools:
         front += compose.lasting_messages(dialect, f"{tag}a", lasting, attachments)
-        running = [dossier.running[call_id] for call_id in brief.cut.running if call_id in dossier.running]
+        running = [activity.running[call_id] for call_id in brief.cut.running if call_id in activity.running]
         loaded = {
-            msgspec.json.encode(tool): tool for position, tool in dossier.loaded_tools if position < cut
+            msgspec.json.encode(tool): tool for position, tool in activity.loaded_tools if position < cut
         }
         back = compose.carried_messages(dialect, f"{tag}b", running, list(loaded.values()))
         back += compose.as_data(dialect, f"{tag}c", "where the work stands", passing, has_tools=True)
@@ -84,33 +84,35 @@ def write_checkpoint(branch: Branch, dossier: Dossier, brief: Brief) -> Draft:
     return Draft(span.start > 0, new_lasting, new_passing, text)
 
 
-def _lasting_part(branch: Branch, dossier: Dossier, brief: Brief) -> tuple[range, Lasting, list[Attachment]]:
+def _lasting_part(
+    branch: Branch, activity: Activity, brief: Brief
+) -> tuple[range, Lasting, list[Attachment]]:
     """Only what is new, if it fits whole behind the kept layers; otherwise all of it again."""
     cut, budget = brief.cut.position, int(brief.budget * _LASTING_SHARE)
     new, for_attachments = range(brief.kept_until, cut), budget // 3 if brief.attachments else 0
     if (
         brief.kept
         and brief.has_tools
-        and not any(position in new for position, _ in dossier.provider_summaries)
+        and not any(position in new for position, _ in activity.provider_summaries)
     ):
         room = budget - sum(piece.shape.tokens for piece in brief.kept)
-        attachments = _attachments(branch, dossier, new, for_attachments)
+        attachments = _attachments(branch, activity, new, for_attachments)
         room -= sum(map(part_tokens, attachments))
-        lasting = write_lasting(dossier, new, room, can_recall=True)
+        lasting = write_lasting(activity, new, room, can_recall=True)
         if lasting.whole and room > 0:
             return new, lasting, attachments
-    attachments = _attachments(branch, dossier, range(cut), for_attachments)
+    attachments = _attachments(branch, activity, range(cut), for_attachments)
     room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
     whole = range(EARLIEST, cut)
-    return whole, write_lasting(dossier, whole, room, can_recall=brief.has_tools), attachments
+    return whole, write_lasting(activity, whole, room, can_recall=brief.has_tools), attachments
 
 
-def _attachments(branch: Branch, dossier: Dossier, span: range, room: int) -> list[Attachment]:
+def _attachments(branch: Branch, activity: Activity, span: range, room: int) -> list[Attachment]:
     """Those of the last user turn that had any, and stubs that keep cited documents at their numbers."""
-    latest = [each.position for each in dossier.attachments[-1:]]
+    latest = [each.position for each in activity.attachments[-1:]]
     kept: list[Attachment] = []
     most_stubs = max(room // _STUB_TOKENS, _MOST_ATTACHMENTS)
-    for position in sorted(position for position in {*dossier.documents, *latest} if position in span):
+    for position in sorted(position for position in {*activity.documents, *latest} if position in span):
         message, note = branch.message(position), f"[folded; it is at {branch.ref(position)}]"
         may_stay = position in latest and branch.shapes[position].size <= _LARGEST_ATTACHMENT_TURN
         staying = message.of(Attachment)[-_MOST_ATTACHMENTS:] if may_stay else []

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from refold.window.reading.calls import Change
-from refold.window.steps import Step
+from refold.window.activity.calls import Change
+from refold.window.activity.steps import Step
 
 NEVER = -1_000
 _PASSAGE_LINES = 10

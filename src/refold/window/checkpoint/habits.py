@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refold.window.steps import Step
+from refold.window.activity.steps import Step
 
 _LONG_AGO = 8  # replies
 _USUAL_BORROWING = 0.03  # of a coding agent's calls

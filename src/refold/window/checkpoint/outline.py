@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from operator import itemgetter
 
+from refold.window.activity.prose import clip
+from refold.window.activity.steps import Remark, Step, words_in
+from refold.window.activity.tracker import Activity
 from refold.window.checkpoint.habits import borrows_names
-from refold.window.dossier import Dossier
-from refold.window.reading.prose import clip
-from refold.window.steps import Remark, Step, words_in
 from refold.wire.size import tokens_in
 
 _DIGIT = re.compile(r"\d")
@@ -24,12 +24,12 @@ class _Name:
     in_file: bool = False  # its origin is a file, which says more than a command does
 
 
-def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: float) -> str:
+def outline(activity: Activity, cut: int, in_view: str, budget: int, least_worth: float) -> str:
     """`least_worth` is the chance of being needed soon that a name must have for each of its tokens."""
-    in_view, least_worth = words_in(in_view), least_worth / borrows_names(dossier.steps)
+    in_view, least_worth = words_in(in_view), least_worth / borrows_names(activity.steps)
     worthy = [
         (worth, text, name)
-        for text, name in _names(dossier).items()
+        for text, name in _names(activity).items()
         if name.origin.position < cut and (worth := _worth(text, name)) >= least_worth
     ]
     groups: dict[str, list[str]] = defaultdict(list)
@@ -57,11 +57,11 @@ def outline(dossier: Dossier, cut: int, in_view: str, budget: int, least_worth: 
     return "\n".join(lines)
 
 
-def _names(dossier: Dossier) -> dict[str, _Name]:
-    now, names = dossier.replies, dict[str, _Name]()
-    edited = {step.file_name: step.number for step in dossier.steps if step.intent.kind == "edit"}
+def _names(activity: Activity) -> dict[str, _Name]:
+    now, names = activity.replies, dict[str, _Name]()
+    edited = {step.file_name: step.number for step in activity.steps if step.intent.kind == "edit"}
     characters = 0
-    for step in reversed(dossier.steps):
+    for step in reversed(activity.steps):
         characters += len(step.result)
         heat = 1 / (now - step.number + 4)
         file_heat = 1 / (now - edited.get(step.file_name, -1_000) + 4)
@@ -76,7 +76,7 @@ def _names(dossier: Dossier) -> dict[str, _Name]:
                     name.file_heat = file_heat
                 if in_file and not name.in_file:
                     name.origin, name.in_file = step, True
-    for remark in reversed(dossier.remarks):
+    for remark in reversed(activity.remarks):
         for text in remark.names:
             names.setdefault(text, _Name(remark)).heat += 1 / (now - remark.number + 4)
     return names

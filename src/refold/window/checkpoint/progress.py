@@ -2,28 +2,28 @@
 
 import re
 
+from refold.window.activity.calls import strings_in
+from refold.window.activity.prose import clip
+from refold.window.activity.steps import Step
+from refold.window.activity.tracker import Activity
 from refold.window.checkpoint.budget import Item
-from refold.window.dossier import Dossier
-from refold.window.reading.calls import strings_in
-from refold.window.reading.prose import clip
-from refold.window.steps import Step
 
 _STEPS_SHOWN = 6
 _PLAN_STAYS_WHOLE = 60  # replies
 _FINISHED = ("completed", "done", "deleted", "cancelled")
 
 
-def plan_items(dossier: Dossier, cut: int) -> list[Item]:
-    latest = {step.intent.headline: step for step in dossier.plans}
+def plan_items(activity: Activity, cut: int) -> list[Item]:
+    latest = {step.intent.headline: step for step in activity.plans}
     items = []
     for step in (step for step in latest.values() if step.position < cut and step.call):
         assert step.call is not None
         text = f"[{step.call_ref}] " + "\n".join(_plan_lines(step.call.input))
         if "- (completed) " in text and not re.search(r"^- \((?!completed)", text, re.MULTILINE):
             continue
-        whole = dossier.replies - step.number < _PLAN_STAYS_WHOLE and len(text) > 600
+        whole = activity.replies - step.number < _PLAN_STAYS_WHOLE and len(text) > 600
         items.append(Item(step.position, text if len(text) <= 600 else text[:600] + "…", fuller=text * whole))
-    return items + _open_tasks(dossier, cut)
+    return items + _open_tasks(activity, cut)
 
 
 def _plan_lines(fields: dict[str, object]) -> list[str]:
@@ -40,10 +40,10 @@ def _plan_lines(fields: dict[str, object]) -> list[str]:
     return lines
 
 
-def _open_tasks(dossier: Dossier, cut: int) -> list[Item]:
+def _open_tasks(activity: Activity, cut: int) -> list[Item]:
     """For to-do lists that are kept one call at a time."""
     tasks: dict[str, tuple[Step, str, str]] = {}
-    for step in dossier.tasks:
+    for step in activity.tasks:
         fields = step.call.input if step.call else {}
         given = next((value for key, value in fields.items() if key.lower().endswith("id")), None)
         made = re.search(r"\d+", step.output)
@@ -61,16 +61,16 @@ def _open_tasks(dossier: Dossier, cut: int) -> list[Item]:
     ]
 
 
-def latest_items(dossier: Dossier, cut: int) -> list[Item]:
-    steps = [step for step in dossier.steps if step.position < cut][-_STEPS_SHOWN:]
-    remarks = [remark for remark in dossier.remarks if remark.position < cut and not remark.by_user]
+def latest_items(activity: Activity, cut: int) -> list[Item]:
+    steps = [step for step in activity.steps if step.position < cut][-_STEPS_SHOWN:]
+    remarks = [remark for remark in activity.remarks if remark.position < cut and not remark.by_user]
     items = [Item(step.position, f"- [{step.ref}] {_step_line(step)}") for step in steps]
     # The user's latest turn often refers to the answer before it: "do the second one".
-    answer = next((remark for remark in reversed(dossier.remarks) if remark.closes_turn), None)
+    answer = next((remark for remark in reversed(activity.remarks) if remark.closes_turn), None)
     for remark in remarks[-2:]:
         if remark is not answer and (not steps or remark.number >= steps[0].number):
             items.append(Item(remark.position, f"- [{remark.ref}] You said: {clip(remark.text, 400)}", (1,)))
-    if answer and answer.position < cut and dossier.replies - answer.number < 25:
+    if answer and answer.position < cut and activity.replies - answer.number < 25:
         label = f"- [{answer.ref}] Your last answer to the user: "
         items.append(Item(answer.position, label + clip(answer.text, 500), (2,), label + answer.text[:2_500]))
     return items

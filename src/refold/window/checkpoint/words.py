@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from refold.window.activity.prose import clip, rule_strength, sentences
+from refold.window.activity.steps import Remark
+from refold.window.activity.tracker import Activity
 from refold.window.checkpoint.budget import Item, rarity
-from refold.window.dossier import Dossier
-from refold.window.reading.prose import clip, rule_strength, sentences
-from refold.window.steps import Remark
 
 PASTE_CHARACTERS = 2_000
 _LATEST_TURNS = 3
@@ -19,11 +19,11 @@ HEADING = (
 LATER_HEADING = "[refold] More past messages from the user:"
 
 
-def word_items(dossier: Dossier, span: range) -> list[Item]:
-    words = [said for said in dossier.words if said.position in span]
+def word_items(activity: Activity, span: range) -> list[Item]:
+    words = [said for said in activity.words if said.position in span]
     # Said again word for word, a turn needs to stand only at its latest place.
     words = list({(said.text, said.answering, said.speaker): said for said in words}.values())
-    anchors = {id(said) for said in (*dossier.words[:1], *dossier.words[-_LATEST_TURNS:])}
+    anchors = {id(said) for said in (*activity.words[:1], *activity.words[-_LATEST_TURNS:])}
     items, texts = [], [said.text for said in words]
     for said, unlike, few in zip(words, rarity(texts), rarity(texts, _MOST_RULES_ALIKE), strict=True):
         rare = unlike or (few and said.rule_strength > 1)
@@ -57,17 +57,17 @@ def _preview(said: Remark) -> str:
     return head + gap + "".join(f"{line}\n[…]\n" for line in rules[:_PREVIEW_RULES]) + end
 
 
-def attachment_items(dossier: Dossier, span: range) -> list[Item]:
+def attachment_items(activity: Activity, span: range) -> list[Item]:
     return [
         Item(each.position, f"- [{each.ref}] {clip(each.text, 200)}", (each.text != "image",))
-        for each in dossier.attachments
+        for each in activity.attachments
         if each.position in span
     ]
 
 
-def standing_items(dossier: Dossier, span: range) -> list[Item]:
-    standing = [each for each in dossier.standing.values() if each.position in span]
-    first = min((each.position for each in dossier.standing.values()), default=0)
+def standing_items(activity: Activity, span: range) -> list[Item]:
+    standing = [each for each in activity.standing.values() if each.position in span]
+    first = min((each.position for each in activity.standing.values()), default=0)
     items = []
     for each, rare in zip(standing, rarity([each.text for each in standing]), strict=True):
         rank = (each.changes_tools, each.original is not None and rare, each.position <= first + 1, rare)

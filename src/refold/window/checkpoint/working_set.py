@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from itertools import groupby
 
+from refold.window.activity.steps import names_in
+from refold.window.activity.tracker import Activity
 from refold.window.checkpoint.excerpts import NEVER, Passage, files_seen, passages
 from refold.window.checkpoint.habits import edits_what_it_reads
-from refold.window.dossier import Dossier
-from refold.window.steps import names_in
 from refold.wire.size import tokens_in
 
 _MOST_CHARACTERS = 600_000
@@ -17,16 +17,16 @@ _ASKED = 0.1  # the weight of a mention eight replies ago
 _WORD = re.compile(r"\w{6,}")
 
 
-def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> str:
+def working_set(activity: Activity, cut: int, budget: int, least_worth: float) -> str:
     """`least_worth` is the chance of being edited soon that a passage must have for each of its tokens."""
     steps, characters = [], 0
-    for step in reversed(dossier.steps):
+    for step in reversed(activity.steps):
         characters += len(step.result)
         if characters < _MOST_CHARACTERS or step.intent.changes:
             steps.append(step)
-    talked_of, of_unedited = _talked_of(dossier), edits_what_it_reads(dossier.steps)
+    talked_of, of_unedited = _talked_of(activity), edits_what_it_reads(activity.steps)
     rated = [
-        (_worth(passage, dossier.replies, talked_of) * (of_unedited if file.edited == NEVER else 1), passage)
+        (_worth(passage, activity.replies, talked_of) * (of_unedited if file.edited == NEVER else 1), passage)
         for file in files_seen(reversed(steps))
         for passage in passages(file)
         if passage.excerpt.step.position < cut
@@ -40,17 +40,17 @@ def working_set(dossier: Dossier, cut: int, budget: int, least_worth: float) -> 
     return _render(chosen)
 
 
-def _talked_of(dossier: Dossier) -> dict[str, float]:
+def _talked_of(activity: Activity) -> dict[str, float]:
     """The names in the request in hand and its plan, and in the latest remarks, searches and errors."""
-    now = dossier.replies
-    mentions = [(_ASKED, said.names) for said in dossier.words[-2:]]
+    now = activity.replies
+    mentions = [(_ASKED, said.names) for said in activity.words[-2:]]
     mentions += [
-        (_ASKED, plan.input_names) for plan in list(dossier.plans)[-1:] if now - plan.number < _PLAN_HORIZON
+        (_ASKED, plan.input_names) for plan in list(activity.plans)[-1:] if now - plan.number < _PLAN_HORIZON
     ]
     recent = [
-        (remark.number, remark.names) for remark in dossier.remarks if now - remark.number < _TALK_HORIZON
+        (remark.number, remark.names) for remark in activity.remarks if now - remark.number < _TALK_HORIZON
     ]
-    for step in dossier.steps:
+    for step in activity.steps:
         if now - step.number < _TALK_HORIZON:
             recent.append((step.number, step.input_names + names_in("\n".join(step.outcome.why))))
     mentions += [(1 / (now - number + 2) / max(1, len(names) / 6), names) for number, names in recent]

@@ -1,0 +1,1 @@
+"""Folding the window of one request: planning a fold, the ways to write one, and fitting."""

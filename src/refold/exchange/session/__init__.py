@@ -1,0 +1,1 @@
+"""Finding the session that a request belongs to, and recording where it stands."""

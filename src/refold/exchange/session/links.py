@@ -1,0 +1,93 @@
+"""Linking a request to a history that it does not repeat: a summarised one, or one that the provider holds.
+
+A summary links by content: it must be one that a model wrote through refold, for one session alone.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.hosts.authorship import asks_for_summary, split_by_author
+from refold.store import log
+from refold.store.log import CallRow
+from refold.window.branch import Branch
+from refold.wire.dialects import DIALECTS
+from refold.wire.message import Message, Summary, Text
+
+_OPENING_MESSAGES = 200  # a host may put the user's earlier turns before its summary
+_LINES_TRIED = 8
+_TAGGED = re.compile(r"<summary>(.*)</summary>", re.DOTALL)
+
+
+def summary_key(branch: Branch, length: int) -> str | None:
+    """If the reply that follows the first `length` messages is a summary, the key to find it by."""
+    replies = range(length, len(branch))
+    if not any(branch.shapes[position].has_summary for position in replies):
+        asked = next((p for p in reversed(range(length)) if branch.shapes[p].role == "user"), None)
+        if asked is None or any(branch.shapes[position].opens for position in replies):
+            return None
+        if not any(asks_for_summary(part.text) for part in branch.message(asked).of(Text)):
+            return None
+    text = _summary_in([branch.message(position) for position in replies])
+    return next(_keys(branch.scope, text), None)
+
+
+def find_summarised(connection: sa.Connection, branch: Branch, label: str | None) -> CallRow | None:
+    for position in range(min(len(branch), _OPENING_MESSAGES)):
+        shape = branch.shapes[position]
+        if shape.role == "assistant" and not shape.has_summary:
+            return None
+        message = branch.message(position)
+        spans = [
+            span
+            for part in message.of(Text)
+            for author, span in split_by_author(part.text)
+            if author == "summary"
+        ]
+        for text in [_summary_in([message])] if shape.has_summary else spans:
+            found = [
+                call for key in _keys(branch.scope, text) for call in log.calls_with_link(connection, key)
+            ]
+            calls = [call for call in found if call.label == label and _is_quoted(connection, call, text)]
+            if len({call.session for call in calls}) == 1:
+                return calls[0]
+    return None
+
+
+def response_key(scope: str, response_id: str) -> str:
+    """For a history that the provider holds, which clients continue by a response's id."""
+    return hashlib.sha256(f"{scope}\0response\0{response_id}".encode()).hexdigest()[:32]
+
+
+def earlier_branches(connection: sa.Connection, scope: str, tips: Sequence[str]) -> list[Branch]:
+    return [Branch.from_log(scope, found) for tip in tips if (found := _entries(connection, tip))]
+
+
+def _entries(connection: sa.Connection, tip: str) -> list[tuple[str, str, bytes]]:
+    return [(entry.id, entry.dialect, entry.body) for entry in log.ancestry(connection, tip) if entry.body]
+
+
+def _summary_in(messages: Sequence[Message]) -> str:
+    for summary in (summary for message in messages for summary in message.of(Summary)):
+        return str(summary.block.get("signature") or summary.block.get("encrypted_content") or summary.text)
+    text = "\n".join(part.text for message in messages for part in message.of(Text))
+    tagged = _TAGGED.search(text)
+    return tagged[1] if tagged else text
+
+
+def _keys(scope: str, text: str) -> Iterator[str]:
+    """Hosts wrap a summary in words of their own, but leave its lines as they are."""
+    lines = sorted({line.strip() for line in text.split("\n")} - {""}, key=lambda line: (-len(line), line))
+    return (hashlib.sha256(f"{scope}\0{line}".encode()).hexdigest()[:32] for line in lines[:_LINES_TRIED])
+
+
+def _is_quoted(connection: sa.Connection, call: CallRow, text: str) -> bool:
+    replies = log.ancestry(connection, call.reply or "")[call.length :]
+    messages = [
+        DIALECTS[call.dialect].read(msgspec.json.decode(entry.body)) for entry in replies if entry.body
+    ]
+    summary = "".join(_summary_in(messages).split())
+    return bool(summary) and summary in "".join(text.split())

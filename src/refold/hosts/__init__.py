@@ -1,0 +1,1 @@
+"""All that refold knows of each host: a folder for each, behind one registry."""

@@ -1,0 +1,136 @@
+"""The proxy as an ASGI application."""
+
+import asyncio
+from collections.abc import Iterable
+
+import anyio
+import httpx2
+import prometheus_client
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from refold.adapters.transport import Transport
+from refold.errors import StoreError
+from refold.exchange.engine import Engine
+from refold.exchange.options import SCOPE_HEADER
+from refold.proxy.access import Gate, split_token
+from refold.proxy.failures import Failure
+from refold.proxy.forwarding import Forwarding
+from refold.proxy.metrics import Metrics
+from refold.proxy.request_log import Observer, Visit, attach_report, current_visit, log_line, logger
+from refold.proxy.settings import Settings
+from refold.proxy.upstreams import Connections
+from refold.store import log
+
+_PRUNE_EVERY_SECONDS = 600
+
+
+class Proxy:
+    """Without an engine it is a plain relay, which reads no body and opens no store."""
+
+    def __init__(self, engine: Engine | None, settings: Settings, observers: Iterable[Observer] = ()) -> None:
+        self.settings = settings
+        self._engine = engine
+        self._gate = Gate(settings.grants, settings.allowed_hosts, settings.allowed_origins)
+        self._open: set[Forwarding] = set()
+        self._metrics = Metrics()
+        self._metrics.open_requests.set_function(lambda: len(self._open))
+        self._observers = [log_line, self._metrics.count, *observers]
+        self._transport: httpx2.AsyncBaseTransport = Connections()
+        if engine:
+            self._transport = Transport(engine, self._transport)
+            engine.listeners.append(attach_report)
+
+    @property
+    def mode(self) -> str:
+        return "relay" if self._engine is None else "shadow" if self._engine.policy.shadow else "fold"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._live(receive, send)
+        else:
+            await self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        token, path = split_token(scope["raw_path"].decode("latin-1"))
+        visit = Visit(request.method, path)
+        forwarding = Forwarding(
+            self._transport, self.settings, visit, request, send, manages=bool(self._engine)
+        )
+        try:
+            self._gate.check_sender(request.headers)
+            if page := await self._own_page(request, path, token):
+                await page(scope, receive, send)
+                return
+            await self._forward(forwarding, request, visit, token)
+        except Failure as failure:
+            await forwarding.fail(failure)
+        for observe in self._observers:
+            observe(visit)
+
+    def stop_open_calls(self) -> None:
+        """Each is billed for what it has used, and its client gets an error that it can retry."""
+        for forwarding in self._open:
+            forwarding.stop()
+
+    def check_store(self) -> None:
+        """Raises `StoreError`."""
+        if self._engine:
+            with self._engine.database.read() as connection:
+                log.erasures(connection)
+
+    async def _forward(
+        self, forwarding: Forwarding, request: Request, visit: Visit, token: str | None
+    ) -> None:
+        grant = self._gate.grant(request.headers, token)
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            raise Failure(426, "WebSockets are not relayed; use HTTP")  # Codex falls back at once on a 426
+        asked = request.headers.get(SCOPE_HEADER)
+        asked = asked and asked.encode("latin-1").decode(errors="replace")
+        current_visit.set(visit)
+        self._open.add(forwarding)
+        try:
+            await forwarding.run(grant.scope_for(asked) if grant else asked)
+        finally:
+            self._open.remove(forwarding)
+
+    async def _own_page(self, request: Request, path: str, token: str | None) -> Response | None:
+        if request.method not in ("GET", "HEAD") or path not in ("/health", "/metrics"):
+            return None
+        if path == "/metrics":
+            self._gate.grant(request.headers, token)
+            page = prometheus_client.generate_latest(self._metrics.registry)
+            return Response(page, media_type=prometheus_client.CONTENT_TYPE_LATEST)
+        try:
+            await asyncio.to_thread(self.check_store)  # not in the exchanges' pool, which may be full
+        except StoreError:
+            # Still a 200: calls go through without the store, so a balancer must not drop the proxy.
+            return JSONResponse({"status": "degraded", "mode": self.mode})
+        return JSONResponse({"status": "ok", "mode": self.mode})
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with anyio.create_task_group() as chores:
+            chores.start_soon(self._enforce_retention)
+            if self._engine:  # loads the price table, which would otherwise hold up the first call
+                chores.start_soon(asyncio.to_thread, self._engine.catalog.rates, "claude-sonnet-5")
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+            chores.cancel_scope.cancel()
+        await self._transport.aclose()
+        await send({"type": "lifespan.shutdown.complete"})
+
+    async def _enforce_retention(self) -> None:
+        age, size = self.settings.retain_seconds, self.settings.retain_bytes
+        while self._engine and (age, size) != (None, None):
+            try:
+                pruned = await anyio.to_thread.run_sync(self._engine.memory.prune, age, size)
+            except Exception:
+                logger.exception("Pruning failed, and will be tried again.")
+            else:
+                self._metrics.pruned_sessions.inc(pruned.sessions)
+                if pruned.sessions:
+                    logger.info("Retention: deleted %d idle sessions.", pruned.sessions)
+            await anyio.sleep(_PRUNE_EVERY_SECONDS)

@@ -1,0 +1,174 @@
+"""Carrying one request to its upstream, and the answer back as it arrives."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import anyio
+import httpx2
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Send
+
+from refold.exchange.options import OWN_HEADER_PREFIX, SCOPE_HEADER
+from refold.proxy.access import PROJECT_HEADER, split_project
+from refold.proxy.bodies import Body
+from refold.proxy.failures import Failure, upstream_failure
+from refold.proxy.request_log import CLIENT_LEFT, Visit, logger
+from refold.proxy.settings import Settings
+from refold.wire.dialects import route
+
+RawHeaders = list[tuple[bytes, bytes]]
+
+_CONNECT_SECONDS = 15.0
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
+    b"transfer-encoding upgrade host expect".split()
+)
+_READABLE_ENCODINGS = (b"gzip", b"deflate", b"zstd", b"identity")
+
+
+class Forwarding:
+    """`manages` is false for a plain relay, whose transport is not refold's."""
+
+    def __init__(
+        self,
+        transport: httpx2.AsyncBaseTransport,
+        settings: Settings,
+        visit: Visit,
+        request: Request,
+        send: Send,
+        *,
+        manages: bool,
+    ) -> None:
+        self._transport = transport
+        self._settings = settings
+        self._visit = visit
+        self._request = request
+        self._send = send
+        self._manages = manages
+        self._at_event_boundary = False
+        self._waiting = anyio.CancelScope()
+        self._is_stopped = False
+
+    async def run(self, scope: str | None) -> None:
+        body = Body(self._request, self._settings.max_body)
+        try:
+            with self._waiting:
+                watcher = asyncio.create_task(self._cancel_if_client_leaves(body))
+                try:
+                    await self._relay(await self._upstream_request(body, scope))
+                    return
+                finally:
+                    watcher.cancel()
+        except ClientDisconnect:
+            pass
+        if self._is_stopped:
+            raise Failure(503, "the proxy is stopping; try again")
+        report = self._visit.report
+        if report is None or report.status == CLIENT_LEFT:  # some hang up as soon as they have the last event
+            self._visit.status, self._visit.problem = CLIENT_LEFT, "the client left"
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._waiting.cancel()
+
+    async def fail(self, failure: Failure) -> None:
+        request, visit = self._request, self._visit
+        dialect = self._settings.upstreams.dialect(visit.path, request.headers)
+        visit.status, visit.problem = failure.status, str(failure)
+        if visit.answered is None:
+            await failure.response(dialect)(request.scope, request.receive, self._send)
+        elif self._at_event_boundary:
+            await self._send({"type": "http.response.body", "body": failure.event(dialect)})
+        # Otherwise the response stays unfinished, and the server breaks the connection as the upstream did.
+
+    async def _cancel_if_client_leaves(self, body: Body) -> None:
+        await body.has_arrived.wait()
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+        self._waiting.cancel()
+
+    async def _upstream_request(self, body: Body, scope: str | None) -> httpx2.Request:
+        request, settings = self._request, self._settings
+        try:
+            url = settings.upstreams.url(self._visit.path, request.scope["query_string"], request.headers)
+        except (httpx2.InvalidURL, UnicodeError):
+            raise Failure(400, "the path is not a valid URL") from None
+        headers = [(b"host", url.netloc), *_end_to_end(request.headers.raw)]
+        token, project = split_project(request.headers.get(PROJECT_HEADER, ""))
+        if token:
+            headers = _without(headers, PROJECT_HEADER.encode())
+            headers += [(PROJECT_HEADER.encode(), project.encode("latin-1"))] if project else []
+        if not self._manages:
+            headers = [pair for pair in headers if not pair[0].startswith(OWN_HEADER_PREFIX.encode())]
+        elif scope is not None:
+            headers = [*_without(headers, SCOPE_HEADER.encode()), (SCOPE_HEADER.encode(), scope.encode())]
+        timeout = httpx2.Timeout(settings.timeout, connect=min(settings.timeout, _CONNECT_SECONDS))
+        extensions = {"timeout": timeout.as_dict()}
+        if self._manages and request.method == "POST" and route(url.path):
+            content = await body.decoded()
+            headers = [_readable(pair) for pair in _without(headers, b"content-encoding", b"content-length")]
+            return httpx2.Request("POST", url, headers=headers, content=content, extensions=extensions)
+        if "transfer-encoding" in request.headers:
+            headers = [*_without(headers, b"content-length"), (b"transfer-encoding", b"chunked")]
+        return httpx2.Request(request.method, url, headers=headers, stream=body, extensions=extensions)
+
+    async def _relay(self, request: httpx2.Request) -> None:
+        try:
+            response = await self._transport.handle_async_request(request)
+            try:
+                await self._respond(response)
+            finally:
+                with anyio.CancelScope(shield=True), suppress(httpx2.RequestError):
+                    await response.aclose()
+        except httpx2.RequestError as error:
+            raise upstream_failure(error, request.url) from None
+        except (Failure, ClientDisconnect):
+            raise
+        except Exception as error:
+            logger.exception("refold failed while it relayed a call.")
+            raise Failure(503, f"an internal fault ({type(error).__name__}); try again") from None
+        # Last, since the server reports a finished response as a client that has left.
+        await self._send({"type": "http.response.body"})
+
+    async def _respond(self, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        headers = response.headers
+        is_event_stream = headers.get("content-type", "").startswith("text/event-stream") and not (
+            "content-encoding" in headers or "content-length" in headers
+        )
+        self._visit.status, self._visit.answered = response.status_code, time.monotonic()
+        await self._send(
+            {
+                "type": "http.response.start",
+                "status": response.status_code,
+                "headers": _end_to_end(headers.raw),
+            }
+        )
+        self._at_event_boundary = is_event_stream
+        async for chunk in response.stream:
+            if chunk:
+                self._at_event_boundary = is_event_stream and chunk.endswith((b"\n\n", b"\r\n\r\n"))
+                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+
+def _end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> RawHeaders:
+    lowered = [(name.lower(), value) for name, value in headers]
+    listed = [
+        word.strip() for name, value in lowered if name == b"connection" for word in value.lower().split(b",")
+    ]
+    return _without(lowered, *_HOP_BY_HOP, *listed)
+
+
+def _without(headers: RawHeaders, *names: bytes) -> RawHeaders:
+    return [pair for pair in headers if pair[0] not in names]
+
+
+def _readable(header: tuple[bytes, bytes]) -> tuple[bytes, bytes]:
+    """The exchange reads the reply, so the upstream must not be offered an encoding that it cannot undo."""
+    name, value = header
+    if name != b"accept-encoding":
+        return header
+    offers = [offer for offer in map(bytes.strip, value.split(b",")) if offer.startswith(_READABLE_ENCODINGS)]
+    return name, b", ".join(offers) or b"identity"

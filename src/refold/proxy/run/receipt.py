@@ -1,0 +1,74 @@
+"""What a run came to, told once the command has given the terminal back."""
+
+import logging
+from collections import Counter
+
+from refold.billing.usage import Tokens
+from refold.proxy.request_log import Visit
+
+_MOST_WARNINGS = 5
+
+
+class Receipt(logging.Handler):
+    """Also a log handler, since a warning printed at once would land in the command's own screen."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._calls = self._folds = self._hidden_turns = self._relayed = 0
+        self._tokens = Tokens()
+        self._dollars = self._saving = 0.0
+        self._all_priced = True
+        self._warnings: Counter[str] = Counter()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._warnings[record.getMessage()] += 1
+
+    def count(self, visit: Visit) -> None:
+        if visit.status >= 500 and visit.problem:
+            self._warnings[visit.problem] += 1
+        report = visit.report
+        if report is None:
+            self._relayed += 1
+            return
+        self._calls += 1
+        self._folds += report.decision.fold
+        self._hidden_turns += report.hidden_turns
+        self._tokens += visit.tokens
+        self._all_priced &= visit.dollars is not None
+        self._dollars += visit.dollars or 0
+        self._saving += report.saving
+
+    def lines(self, mode: str) -> list[str]:
+        warnings = [
+            text if times == 1 else f"{text} ({times} times)"
+            for text, times in self._warnings.most_common(_MOST_WARNINGS)
+        ]
+        return [*self._summary(mode), *warnings]
+
+    def _summary(self, mode: str) -> list[str]:
+        if mode == "relay":
+            return [f"{_counted(self._relayed, 'request')} relayed unchanged."]
+        if not self._calls:
+            return ["No model call came through refold."]
+        facts = [_counted(self._calls, "call"), _counted(self._folds, "fold")]
+        if mode == "shadow":
+            facts[1] += " proposed (shadow mode)"
+        if self._hidden_turns:
+            facts.append(_counted(self._hidden_turns, "hidden turn"))
+        if prompt := self._tokens.prompt:
+            facts.append(f"{prompt:,} tokens in ({self._tokens.cache_read / prompt:.0%} cached)")
+            facts.append(f"{self._tokens.output:,} out")
+        return [", ".join(facts) + ".", self._bill(mode)]
+
+    def _bill(self, mode: str) -> str:
+        if not self._all_priced:
+            return "The cost is unknown: a model has no listed price. See --prices."
+        bill = f"${self._dollars:,.2f} at list prices"
+        if mode == "shadow":
+            return f"{bill}."
+        outcome = "saving" if round(self._saving, 2) >= 0 else "extra cost"
+        return f"{bill}; estimated {outcome} ${abs(self._saving):,.2f} against the same calls without refold."
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

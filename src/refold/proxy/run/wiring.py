@@ -1,0 +1,89 @@
+"""Pointing a program at the proxy, and finding out where it pointed before."""
+
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from refold.proxy.access import TOKEN_PATH
+from refold.proxy.upstreams import PROVIDER_PATH, Upstreams
+
+# Claude Code turns these off when its base URL is not Anthropic's, in case a gateway cannot carry them.
+_KEPT_FEATURES = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
+_UNSEEN_ROUTES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+
+
+@dataclass(frozen=True)
+class Door:
+    """A private proxy. Other users can read a process's arguments, so the token never goes into one."""
+
+    url: str
+    token: str
+
+    def open_url(self, provider: str) -> str:
+        return f"{self.url}{PROVIDER_PATH}{provider}"
+
+    def secret_url(self, provider: str) -> str:
+        return f"{self.url}{TOKEN_PATH}{self.token}{PROVIDER_PATH}{provider}"
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    environment: dict[str, str]
+
+
+class Wiring:
+    """For any program that takes its base URLs from the environment, as the SDKs do."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self.command = list(command)
+        self.environment = environment
+        self.anthropic_upstream = environment.get("ANTHROPIC_BASE_URL")
+        self.openai_upstream = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
+
+    def warnings(self) -> list[str]:
+        return unseen_routes(self.environment)
+
+    @contextmanager
+    def launch(self, door: Door, upstreams: Upstreams) -> Iterator[Launch]:
+        changes = anthropic_variables(door, upstreams, self.environment)
+        changes["OPENAI_BASE_URL"] = door.secret_url("openai")
+        if "OPENAI_API_BASE" in self.environment:  # the older name, which some frameworks read first
+            changes["OPENAI_API_BASE"] = door.secret_url("openai")
+        yield Launch(self.command, self.environment_with(changes))
+
+    def environment_with(self, changes: Mapping[str, str]) -> dict[str, str]:
+        environment = {**self.environment, **changes}
+        if urllib.request.getproxies().keys() & {"http", "https", "all"}:
+            direct = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
+            if direct != "*":
+                environment["no_proxy"] = environment["NO_PROXY"] = f"{direct},127.0.0.1".lstrip(",")
+        return environment
+
+
+def anthropic_variables(door: Door, upstreams: Upstreams, present: Mapping[str, str]) -> dict[str, str]:
+    changes = {"ANTHROPIC_BASE_URL": door.secret_url("anthropic")}
+    if upstreams.is_anthropic_itself:  # behind the user's own gateway they were off already
+        changes |= {name: value for name, value in _KEPT_FEATURES.items() if name not in present}
+    return changes
+
+
+def unseen_routes(environment: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} is set, so Claude Code's calls do not pass through refold."
+        for name in _UNSEEN_ROUTES
+        if environment.get(name, "").lower() not in ("", "0", "false")
+    ]
+
+
+def option_values(arguments: Sequence[str], *names: str) -> Iterator[tuple[range, str]]:
+    """Each value of an option, with the positions that the option takes up."""
+    for position, argument in enumerate(arguments):
+        if argument == "--":
+            return
+        name, has_value, value = argument.partition("=")
+        if name in names and has_value:
+            yield range(position, position + 1), value
+        elif argument in names and position + 1 < len(arguments):
+            yield range(position, position + 2), arguments[position + 1]

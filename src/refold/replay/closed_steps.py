@@ -1,0 +1,26 @@
+"""Whether a recorded agent had just closed a step, judged alike for every manager."""
+
+import msgspec
+
+from refold.replay.transcripts import Transcript
+from refold.window.activity.tracker import Activity
+from refold.window.activity.work_state import work_state_of
+from refold.window.branch import Branch, KnownMessages
+from refold.wire.dialects import DIALECTS
+
+
+class ClosedSteps:
+    """Ask in order of position."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._messages = transcript.messages
+        self._branch = Branch(DIALECTS["anthropic"], "")
+        self._dossier = Activity()
+        self._read = 0
+
+    def is_closed(self, position: int) -> bool:
+        """Whether the call that was sent `messages[:position]` followed a closed step."""
+        unread, self._read = self._messages[self._read : position], position
+        self._branch.extend([msgspec.json.encode(message) for message in unread], KnownMessages())
+        self._dossier.read_on(self._branch)
+        return work_state_of(self._dossier) == "closed"

@@ -1,0 +1,200 @@
+"""What the store says of past sessions: their bills, their calls and their folds. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from refold.billing.cache import is_miss
+from refold.billing.usage import Tokens
+from refold.errors import NotFound
+from refold.memory.sources import message_of, texts_by_source
+from refold.reports.past_window import SeenMessage, SeenWindow, window_at
+from refold.store import sessions as stored
+from refold.store.database import Database
+from refold.store.ledger import PassRow
+from refold.store.sessions import Billed, Span
+from refold.window.policy import Decision
+from refold.window.view import Meter
+
+__all__ = [
+    "CallSummary",
+    "SeenMessage",
+    "SeenWindow",
+    "SessionReport",
+    "calls",
+    "session",
+    "sessions",
+    "window_at",
+]
+
+_TITLE_LENGTH = 120
+_TITLE_ENTRIES = 8
+_PROMPT_KINDS = ("message", "hidden", "fallback_message")
+
+
+class _MeteredView(msgspec.Struct):
+    meter: Meter = msgspec.field(default_factory=Meter)
+
+
+_decode_decision = msgspec.json.Decoder(Decision).decode
+_decode_view = msgspec.json.Decoder(_MeteredView).decode
+
+
+class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
+    """Amounts are in dollars, and None where any price is unknown. Times are seconds since the epoch."""
+
+    id: str
+    scope: str
+    label: str | None
+    title: str  # the user's first words; empty if there are none, or they were forgotten
+    first_at: float
+    last_at: float
+    model: str  # of the last call
+    calls: int
+    folds: int
+    shadow: bool  # refold only watched: `folds` and `saving` are what would have been
+    tokens: Tokens
+    dollars: float | None
+    # Both are estimates for the branch that the last call ended. `dollars` also covers rewound ones.
+    unmanaged: float | None
+    saving: float | None
+
+
+class CallSummary(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    number: int  # from 1
+    at: float
+    model: str
+    status: int
+    request: str  # the id of the request's last entry
+    reply: str | None
+    decision: Decision
+    size: int  # of the last window sent, in tokens: the provider's count, or else refold's estimate
+    unfolded: int  # an estimate of the size without refold
+    passes: list[PassRow]
+    dollars: float | None
+    cache_missed: bool  # much of a prefix that had been sent before was not read from the cache
+    # For a fold: False if the next fold came before it had paid back, and None while it still may.
+    paid_back: bool | None = None
+    net: float | None = None  # its estimated saving until the next fold, less its price
+
+
+def sessions(
+    database: Database, scope: str | None = None, limit: int | None = 50, offset: int = 0
+) -> list[SessionReport]:
+    """The latest first. A `scope` of None means all scopes, and "" the sessions that have none."""
+    with database.read() as connection:
+        return _reports(connection, stored.spans(connection, scope, limit, offset))
+
+
+def session(database: Database, session: str) -> SessionReport:
+    with database.read() as connection:
+        found = _reports(connection, stored.spans(connection, None, None, 0, session))
+    if not found:
+        raise NotFound(f"unknown session {session!a}")
+    return found[0]
+
+
+def calls(database: Database, session: str) -> list[CallSummary]:
+    """Oldest first, rewound and failed calls included."""
+    passes: dict[str, list[PassRow]] = defaultdict(list)
+    with database.read() as connection:
+        rows = stored.calls_of(connection, session)
+        for row in stored.passes_of(connection, session):
+            passes[row.call].append(row)
+    if not rows:
+        raise NotFound(f"unknown session {session!a}")
+    summaries: list[CallSummary] = []
+    cached = 0
+    for number, call in enumerate(rows, 1):
+        decision, own = _decode_decision(call.decision), passes[call.id]
+        prompts = [row for row in own if row.kind in _PROMPT_KINDS]
+        prices = [row.dollars for row in own if row.dollars is not None]
+        priced = len(prices) == len(own) and (bool(own) or call.status != 200)
+        summaries.append(
+            CallSummary(
+                id=call.id,
+                number=number,
+                at=call.at,
+                model=call.model,
+                status=call.status,
+                request=call.request,
+                reply=call.reply,
+                decision=decision,
+                size=_prompt(prompts[-1]) if prompts else decision.size,
+                unfolded=_decode_view(call.view).meter.unfolded,
+                passes=own,
+                dollars=sum(prices) if priced else None,
+                cache_missed=bool(prompts) and _missed(prompts[0], cached, decision),
+            )
+        )
+        cached = _prompt(prompts[-1]) if prompts else cached
+    return _with_paybacks(summaries)
+
+
+def _prompt(row: PassRow) -> int:
+    return row.input + row.cache_read + row.cache_write + row.cache_write_long
+
+
+def _missed(first: PassRow, cached: int, decision: Decision) -> bool:
+    if decision.fold and not (decision.cold or decision.shadow):
+        return False  # rewriting the cache is the fold's price
+    return is_miss(first.cache_read, min(cached, _prompt(first)))
+
+
+def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:
+    folds = [index for index, call in enumerate(summaries) if call.decision.fold]
+    for start, end in zip(folds, [*folds[1:], None], strict=False):
+        decision = summaries[start].decision
+        net = decision.saving * sum(call.status == 200 for call in summaries[start:end]) - decision.price
+        summaries[start] = msgspec.structs.replace(
+            summaries[start],
+            paid_back=True if net >= 0 else None if end is None else False,
+            net=net if decision.priced else None,
+        )
+    return summaries
+
+
+def _reports(connection: sa.Connection, spans: Sequence[Span]) -> list[SessionReport]:
+    ids = [span.last.session for span in spans]
+    bills = stored.bills(connection, ids)
+    outcomes = stored.outcomes(connection, ids)
+    return [
+        _report(span, _title(connection, span), outcomes[id_], bills.get(id_, Billed((), None)))
+        for id_, span in zip(ids, spans, strict=True)
+    ]
+
+
+def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], billed: Billed) -> SessionReport:
+    decisions = [_decode_decision(decision) for _, decision in outcomes]
+    answered = any(status == 200 for status, _ in outcomes)
+    shadow = any(decision.shadow for decision in decisions)
+    meter = _decode_view(span.last.view).meter
+    dollars = billed.dollars if billed.tokens or answered else 0.0  # refused calls cost nothing
+    return SessionReport(
+        id=span.last.session,
+        scope=span.last.scope,
+        label=span.last.label or span.first.label,
+        title=title,
+        first_at=span.first.at,
+        last_at=span.last.at,
+        model=span.last.model,
+        calls=len(outcomes),
+        folds=sum(decision.fold for decision in decisions),
+        shadow=shadow,
+        tokens=Tokens(*billed.tokens),
+        dollars=dollars,
+        unmanaged=dollars if dollars is None or shadow else meter.unmanaged,
+        saving=None if dollars is None else meter.unmanaged - meter.spent,
+    )
+
+
+def _title(connection: sa.Connection, span: Span) -> str:
+    for entry in stored.opening(connection, span.first, _TITLE_ENTRIES):
+        message = message_of(entry) if entry.role == "user" else None
+        for source, text in texts_by_source(message) if message else ():
+            if source == "user" and (words := " ".join(text[: 4 * _TITLE_LENGTH].split())):
+                return words if len(words) <= _TITLE_LENGTH else words[:_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
+    return ""
