@@ -1,4 +1,6 @@
 from refold.memory.search import records
+from refold.store.records import Record, RecordFilter
+from refold.store.records import add as add_row
 
 
 def add(database, index, scope, **texts):
@@ -19,7 +21,9 @@ def test_records_that_are_not_kept_cannot_crowd_out_the_rest(database, index, mo
     monkeypatch.setattr(records, "_POSTINGS_PER_TERM", 10)
     add(database, index, "team", current="We deploy with care on Thursdays")
     add(database, index, "team", **{f"old{number}": "deploy" for number in range(60)})
-    found = index.search_records("deploy", ["team"], limit=1, keep=lambda record_id: record_id == "current")
+    with database.write() as connection:
+        add_row(connection, Record("current", "current", 1, "team", "fact", "", "key", "person", "user", 0.0))
+    found = index.search_records("deploy", ["team"], limit=1, only=RecordFilter())
     assert [item.record_id for item in found] == ["current"]
 
 

@@ -15,9 +15,8 @@ from refold.memory.masking import mask, mask_json
 from refold.memory.reading import speaker
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
-from refold.store import log, records, transfer
+from refold.store import records, transfer
 from refold.store.records import Record
-from refold.store.schema import entries
 from refold.store.transfer import Row
 from refold.wire.chain import ref_of
 
@@ -41,13 +40,8 @@ def markdown(memory: Memory, scope: str | None = None, *, verbatim: bool = False
     def shown(text: str) -> str:
         return framing.fenced(text if verbatim else mask(text)) + "\n\n"
 
-    chosen = [] if scope is None else [records.within(records.records.c.scope, scope)]
-    logged = log.SELECT_ENTRIES.where(entries.c.body.is_not(None))
-    if scope is not None:
-        logged = logged.where(records.within(entries.c.scope, scope))
-    logged = logged.order_by(entries.c.scope, entries.c.session, entries.c.position, entries.c.seq)
     with memory.database.read() as connection:
-        versions = sorted(records.where(connection, *chosen), key=lambda record: record.scope)
+        versions = sorted(records.all_within(connection, scope), key=lambda record: record.scope)
         for home, group in groupby(versions, key=lambda record: record.scope):
             yield f"# Records of {_plain(home)}\n\n".encode()
             for record in _by_lineage(group):
@@ -59,7 +53,7 @@ def markdown(memory: Memory, scope: str | None = None, *, verbatim: bool = False
                     ("Why:\n\n", record.reason),
                 )
                 yield "".join(label + shown(text) for label, text in notes if text).encode()
-        rows = (log.Entry(*row) for row in connection.execute(logged.execution_options(yield_per=100)))
+        rows = transfer.entries_by_session(connection, scope)
         for (home, session), turns in groupby(rows, key=lambda entry: (entry.scope, entry.session)):
             yield f"# Session {_plain(session)}{f' of {_plain(home)}' if home else ''}\n\n".encode()
             for entry in turns:

@@ -1,18 +1,17 @@
 """The folder that Anthropic's memory tool edits. Each file is a record, and each edit a version of it."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 from urllib.parse import unquote
-
-import sqlalchemy as sa
 
 from refold.errors import Conflict, InvalidInput, NotFound
 from refold.memory import inputs, writing
 from refold.memory.service import Memory
 from refold.memory.sources import Citation, message_of
 from refold.store import log, records
+from refold.store.database import Connection
 from refold.store.records import Record
-from refold.store.schema import entries
 from refold.wire.message import Call
 
 ROOT = "/memories"
@@ -47,7 +46,7 @@ def run(memory: Memory, scope: str, command: Mapping[str, Any]) -> str:
 
 
 class _Editor:
-    def __init__(self, memory: Memory, connection: sa.Connection, writer: writing.Writer) -> None:
+    def __init__(self, memory: Memory, connection: Connection, writer: writing.Writer) -> None:
         self._memory, self._connection, self._writer = memory, connection, writer
 
     def create(self, command: Mapping[str, Any]) -> str:
@@ -145,7 +144,7 @@ _EDITS: dict[str, Callable[[_Editor, Mapping[str, Any]], str]] = {
 }
 
 
-def _view(connection: sa.Connection, scope: str, path: str, view_range: Any) -> str:
+def _view(connection: Connection, scope: str, path: str, view_range: Any) -> str:
     files = _files_at(connection, scope, path)
     if not files and path != ROOT:
         raise NotFound(f"{path} does not exist")
@@ -198,21 +197,17 @@ def _key(path: str) -> str:
     return writing.key_of(f"\0{path}")  # no record's text has a NUL
 
 
-def _files_at(connection: sa.Connection, scope: str, path: str) -> list[Record]:
+def _files_at(connection: Connection, scope: str, path: str) -> list[Record]:
     """The file, or those in the directory."""
     if file := records.with_key(connection, scope, _key(path)):
         return [file]
-    column = records.records.c
-    return records.where(
-        connection, column.scope == scope, records.CURRENT, records.within(column.path, path)
-    )
+    return records.files_under(connection, scope, path)
 
 
-def _calling_entry(connection: sa.Connection, scope: str, command: Mapping[str, Any]) -> Citation:
+def _calling_entry(connection: Connection, scope: str, command: Mapping[str, Any]) -> Citation:
     """The reply that holds this call, which is in the log if the client is wrapped."""
-    replies = log.SELECT_ENTRIES.where(entries.c.scope == scope, entries.c.role == "assistant")
-    with connection.execute(replies.order_by(entries.c.seq.desc()).limit(_RECENT_REPLIES)) as rows:
-        for entry in (log.Entry(*row) for row in rows):
+    with closing(log.latest_replies(connection, scope, _RECENT_REPLIES)) as replies:
+        for entry in replies:
             message = message_of(entry)
             if message and any(call.input == command for call in message.of(Call)):
                 return Citation("agent", entry.id, entry.session)

@@ -4,17 +4,15 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import sqlalchemy as sa
-
 from refold.errors import NotFound, StoreError
 from refold.memory import inputs, lookup
 from refold.memory.service import Memory
-from refold.memory.sources import message_of, normalised, read_entries
+from refold.memory.sources import message_of, normalised
 from refold.memory.writing import check_agent_may_change
-from refold.store import erase, records
-from refold.store.log import Entry, chunks
+from refold.store import erase, records, scopes
+from refold.store.database import Connection
+from refold.store.log import Entry, read_entries
 from refold.store.records import Author, Record
-from refold.store.schema import blobs, calls, entries, passes
 from refold.wire.chain import ref_of
 
 logger = logging.getLogger("refold")
@@ -71,8 +69,7 @@ def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten
     inputs.check_session(session)
     with memory.database.write(durable=True) as connection:
         erase.announce(connection)
-        holders = sa.union(*(sa.select(t.c.scope).where(t.c.session == session) for t in (entries, calls)))
-        home = next((name for name in connection.scalars(holders).all() if scope in (None, name)), None)
+        home = next((name for name in scopes.of_session(connection, session) if scope in (None, name)), None)
         if home is None:
             raise NotFound(f"unknown session {session!a}")
         outcome = _erase_sessions(memory, connection, home, [session])
@@ -80,30 +77,19 @@ def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten
 
 
 def forget_scope(memory: Memory, scope: str, *, nested: bool = False) -> Forgotten:
-    column = records.records.c
     with memory.database.write(durable=True) as connection:
         erase.announce(connection)
-        holders = [
-            sa.select(entries.c.scope).where(
-                records.within(entries.c.scope, scope), entries.c.body.is_not(None)
-            ),
-            *(sa.select(t.c.scope).where(records.within(t.c.scope, scope)) for t in (records.records, blobs)),
-        ]
-        present = sorted(connection.scalars(sa.union(*holders)))
+        present = scopes.holding_text(connection, scope)
         doomed = [name for name in present if nested or name == scope]
         if not doomed:
             others = "; only scopes nested in it do" if present else ""
             raise NotFound(f"the scope {scope} holds nothing{others}")
         outcomes = []
         for name in doomed:
-            versions = connection.scalars(sa.select(column.id).where(column.scope == name)).all()
-            ran = sa.union(
-                *(sa.select(t.c.session).where(t.c.scope == name) for t in (entries, calls, passes))
-            )
             outcomes += [
-                erase_records(memory, connection, name, versions),
-                _erase_sessions(memory, connection, name, connection.scalars(ran).all()),
-                Forgotten(copies=connection.execute(blobs.delete().where(blobs.c.scope == name)).rowcount),
+                erase_records(memory, connection, name, scopes.record_ids(connection, name)),
+                _erase_sessions(memory, connection, name, scopes.sessions_in(connection, name)),
+                Forgotten(copies=erase.delete_scope_blobs(connection, name)),
             ]
             memory.index.remove_scope(connection, name)
     return Forgotten(
@@ -115,25 +101,18 @@ def forget_scope(memory: Memory, scope: str, *, nested: bool = False) -> Forgott
     )
 
 
-def erase_records(memory: Memory, connection: sa.Connection, scope: str, ids: Sequence[str]) -> Forgotten:
+def erase_records(memory: Memory, connection: Connection, scope: str, ids: Sequence[str]) -> Forgotten:
     memory.index.remove(connection, ids)
     erase.delete_records(connection, scope, ids, memory.clock())
     return Forgotten(records=len(ids), copies=erase.delete_copies(connection, scope, ids))
 
 
-def erase_entries(memory: Memory, connection: sa.Connection, scope: str, ids: Sequence[str]) -> Forgotten:
+def erase_entries(memory: Memory, connection: Connection, scope: str, ids: Sequence[str]) -> Forgotten:
     memory.index.remove(connection, ids)
     erase.blank_entries(connection, ids)
-    column = records.records.c
-    citing = [
-        record_id
-        for some in chunks(ids)
-        for record_id in connection.scalars(
-            sa.select(column.id).where(column.entry.in_(some)).order_by(column.seq)
-        )
-    ]
+    citing = tuple(record.id for record in records.citing(connection, ids))
     copies = erase.delete_windows(connection, scope, ids) + erase.delete_copies(connection, scope, ids)
-    return Forgotten(entries=len(ids), copies=copies, remaining_records=tuple(citing))
+    return Forgotten(entries=len(ids), copies=copies, remaining_records=citing)
 
 
 def scrub(memory: Memory, *, records_only: bool = False) -> bool:
@@ -153,15 +132,8 @@ def scrub(memory: Memory, *, records_only: bool = False) -> bool:
     return False
 
 
-def _erase_sessions(
-    memory: Memory, connection: sa.Connection, scope: str, sessions: Sequence[str]
-) -> Forgotten:
-    kept = sa.select(entries.c.id).where(entries.c.scope == scope, entries.c.body.is_not(None))
-    ids = [
-        id_
-        for some in chunks(sessions)
-        for id_ in connection.scalars(kept.where(entries.c.session.in_(some)))
-    ]
+def _erase_sessions(memory: Memory, connection: Connection, scope: str, sessions: Sequence[str]) -> Forgotten:
+    ids = scopes.kept_entry_ids(connection, scope, sessions)
     copies = erase.delete_traffic(connection, scope, sessions)
     erase.mark(connection, "session", scope, sessions, memory.clock())
     outcome = erase_entries(memory, connection, scope, ids)

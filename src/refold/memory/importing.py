@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.errors import InvalidInput
 from refold.memory.ingest import ingest
@@ -15,9 +14,7 @@ from refold.memory.service import Memory
 from refold.replay.transcripts import NoReply, Transcript, read_transcript
 from refold.replay.transcripts.folders import Found, encodable
 from refold.replay.transcripts.history import UNTIMED_START
-from refold.store.schema import entries
-
-_LATEST = sa.select(sa.func.coalesce(sa.func.max(entries.c.seq), 0))
+from refold.store import log
 
 
 class Imported(msgspec.Struct):
@@ -59,12 +56,10 @@ def import_transcripts(
 def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Imported) -> None:
     scope = scope or _scope_of(transcript)
     with memory.database.read() as connection:
-        latest = connection.scalar(_LATEST)
+        latest = log.last_seq(connection)
     ingest(memory, scope, transcript.messages, _times(transcript))
     with memory.database.read() as connection:
-        # By `seq` alone, so that the database does not walk the whole scope.
-        scopes = connection.scalars(sa.select(entries.c.scope).where(entries.c.seq > latest))
-        imported.added += sum(each == scope for each in scopes)
+        imported.added += log.count_after(connection, scope, latest)
     imported.sessions += 1
     imported.messages += len(transcript.messages)
     imported.scopes[scope] += 1

@@ -4,23 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.errors import InvalidInput
 from refold.memory import inputs
 from refold.memory.service import Memory
 from refold.store import log
 from refold.store.log import Entry
-from refold.store.schema import entries
 from refold.wire.chain import chain_id, chain_seed, ref_of
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import dialect_of
 from refold.wire.message import Json
-
-_KNOWN = sa.select(entries.c.id, entries.c.session).where(
-    entries.c.id.in_(sa.bindparam("ids", expanding=True))
-)
-_LENGTH = sa.select(sa.func.max(entries.c.position)).where(entries.c.session == sa.bindparam("session"))
 
 
 def ingest(
@@ -34,14 +27,10 @@ def ingest(
         return []
     ids = [entry.id for entry in chained]
     with memory.database.write() as connection:
-        known = {
-            row.id: row.session
-            for some in log.chunks(ids)
-            for row in connection.execute(_KNOWN, {"ids": some})
-        }
+        known = log.sessions_of(connection, ids)
         if new := [entry for entry in chained if entry.id not in known]:
             session = known.get(new[0].parent or "")
-            if session is None or connection.scalar(_LENGTH, {"session": session}) >= new[0].position:
+            if session is None or log.last_position(connection, session) >= new[0].position:
                 session = ref_of(new[0].id)
             log.append(connection, [msgspec.structs.replace(entry, session=session) for entry in new])
     return list(map(ref_of, ids))

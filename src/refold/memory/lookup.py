@@ -1,11 +1,10 @@
 """Finding what a ref names. What a scope may not see is unknown to it, with the same words."""
 
-import sqlalchemy as sa
-
 from refold.errors import InvalidInput, NotFound
 from refold.memory.inputs import check_ref
 from refold.memory.scopes import readable_scopes
 from refold.store import log, records
+from refold.store.database import Connection
 from refold.store.log import Entry
 from refold.store.records import Record
 
@@ -17,7 +16,7 @@ def unknown(ref: str) -> NotFound:
     return NotFound(f"unknown ref {ref}")
 
 
-def find(connection: sa.Connection, ref: object, scope: str | None) -> Entry | Record:
+def find(connection: Connection, ref: object, scope: str | None) -> Entry | Record:
     ref = check_ref(ref)
     record = records.with_ids(connection, [ref]).get(ref)
     if record and (scope is ANY_SCOPE or record.scope in readable_scopes(scope)):
@@ -28,14 +27,14 @@ def find(connection: sa.Connection, ref: object, scope: str | None) -> Entry | R
     raise unknown(ref)
 
 
-def find_record(connection: sa.Connection, ref: object, scope: str | None) -> Record:
+def find_record(connection: Connection, ref: object, scope: str | None) -> Record:
     found = find(connection, ref, scope)
     if isinstance(found, Entry):
         raise InvalidInput(f"{ref} is a log entry, not a record")
     return found
 
 
-def find_entry(connection: sa.Connection, ref: object, scope: str | None) -> Entry:
+def find_entry(connection: Connection, ref: object, scope: str | None) -> Entry:
     found = find(connection, ref, scope)
     if isinstance(found, Record):
         raise InvalidInput(f"{ref} is a record, not a log entry")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from refold.memory import framing, lookup
 from refold.memory.masking import mask
 from refold.memory.service import Memory
-from refold.memory.sources import message_of, read_entries
+from refold.memory.sources import message_of
 from refold.store import records
-from refold.store.log import Entry
+from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.wire.chain import ref_of
 

@@ -7,9 +7,9 @@ from refold.memory import framing, inputs, lookup
 from refold.memory.caller import Caller
 from refold.memory.masking import mask
 from refold.memory.service import Memory
-from refold.memory.sources import message_of, read_entries
+from refold.memory.sources import message_of
 from refold.store import records
-from refold.store.log import Entry
+from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Attachment, Message, Result

@@ -1,10 +1,8 @@
 """Recall by query: current records first, then passages of the log, within a budget."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
-
-import sqlalchemy as sa
 
 from refold.memory import framing, inputs
 from refold.memory.caller import Caller
@@ -14,9 +12,11 @@ from refold.memory.search.index import Found, FoundRecord
 from refold.memory.search.passages import split
 from refold.memory.search.terms import terms
 from refold.memory.service import Memory
-from refold.memory.sources import message_of, read_entries
+from refold.memory.sources import message_of
 from refold.store import records
-from refold.store.records import Record
+from refold.store.database import Connection
+from refold.store.log import read_entries
+from refold.store.records import Record, RecordFilter
 from refold.wire.chain import ref_of
 from refold.wire.size import tokens_in
 
@@ -76,20 +76,9 @@ class Filters:
             None if as_of is None else inputs.timestamp(as_of, end_of_day=True),
         )
 
-    def record_conditions(self) -> list[sa.ColumnElement[bool]]:
-        column = records.records.c
-        conditions: list[sa.ColumnElement[bool]] = [records.CURRENT]
-        if self.as_of is not None:
-            conditions = [column.at <= self.as_of, records.CURRENT | (column.superseded_at > self.as_of)]
-        if self.kind not in (None, "record"):
-            conditions.append(column.kind == self.kind)
-        if self.session is not None:
-            conditions.append(column.session == self.session)
-        if self.since is not None:
-            conditions.append(column.at >= self.since)
-        if self.until is not None:
-            conditions.append(column.at <= self.until)
-        return conditions
+    def on_records(self) -> RecordFilter:
+        kinds = None if self.kind is None or self.kind == "record" else [self.kind]
+        return RecordFilter(kinds, self.session, self.since, self.until, self.as_of)
 
 
 NO_FILTERS = Filters()
@@ -112,7 +101,7 @@ def recall(
         inputs.check_count(budget, "budget")
     recorded: list[Hit] = []
     if scope and filters.kind != PASSAGE:
-        matches = matching_records(memory, scope, query, limit=limit, conditions=filters.record_conditions())
+        matches = matching_records(memory, scope, query, limit=limit, only=filters.on_records())
         recorded = [record_hit(record, found.score, query) for record, found in matches]
     passages = (
         _passages(memory, scope, query, limit, filters, caller) if filters.kind in (None, PASSAGE) else []
@@ -130,28 +119,16 @@ def recall(
 
 def list_records(memory: Memory, scope: str, filters: Filters = NO_FILTERS) -> list[Record]:
     """Oldest first."""
-    visible = records.records.c.scope.in_(readable_scopes(scope))
     with memory.database.read() as connection:
-        return records.where(connection, visible, *filters.record_conditions())
+        return records.matching(connection, readable_scopes(scope), filters.on_records())
 
 
 def matching_records(
-    memory: Memory,
-    scope: str,
-    query: str,
-    *,
-    limit: int,
-    kinds: Collection[str] | None = None,
-    conditions: Sequence[sa.ColumnElement[bool]] = (records.CURRENT,),
+    memory: Memory, scope: str, query: str, *, limit: int, only: RecordFilter
 ) -> list[tuple[Record, FoundRecord]]:
-    """Best first. The index holds every version, and the conditions say which may be found."""
-    column = records.records.c
-    conditions = [*conditions, *([column.kind.in_(kinds)] if kinds else [])]
+    """Best first. The index holds every version, and `only` says which may be found."""
     found = memory.index.search_records(
-        inputs.check_query(query),
-        readable_scopes(scope),
-        limit=limit,
-        keep=lambda record_id: sa.exists().where(column.id == record_id, *conditions),
+        inputs.check_query(query), readable_scopes(scope), limit=limit, only=only
     )
     if not found:
         return []
@@ -213,7 +190,7 @@ def _passages(
     ]
 
 
-def _masker(connection: sa.Connection, found: Sequence[Found], own: set[str]) -> Callable[[Found], str]:
+def _masker(connection: Connection, found: Sequence[Found], own: set[str]) -> Callable[[Found], str]:
     """A passage can end inside a credential, so a suspect one is masked as part of its whole entry."""
     suspect = [
         item.entry_id for item in found if item.entry_id not in own and may_hold_credentials(item.text)

@@ -4,16 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import sqlalchemy as sa
-
 from refold.errors import Conflict
 from refold.memory import forgetting
 from refold.memory.export_reader import batches
 from refold.memory.service import Memory
 from refold.store import erase, records, transfer
-from refold.store.database import insert_new
-from refold.store.records import Record, tombstones
-from refold.store.schema import calls, entries, passes
+from refold.store.database import Connection
+from refold.store.records import Record
 from refold.store.transfer import Row
 
 
@@ -35,15 +32,13 @@ def restore(memory: Memory, lines: Iterable[bytes], name: str = "the file") -> R
 
 
 class _Merge:
-    def __init__(self, memory: Memory, connection: sa.Connection) -> None:
+    def __init__(self, memory: Memory, connection: Connection) -> None:
         self._memory, self._connection = memory, connection
         self.added: Counter[str] = Counter()
         self.skipped = 0
         erase.announce(connection)
-        self._last_pass = connection.scalar(sa.select(sa.func.max(passes.c.seq))) or 0
-        self._ours = {
-            (row.kind, row.scope, row.id): row.at for row in connection.execute(tombstones.select())
-        }
+        self._last_pass = transfer.last_pass(connection)
+        self._ours = transfer.tombstone_times(connection)
         self._diverged: set[str] = set()  # lineages
         self._theirs: dict[tuple[str, str, str], float] = {}
         # By scope: entries that one side holds and the other has forgotten.
@@ -55,8 +50,7 @@ class _Merge:
             count = sum(self._add_record(Record(**row)) for row in rows)
         else:
             new = self._new(table, rows)
-            if new:
-                self._connection.execute(insert_new(self._connection, transfer.TABLES[table]), new)
+            transfer.add(self._connection, table, new)
             count = len(new)
         self.added[table] += count
         self.skipped += len(rows) - count
@@ -93,19 +87,11 @@ class _Merge:
             return [row for row in rows if self._take_tombstone(row)]
         if table == "entries":
             return self._new_entries(rows)
-        for row in filter(self._of_a_forgotten_session, rows) if table == calls.name else ():
+        for row in filter(self._of_a_forgotten_session, rows) if table == "calls" else ():
             self._preambles[row["scope"]].add(row["preamble"])
         rows = [row for row in rows if not self._of_a_forgotten_session(row)]
-        key = "call" if table == "passes" else "id"
-        present = sa.select(transfer.TABLES[table].c[key]).where(
-            transfer.TABLES[table].c[key].in_({row[key] for row in rows})
-        )
-        if table == passes.name:  # they are indexed by session, and those of a call may span two batches
-            sessions = {row["session"] for row in rows}
-            present = present.where(passes.c.session.in_(sessions), passes.c.seq <= self._last_pass)
-        known = set(self._connection.scalars(present))
-        new = [row for row in rows if row[key] not in known]
-        return list({row["id"]: row for row in new}.values()) if table == calls.name else new
+        new = transfer.absent(self._connection, table, rows, self._last_pass)
+        return list({row["id"]: row for row in new}.values()) if table == "calls" else new
 
     def _take_tombstone(self, row: Row) -> bool:
         key = row["kind"], row["scope"], row["id"]
@@ -123,12 +109,11 @@ class _Merge:
         return bool(row.get("at", 0) <= self._ours[key])
 
     def _new_entries(self, rows: list[Row]) -> list[Row]:
-        query = sa.select(entries.c.id, entries.c.scope, entries.c.body.is_(None).label("forgotten"))
-        found = self._connection.execute(query.where(entries.c.id.in_([row["id"] for row in rows])))
-        known = {entry.id: entry for entry in found}
-        for row in rows:
-            if (entry := known.get(row["id"])) and entry.forgotten != (row["body"] is None):
-                self._contested[entry.scope].append(entry.id)
+        known = transfer.known_entries(self._connection, [row["id"] for row in rows])
+        for row in (row for row in rows if row["id"] in known):
+            scope, forgotten = known[row["id"]]
+            if forgotten != (row["body"] is None):
+                self._contested[scope].append(row["id"])
         return [row for row in rows if row["id"] not in known]
 
     def _add_record(self, record: Record) -> bool:

@@ -14,7 +14,7 @@ from refold.memory.recall import Filters, Hit, list_records, recall
 from refold.memory.scopes import check_scope
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
-from refold.store import records
+from refold.store import log, records
 from refold.store.records import Author, Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Json
@@ -158,6 +158,4 @@ class ScopedMemory:
             return None
         found = self._memory.index.search(quote, scope, limit=_QUOTE_CANDIDATES)
         with self._memory.database.read() as connection:
-            return sources.cite_quote(
-                sources.read_entries(connection, [item.entry_id for item in found]), quote
-            )
+            return sources.cite_quote(log.read_entries(connection, [item.entry_id for item in found]), quote)

@@ -1,24 +1,18 @@
 """Where a record came from. A quote counts only if it is found in the log."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.errors import InvalidInput, StoreError
 from refold.hosts.authorship import split_by_author
-from refold.store import log
 from refold.store.log import Entry
 from refold.store.records import Source
-from refold.store.schema import entries
 from refold.wire.chain import ref_of
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
 from refold.wire.message import Call, Message, Text, part_text
-
-_ENTRIES_PER_READ = 40
-_WITH_IDS = log.SELECT_ENTRIES.where(entries.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 class Citation(NamedTuple):
@@ -54,14 +48,6 @@ def texts_by_source(message: Message) -> Iterator[tuple[Source, str]]:
             yield "agent", part_text(part)
         elif text := part_text(part):
             yield "tool", text
-
-
-def read_entries(connection: sa.Connection, ids: Sequence[str]) -> Iterator[Entry]:
-    """In the order given, a few at a time, so that a caller who stops early has read little."""
-    for start in range(0, len(ids), _ENTRIES_PER_READ):
-        some = ids[start : start + _ENTRIES_PER_READ]
-        found = {row.id: Entry(*row) for row in connection.execute(_WITH_IDS, {"ids": some})}
-        yield from (found[entry_id] for entry_id in some if entry_id in found)
 
 
 def find_quote(candidates: Iterable[Entry], quote: str) -> Citation | None:

@@ -9,6 +9,7 @@ from refold.memory.reading import read_page
 from refold.memory.recall import as_text, recall
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
+from refold.store import log
 from refold.store.records import Record
 from refold.wire.message import Call, Json, Result, ToolSpec
 
@@ -113,9 +114,9 @@ def _citation(memory: Memory, caller: Caller, text: str, quote: str | None) -> C
     newest_first = caller.ancestors[::-1]
     with memory.database.read() as connection:
         if quote:
-            cited = sources.cite_quote(sources.read_entries(connection, newest_first), quote)
+            cited = sources.cite_quote(log.read_entries(connection, newest_first), quote)
         else:
             cited = Citation("agent", newest_first[0] if newest_first else None)
         # Text copied from a tool's output is the tool's, whatever the agent says it rests on.
-        copied = sources.find_quote(sources.read_entries(connection, newest_first[:_RECENT_ENTRIES]), text)
+        copied = sources.find_quote(log.read_entries(connection, newest_first[:_RECENT_ENTRIES]), text)
     return copied._replace(quote=None) if copied and copied.source == "tool" else cited

@@ -4,8 +4,6 @@ import hashlib
 from dataclasses import dataclass, replace
 from itertools import count
 
-import sqlalchemy as sa
-
 from refold.errors import Conflict, InvalidInput
 from refold.memory import inputs
 from refold.memory.briefing import check_pin_fits
@@ -14,6 +12,7 @@ from refold.memory.recall import matching_records
 from refold.memory.service import Memory
 from refold.memory.sources import Citation, normalised
 from refold.store import records
+from refold.store.database import Connection
 from refold.store.records import Author, Record
 from refold.wire.chain import ref_of
 
@@ -52,7 +51,9 @@ def remember(memory: Memory, writer: Writer, text: str, kind: str = "fact", *, p
             written = _set_pinned(connection, written, True)
     if written.duplicate:
         return written
-    alike = matching_records(memory, writer.scope, text, limit=_NEIGHBOURS + 1, kinds=inputs.KINDS)
+    alike = matching_records(
+        memory, writer.scope, text, limit=_NEIGHBOURS + 1, only=records.RecordFilter(inputs.KINDS)
+    )
     similar = [record for record, found in alike if found.coverage >= _SIMILAR and record.id != written.id]
     return replace(written, similar=tuple(similar[:_NEIGHBOURS]))
 
@@ -109,7 +110,7 @@ def key_of(identity: str) -> str:
 
 def revise(
     memory: Memory,
-    connection: sa.Connection,
+    connection: Connection,
     writer: Writer,
     old: Record,
     *,
@@ -133,7 +134,7 @@ def revise(
 
 def add_version(
     memory: Memory,
-    connection: sa.Connection,
+    connection: Connection,
     writer: Writer,
     old: Record | None,
     *,
@@ -167,7 +168,7 @@ def add_version(
     return record
 
 
-def _join(connection: sa.Connection, writer: Writer, old: Record, twin: Record, reason: str | None) -> Record:
+def _join(connection: Connection, writer: Writer, old: Record, twin: Record, reason: str | None) -> Record:
     """The writer saved `twin`, was shown `old` as similar, and now supersedes it with the same words."""
     if twin.version > 1:
         raise Conflict(f"record {twin.id} already says that; use other words")
@@ -180,7 +181,7 @@ def _join(connection: sa.Connection, writer: Writer, old: Record, twin: Record, 
     return joined
 
 
-def _set_pinned(connection: sa.Connection, record: Record, value: bool) -> Record:
+def _set_pinned(connection: Connection, record: Record, value: bool) -> Record:
     record = replace(record, pinned=value)
     if value:
         _check_may_be_pinned(connection, record)
@@ -189,7 +190,7 @@ def _set_pinned(connection: sa.Connection, record: Record, value: bool) -> Recor
     return record
 
 
-def _check_may_be_pinned(connection: sa.Connection, record: Record) -> None:
+def _check_may_be_pinned(connection: Connection, record: Record) -> None:
     if record.kind == inputs.FILE:
         raise InvalidInput(f"record {record.id} is a file of the memory tool, which cannot be pinned")
     if record.source == "tool":
@@ -199,7 +200,7 @@ def _check_may_be_pinned(connection: sa.Connection, record: Record) -> None:
     check_pin_fits(connection, record)
 
 
-def _superseded(connection: sa.Connection, old: Record) -> Conflict:
+def _superseded(connection: Connection, old: Record) -> Conflict:
     current = records.current_versions(connection, [old.lineage]).get(old.lineage)
     if current is None or current.id == old.id:
         return Conflict(f"record {old.id} was changed by someone else first")

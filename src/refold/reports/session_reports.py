@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
@@ -12,7 +11,7 @@ from refold.errors import NotFound
 from refold.memory.sources import message_of, texts_by_source
 from refold.reports.past_window import SeenMessage, SeenWindow, window_at
 from refold.store import sessions as stored
-from refold.store.database import Database
+from refold.store.database import Connection, Database
 from refold.store.ledger import PassRow
 from refold.store.sessions import Billed, Span
 from refold.window.policy import Decision
@@ -157,7 +156,7 @@ def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:
     return summaries
 
 
-def _reports(connection: sa.Connection, spans: Sequence[Span]) -> list[SessionReport]:
+def _reports(connection: Connection, spans: Sequence[Span]) -> list[SessionReport]:
     ids = [span.last.session for span in spans]
     bills = stored.bills(connection, ids)
     outcomes = stored.outcomes(connection, ids)
@@ -191,7 +190,7 @@ def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], bille
     )
 
 
-def _title(connection: sa.Connection, span: Span) -> str:
+def _title(connection: Connection, span: Span) -> str:
     for entry in stored.opening(connection, span.first, _TITLE_ENTRIES):
         message = message_of(entry) if entry.role == "user" else None
         for source, text in texts_by_source(message) if message else ():

@@ -15,6 +15,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from refold.errors import StoreError
 from refold.store import migrations
 
+Connection = sa.Connection  # for callers, who only pass it back to the queries here
+
 LOCK_WAIT_SECONDS = 5.0
 _OPEN_WAIT_SECONDS = 15.0
 # A server that has vanished is given up within about half a minute, and not after the system's two hours.

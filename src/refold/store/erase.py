@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 import sqlalchemy as sa
 
 from refold.store.database import Database, insert_new
-from refold.store.log import chunks, delete_blobs
-from refold.store.records import records, tombstones, within
-from refold.store.schema import blobs, calls, counters, entries, passes
+from refold.store.log import chunks, delete_blobs, within
+from refold.store.schema import blobs, calls, counters, entries, passes, records, tombstones
 from refold.wire.chain import REF_LENGTH
 
 _HEX_RUN = re.compile(rb"[0-9a-f]{%d,}" % REF_LENGTH)
@@ -99,6 +98,10 @@ def delete_traffic(
             blobs.delete().where(blobs.c.session.in_(some), blobs.c.scope == scope)
         ).rowcount
     return deleted + delete_unused_preambles(connection, preambles)
+
+
+def delete_scope_blobs(connection: sa.Connection, scope: str) -> int:
+    return connection.execute(blobs.delete().where(blobs.c.scope == scope)).rowcount
 
 
 def rewrite_files(database: Database, *, records_only: bool = False) -> bool:

@@ -7,9 +7,17 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.store.index_lists import among, list_named
-from refold.store.index_schema import PASSAGE_BITS, indexed_entries, indexed_records, passages
-from refold.store.index_writes import PASSAGE_POSTINGS, PassageRow, passage_ids, terms_at
-from refold.store.schema import entries
+from refold.store.index_schema import indexed_entries, indexed_records, passages
+from refold.store.index_writes import (
+    PASSAGE_BITS,
+    PASSAGE_POSTINGS,
+    RECORD_POSTINGS,
+    PassageRow,
+    passage_ids,
+    terms_at,
+)
+from refold.store.records import RecordFilter
+from refold.store.schema import entries, records
 
 
 class Filter(msgspec.Struct, frozen=True):
@@ -100,6 +108,11 @@ def turns_around(
 ) -> dict[int, Turn]:
     """The turns within `reach` positions of any of these, in the same session."""
     return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AROUND, seqs, only, reach=reach)}
+
+
+def on_record_postings(only: RecordFilter) -> sa.ColumnElement[bool]:
+    eligible = sa.exists().where(records.c.id == indexed_records.c.record, *only.conditions())
+    return sa.exists().where(indexed_records.c.id == RECORD_POSTINGS.rowid, eligible)
 
 
 def records_at(connection: sa.Connection, rowids: Collection[int]) -> dict[str, str]:

@@ -17,10 +17,6 @@ from sqlalchemy import (
 
 from refold.store.schema import Id, Serial, metadata
 
-# A passage's id is its entry's `seq` followed by its number within the entry, so a bare list of ids can be
-# grouped and filtered by entry.
-PASSAGE_BITS = 20
-
 _LINKED = text("call IS NOT NULL")
 
 # Filled by a trigger on `entries`. A high-water mark would miss rows that PostgreSQL commits out of order.

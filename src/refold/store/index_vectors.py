@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from refold.store.index_lists import among
 from refold.store.index_reads import Filter
-from refold.store.index_schema import PASSAGE_BITS, indexed_entries, passages, vectors
-from refold.store.index_writes import lock_shelf, passage_ids
+from refold.store.index_schema import indexed_entries, passages, vectors
+from refold.store.index_writes import PASSAGE_BITS, lock_shelf, passage_ids
 
 _VECTORS = sa.select(vectors.c.passage, vectors.c.vector)
 _LACKS_VECTOR = ~sa.exists().where(vectors.c.passage == passages.c.id)

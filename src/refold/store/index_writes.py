@@ -9,19 +9,15 @@ import sqlalchemy as sa
 from refold.store.database import Database, insert_new
 from refold.store.index_lists import among, list_named
 from refold.store.index_postings import Postings, rewrite_tables
-from refold.store.index_schema import (
-    PASSAGE_BITS,
-    indexed_entries,
-    indexed_records,
-    passages,
-    shelves,
-    unindexed,
-    vectors,
-)
+from refold.store.index_schema import indexed_entries, indexed_records, passages, shelves, unindexed, vectors
 from refold.store.log import SELECT_ENTRIES, Entry
 from refold.store.schema import entries
 
 ShelfName = Literal["log", "records"]
+
+# A passage's id is its entry's `seq` followed by its number within the entry, so a bare list of ids can be
+# grouped and filtered by entry.
+PASSAGE_BITS = 20
 
 _REMOVED_AT_ONCE = 2_000
 

@@ -1,7 +1,7 @@
 """Reading and appending to the log: entries, blobs and calls."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import cache
 
 import msgspec
@@ -13,6 +13,7 @@ from refold.store.schema import blobs, calls, counters, entries
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 _IDS_PER_QUERY = 500
+_ENTRIES_PER_READ = 40
 _LARGEST_COUNT = 2**40  # sums of these still fit in 64 bits
 
 
@@ -59,6 +60,12 @@ class CallRow(msgspec.Struct, frozen=True):
 SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))
 SELECT_CALLS = sa.select(*(calls.c[name] for name in CallRow.__struct_fields__))
 
+_IDS = entries.c.id.in_(sa.bindparam("ids", expanding=True))
+_WITH_IDS = SELECT_ENTRIES.where(_IDS)
+_SESSIONS_OF = sa.select(entries.c.id, entries.c.session).where(_IDS)
+_LAST_POSITION = sa.select(sa.func.max(entries.c.position)).where(
+    entries.c.session == sa.bindparam("session")
+)
 _ERASURES = sa.select(counters.c.value).where(counters.c.name == "erasures")
 _NEWEST_CALLS = SELECT_CALLS.order_by(calls.c.seq.desc())
 _CALLS_WITH_REPLY = _NEWEST_CALLS.where(calls.c.reply == sa.bindparam("reply")).limit(20)
@@ -69,6 +76,11 @@ _CALL_WITH_REQUEST = _NEWEST_CALLS.where(
 
 def chunks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
     return (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
+
+
+def within(column: sa.ColumnElement[str], name: str | None) -> sa.ColumnElement[bool]:
+    """A scope or a path and those nested in it, or all for None. "0" is the character after "/"."""
+    return sa.true() if name is None else (column == name) | ((column > name + "/") & (column < name + "0"))
 
 
 def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: Sequence[Blob] = ()) -> None:
@@ -114,6 +126,39 @@ def entries_with_ref(connection: sa.Connection, ref: str) -> list[Entry]:
     """The entries of any scope whose id starts with `ref`. The caller decides who may see them."""
     query = SELECT_ENTRIES.where(entries.c.id >= ref, entries.c.id < ref + "g").limit(10)
     return [Entry(*row) for row in connection.execute(query)]
+
+
+def read_entries(connection: sa.Connection, ids: Sequence[str]) -> Iterator[Entry]:
+    """In the order given, a few at a time, so that a caller who stops early has read little."""
+    for start in range(0, len(ids), _ENTRIES_PER_READ):
+        some = ids[start : start + _ENTRIES_PER_READ]
+        found = {row.id: Entry(*row) for row in connection.execute(_WITH_IDS, {"ids": some})}
+        yield from (found[entry_id] for entry_id in some if entry_id in found)
+
+
+def sessions_of(connection: sa.Connection, ids: Sequence[str]) -> dict[str, str]:
+    return {
+        row.id: row.session for some in chunks(ids) for row in connection.execute(_SESSIONS_OF, {"ids": some})
+    }
+
+
+def last_position(connection: sa.Connection, session: str) -> int:
+    return int(connection.scalar(_LAST_POSITION, {"session": session}))
+
+
+def last_seq(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(entries.c.seq))) or 0
+
+
+def count_after(connection: sa.Connection, scope: str, seq: int) -> int:
+    # By `seq` alone, so that the database does not walk the whole scope.
+    return connection.scalars(sa.select(entries.c.scope).where(entries.c.seq > seq)).all().count(scope)
+
+
+def latest_replies(connection: sa.Connection, scope: str, limit: int) -> Generator[Entry, None, None]:
+    query = SELECT_ENTRIES.where(entries.c.scope == scope, entries.c.role == "assistant")
+    with connection.execute(query.order_by(entries.c.seq.desc()).limit(limit)) as rows:
+        yield from (Entry(*row) for row in rows)
 
 
 def ancestry(connection: sa.Connection, tip: str) -> list[Entry]:

@@ -1,64 +1,17 @@
 """Records and their versions, as rows. Who may write what is decided in `refold.memory`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from refold.store.database import insert_new
-from refold.store.log import chunks
-from refold.store.schema import Id, Serial, entries, metadata
+from refold.store.log import chunks, within
+from refold.store.schema import entries, records, tombstones
 
 Author = Literal["person", "agent"]
 Source = Literal["user", "tool", "agent"]
-
-_UNSUPERSEDED = sa.text("superseded_at IS NULL")
-
-records = sa.Table(
-    "records",
-    metadata,
-    sa.Column("seq", Serial, primary_key=True),
-    sa.Column("id", Id, nullable=False, unique=True),
-    sa.Column("lineage", Id, nullable=False),
-    sa.Column("version", sa.Integer, nullable=False),
-    sa.Column("scope", Id, nullable=False),
-    sa.Column("kind", sa.String, nullable=False),
-    sa.Column("text", sa.Text, nullable=False),
-    sa.Column("key", Id, nullable=False),
-    sa.Column("author", sa.String, nullable=False),
-    sa.Column("source", sa.String, nullable=False),
-    sa.Column("at", sa.Double, nullable=False),
-    sa.Column("pinned", sa.Boolean, nullable=False),
-    sa.Column("entry", Id),
-    sa.Column("session", Id),
-    sa.Column("quote", sa.Text),
-    sa.Column("reason", sa.Text),
-    sa.Column("path", Id),
-    sa.Column("superseded_at", sa.Double),
-    sa.Index("records_by_lineage", "lineage", "version", unique=True),
-    sa.Index("records_by_scope", "scope", "pinned", "superseded_at"),
-    sa.Index("records_by_entry", "entry"),
-    sa.Index("records_by_session", "session"),
-    sa.Index(
-        "current_records",
-        "scope",
-        "key",
-        unique=True,
-        sqlite_where=_UNSUPERSEDED,
-        postgresql_where=_UNSUPERSEDED,
-    ),
-)
-
-# The record versions and sessions that were forgotten, so that an older export cannot bring them back.
-tombstones = sa.Table(
-    "tombstones",
-    metadata,
-    sa.Column("id", Id, primary_key=True),
-    sa.Column("kind", sa.String, primary_key=True),
-    sa.Column("scope", Id, primary_key=True),
-    sa.Column("at", sa.Double, nullable=False),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +49,31 @@ class Record:
         return self.id
 
 
+@dataclass(frozen=True)
+class RecordFilter:
+    """By default, every current record. With `as_of`, those that were current then."""
+
+    kinds: Collection[str] | None = None
+    session: str | None = None
+    since: float | None = None
+    until: float | None = None
+    as_of: float | None = None
+    not_kind: str | None = None
+    not_source: Source | None = None
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        column, then = records.c, self.as_of
+        return [
+            CURRENT if then is None else (column.at <= then) & (CURRENT | (column.superseded_at > then)),
+            *([column.kind.in_(self.kinds)] if self.kinds else []),
+            *([column.session == self.session] if self.session is not None else []),
+            *([column.at >= self.since] if self.since is not None else []),
+            *([column.at <= self.until] if self.until is not None else []),
+            *([column.kind != self.not_kind] if self.not_kind else []),
+            *([column.source != self.not_source] if self.not_source else []),
+        ]
+
+
 STORED = tuple(item.name for item in fields(Record) if item.name in records.c)
 CURRENT = records.c.superseded_at.is_(None)
 
@@ -111,6 +89,7 @@ _SELECT = (
 )
 _IDS = records.c.id.in_(sa.bindparam("ids", expanding=True))
 _SCOPES = records.c.scope.in_(sa.bindparam("scopes", expanding=True))
+_PINNED_THEN_NEWEST = records.c.pinned.desc(), records.c.seq.desc()
 _WITH_IDS = _SELECT.where(_IDS)
 _WITH_KEY = _SELECT.where(
     records.c.scope == sa.bindparam("scope"), records.c.key == sa.bindparam("key"), CURRENT
@@ -138,9 +117,40 @@ def _read(connection: sa.Connection, query: sa.Executable, **values: Any) -> lis
     return [Record(*row) for row in connection.execute(query, values)]
 
 
-def where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Record]:
+def _where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Record]:
     """Oldest first."""
     return _read(connection, _SELECT.where(*conditions))
+
+
+def matching(connection: sa.Connection, scopes: Sequence[str], only: RecordFilter) -> list[Record]:
+    return _where(connection, records.c.scope.in_(scopes), *only.conditions())
+
+
+def all_within(connection: sa.Connection, scope: str | None) -> list[Record]:
+    return _where(connection, within(records.c.scope, scope))
+
+
+def written_in(connection: sa.Connection, scope: str, session: str) -> list[Record]:
+    return _where(connection, records.c.session == session, records.c.scope == scope)
+
+
+def citing(connection: sa.Connection, entry_ids: Sequence[str]) -> list[Record]:
+    return [record for some in chunks(entry_ids) for record in _where(connection, records.c.entry.in_(some))]
+
+
+def files_under(connection: sa.Connection, scope: str, path: str) -> list[Record]:
+    return _where(connection, records.c.scope == scope, CURRENT, within(records.c.path, path))
+
+
+def count_current(connection: sa.Connection, scopes: Sequence[str]) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(_SCOPES, CURRENT), {"scopes": scopes}) or 0
+
+
+def page(connection: sa.Connection, scopes: Sequence[str], limit: int, offset: int) -> list[Record]:
+    """Of the current ones: the pinned first, then the newest."""
+    ids = sa.select(records.c.id).where(_SCOPES, CURRENT).order_by(*_PINNED_THEN_NEWEST)
+    query = _SELECT.where(records.c.id.in_(ids.limit(limit).offset(offset).correlate(None))).order_by(None)
+    return _read(connection, query.order_by(*_PINNED_THEN_NEWEST), scopes=scopes)
 
 
 def with_ids(connection: sa.Connection, ids: Sequence[str]) -> dict[str, Record]:
@@ -152,7 +162,7 @@ def with_key(connection: sa.Connection, scope: str, key: str) -> Record | None:
 
 
 def versions(connection: sa.Connection, lineage: str) -> list[Record]:
-    return sorted(where(connection, records.c.lineage == lineage), key=lambda record: record.version)
+    return sorted(_where(connection, records.c.lineage == lineage), key=lambda record: record.version)
 
 
 def current_versions(connection: sa.Connection, lineages: Sequence[str]) -> dict[str, Record]:
@@ -160,7 +170,7 @@ def current_versions(connection: sa.Connection, lineages: Sequence[str]) -> dict
     return {
         record.lineage: record
         for some in chunks(lineages)
-        for record in where(connection, records.c.lineage.in_(some), CURRENT)
+        for record in _where(connection, records.c.lineage.in_(some), CURRENT)
     }
 
 
@@ -213,11 +223,6 @@ def relink(connection: sa.Connection, record: Record) -> bool:
 def set_pinned(connection: sa.Connection, record_id: str, value: bool) -> bool:
     change = records.update().where(records.c.id == record_id, CURRENT).values(pinned=value)
     return connection.execute(change).rowcount == 1
-
-
-def within(column: sa.ColumnElement[str], scope: str) -> sa.ColumnElement[bool]:
-    """A scope and those nested in it. "0" is the character after "/"."""
-    return (column == scope) | ((column > scope + "/") & (column < scope + "0"))
 
 
 def searchable_text(text: str, path: str | None) -> str:

@@ -6,8 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from refold.store.log import chunks
-from refold.store.records import within
+from refold.store.log import chunks, within
 from refold.store.schema import blobs, calls, entries
 
 
@@ -25,7 +24,7 @@ def usage(connection: sa.Connection, scope: str | None) -> list[Usage]:
 
     def per_session(table: sa.Table, *columns: sa.ColumnElement[Any]) -> Any:
         query = sa.select(table.c.scope, table.c.session, *columns).group_by(table.c.scope, table.c.session)
-        return query if scope is None else query.where(within(table.c.scope, scope))
+        return query.where(within(table.c.scope, scope))
 
     sessions: dict[tuple[str, str], Usage] = {}
     logged = per_session(entries, sa.func.max(entries.c.at), _size(entries), sa.func.min(entries.c.seq))

@@ -1,7 +1,8 @@
-"""The tables of the log and the ledger. A change here needs a migration."""
+"""The tables of the log, the ledger and the records. A change here needs a migration."""
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     Index,
@@ -116,4 +117,52 @@ counters = Table(
     metadata,
     Column("name", String, primary_key=True),
     Column("value", BigInteger, nullable=False),
+)
+
+
+_UNSUPERSEDED = text("superseded_at IS NULL")
+
+records = Table(
+    "records",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("lineage", Id, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("scope", Id, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("key", Id, nullable=False),
+    Column("author", String, nullable=False),
+    Column("source", String, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    Column("entry", Id),
+    Column("session", Id),
+    Column("quote", Text),
+    Column("reason", Text),
+    Column("path", Id),
+    Column("superseded_at", Double),
+    Index("records_by_lineage", "lineage", "version", unique=True),
+    Index("records_by_scope", "scope", "pinned", "superseded_at"),
+    Index("records_by_entry", "entry"),
+    Index("records_by_session", "session"),
+    Index(
+        "current_records",
+        "scope",
+        "key",
+        unique=True,
+        sqlite_where=_UNSUPERSEDED,
+        postgresql_where=_UNSUPERSEDED,
+    ),
+)
+
+# The record versions and sessions that were forgotten, so that an older export cannot bring them back.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("kind", String, primary_key=True),
+    Column("scope", Id, primary_key=True),
+    Column("at", Double, nullable=False),
 )

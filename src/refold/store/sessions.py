@@ -121,11 +121,7 @@ def entries_beside(connection: sa.Connection, branch: Sequence[Entry]) -> list[E
     )
     rows = connection.execute(query.order_by(entries.c.seq))
     ids = [row.id for row in rows if row.id not in own and (row.parent, row.at, row.session) in places]
-    return [
-        Entry(*row)
-        for some in chunks(ids)
-        for row in connection.execute(SELECT_ENTRIES.where(entries.c.id.in_(some)).order_by(entries.c.seq))
-    ]
+    return list(log.read_entries(connection, ids))
 
 
 def number_of_call_at(connection: sa.Connection, entry: Entry) -> int | None:
@@ -137,11 +133,41 @@ def number_of_call_at(connection: sa.Connection, entry: Entry) -> int | None:
 
 def entry_after(connection: sa.Connection, entry: Entry) -> Entry | None:
     """Where the session branched, the latest branch."""
-    query = SELECT_ENTRIES.where(entries.c.session == entry.session, entries.c.parent == entry.id)
-    row = connection.execute(query.order_by(entries.c.seq.desc()).limit(1)).first()
-    return Entry(*row) if row else None
+    return _newest(connection, entries.c.session == entry.session, entries.c.parent == entry.id)
 
 
 def logged_refs(connection: sa.Connection, refs: Sequence[str]) -> set[str]:
     """Those of `refs` that name an entry."""
     return {ref for ref in refs if connection.scalar(_ENTRY_IN_RANGE, {"low": ref, "high": ref + "g"})}
+
+
+def with_label(connection: sa.Connection, label: str, long_enough: int) -> str | None:
+    """The latest session that a host calls so, preferring one whose request had `long_enough` entries."""
+    query = sa.select(calls.c.session).where(calls.c.label == label)
+    return connection.scalars(query.order_by(calls.c.length < long_enough, calls.c.seq.desc())).first()
+
+
+def tip(connection: sa.Connection, session: str | None) -> Entry | None:
+    return _newest(connection, entries.c.session == session) if session else None
+
+
+def newest_entry(connection: sa.Connection, scope: str, least_position: int) -> Entry | None:
+    return _newest(connection, entries.c.scope == scope, entries.c.position >= least_position)
+
+
+def view_at(connection: sa.Connection, entry: Entry) -> bytes | None:
+    """That of the first call which was answered from this entry on, or else of its session's last call."""
+    own = sa.select(calls.c.view).where(calls.c.session == entry.session).limit(1)
+    by_then = entries.c.seq >= sa.select(entries.c.seq).where(entries.c.id == entry.id).scalar_subquery()
+    first_after = own.join(entries, entries.c.id == calls.c.reply).where(by_then).order_by(calls.c.seq)
+    return (
+        connection.scalars(first_after).first()
+        or connection.scalars(own.order_by(calls.c.seq.desc())).first()
+    )
+
+
+def _newest(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Entry | None:
+    row = connection.execute(
+        SELECT_ENTRIES.where(*conditions).order_by(entries.c.seq.desc()).limit(1)
+    ).first()
+    return Entry(*row) if row else None

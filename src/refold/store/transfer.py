@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from refold.store.records import records, tombstones, within
-from refold.store.schema import blobs, calls, entries, passes
+from refold.store.database import insert_new
+from refold.store.log import SELECT_ENTRIES, Entry, within
+from refold.store.schema import blobs, calls, entries, passes, records, tombstones
 
 Row = dict[str, Any]
 
@@ -29,11 +30,45 @@ def rows(connection: sa.Connection, scope: str | None) -> Iterator[tuple[str, Ro
         connection.execution_options(isolation_level="REPEATABLE READ")
     for name, table in TABLES.items():
         names = [str(column.name) for column in _columns(table)]
-        query = sa.select(*_columns(table)).order_by(*table.primary_key)
-        if scope is not None:
-            query = query.where(within(table.c.scope, scope))
+        query = sa.select(*_columns(table)).where(within(table.c.scope, scope)).order_by(*table.primary_key)
         for row in connection.execute(query.execution_options(yield_per=100)):
             yield name, dict(zip(names, row, strict=True))
+
+
+def entries_by_session(connection: sa.Connection, scope: str | None) -> Iterator[Entry]:
+    query = SELECT_ENTRIES.where(entries.c.body.is_not(None), within(entries.c.scope, scope))
+    query = query.order_by(entries.c.scope, entries.c.session, entries.c.position, entries.c.seq)
+    return (Entry(*row) for row in connection.execute(query.execution_options(yield_per=100)))
+
+
+def add(connection: sa.Connection, table: str, new: list[Row]) -> None:
+    if new:
+        connection.execute(insert_new(connection, TABLES[table]), new)
+
+
+def last_pass(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(passes.c.seq))) or 0
+
+
+def tombstone_times(connection: sa.Connection) -> dict[tuple[str, str, str], float]:
+    return {(row.kind, row.scope, row.id): row.at for row in connection.execute(tombstones.select())}
+
+
+def absent(connection: sa.Connection, table: str, offered: list[Row], last_pass: int) -> list[Row]:
+    """The blobs, calls or passes that the store lacks. Passes that came after `last_pass` do not count."""
+    key = TABLES[table].c["call" if table == "passes" else "id"]
+    present = sa.select(key).where(key.in_({row[key.name] for row in offered}))
+    if table == "passes":  # they are indexed by session, and those of a call may span two batches
+        sessions = {row["session"] for row in offered}
+        present = present.where(passes.c.session.in_(sessions), passes.c.seq <= last_pass)
+    known = set(connection.scalars(present))
+    return [row for row in offered if row[key.name] not in known]
+
+
+def known_entries(connection: sa.Connection, ids: list[str]) -> dict[str, tuple[str, bool]]:
+    """The scope of each, and whether it is forgotten."""
+    query = sa.select(entries.c.id, entries.c.scope, entries.c.body.is_(None)).where(entries.c.id.in_(ids))
+    return {id_: (scope, forgotten) for id_, scope, forgotten in connection.execute(query)}
 
 
 def to_json(row: Row) -> Row:

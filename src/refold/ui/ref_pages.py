@@ -7,9 +7,9 @@ from refold.errors import Conflict, InvalidInput
 from refold.memory import forgetting, lookup, writing
 from refold.memory.lookup import ANY_SCOPE
 from refold.memory.scoped import ScopedMemory
-from refold.memory.sources import message_of, read_entries
+from refold.memory.sources import message_of
 from refold.store import records, sessions
-from refold.store.log import Entry
+from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.ui.messages import Card, Typesetter, as_json
 from refold.ui.site import Site, Visit, status_of
@@ -72,7 +72,7 @@ def _entry_page(site: Site, entry: Entry) -> Response:
         before = next(read_entries(connection, [entry.parent]), None) if entry.parent else None
         after = sessions.entry_after(connection, entry)
         number = sessions.number_of_call_at(connection, entry)
-        citing = records.where(connection, records.records.c.entry == entry.id)
+        citing = records.citing(connection, [entry.id])
     brief = Typesetter(site)
     return site.render(
         "entry.html",

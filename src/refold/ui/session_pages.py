@@ -10,11 +10,12 @@ from starlette.responses import Response
 from refold.billing.usage import Tokens
 from refold.errors import NotFound
 from refold.memory.inputs import check_session
-from refold.memory.sources import message_of, read_entries
+from refold.memory.sources import message_of
 from refold.reports import session_reports
 from refold.reports.session_reports import CallSummary, SeenWindow
 from refold.store import sessions
 from refold.store.ledger import PassRow
+from refold.store.log import read_entries
 from refold.ui.messages import Block, Card, Typesetter, as_json
 from refold.ui.site import Site, Visit, whole_number
 from refold.ui.timeline import timeline

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.errors import InvalidInput, NotFound
 from refold.memory import briefing, lookup
 from refold.memory.service import Memory
-from refold.store import log
+from refold.store import log, sessions
+from refold.store.database import Connection
 from refold.store.log import Entry
-from refold.store.schema import calls, entries
 from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch
 from refold.window.checkpoint.cached_part import Lasting, write_lasting
@@ -27,19 +26,18 @@ _RECORDS_SHARE = 1 / 3  # so that a hook's budget holds every pinned record
 _SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
 
 
-def latest_tip(connection: sa.Connection, scope: str) -> Entry:
+def latest_tip(connection: Connection, scope: str) -> Entry:
     """Where the scope's latest session ends, passing over the one-off requests that hosts make."""
     for shortest in (_SIDE_REQUEST_LENGTH, 0):
-        if tip := _newest(connection, entries.c.scope == scope, entries.c.position >= shortest):
-            return _session_tip(connection, tip.session) or tip
+        if tip := sessions.newest_entry(connection, scope, shortest):
+            return sessions.tip(connection, tip.session) or tip
     raise NotFound(f"the scope {scope} has no session yet; name a session or a ref, or give --scope")
 
 
-def named_tip(connection: sa.Connection, name: str, scope: str | None) -> Entry:
+def named_tip(connection: Connection, name: str, scope: str | None) -> Entry:
     """The end of a session, by refold's id or the host's; otherwise the entry with this ref."""
-    labelled = sa.select(calls.c.session).where(calls.c.label == name)
-    longest_first = labelled.order_by(calls.c.length < _SIDE_REQUEST_LENGTH, calls.c.seq.desc())
-    tip = _session_tip(connection, name) or _session_tip(connection, connection.scalar(longest_first))
+    labelled = sessions.with_label(connection, name, _SIDE_REQUEST_LENGTH)
+    tip = sessions.tip(connection, name) or sessions.tip(connection, labelled)
     if tip and scope in (lookup.ANY_SCOPE, tip.scope):
         return tip
     try:
@@ -96,26 +94,11 @@ def _write(activity: Activity, records: str, budget: int, can_recall: bool) -> s
     return text.replace("</system-reminder", "<\u200b/system-reminder")
 
 
-def _kept(connection: sa.Connection, tip: str) -> list[tuple[str, bytes]]:
+def _kept(connection: Connection, tip: str) -> list[tuple[str, bytes]]:
     return [(entry.id, entry.body) for entry in log.ancestry(connection, tip) if entry.body]
 
 
-def _compacted_before(connection: sa.Connection, tip: Entry) -> Sequence[str]:
+def _compacted_before(connection: Connection, tip: Entry) -> Sequence[str]:
     """The ends of the histories that the host had replaced by a summary when it reached `tip`."""
-    own = sa.select(calls.c.view).where(calls.c.session == tip.session)
-    by_then = entries.c.seq >= sa.select(entries.c.seq).where(entries.c.id == tip.id).scalar_subquery()
-    first_after = own.join(entries, entries.c.id == calls.c.reply).where(by_then).order_by(calls.c.seq)
-    view = connection.scalar(first_after.limit(1)) or connection.scalar(
-        own.order_by(calls.c.seq.desc()).limit(1)
-    )
+    view = sessions.view_at(connection, tip)
     return msgspec.json.decode(view, type=View).earlier if view else ()
-
-
-def _session_tip(connection: sa.Connection, session: str | None) -> Entry | None:
-    return _newest(connection, entries.c.session == session) if session else None
-
-
-def _newest(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Entry | None:
-    query = log.SELECT_ENTRIES.where(*conditions).order_by(entries.c.seq.desc()).limit(1)
-    row = connection.execute(query).first()
-    return Entry(*row) if row else None

@@ -1,12 +1,10 @@
 """The search index as the rest of refold uses it."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
-
-import sqlalchemy as sa
 
 from refold.errors import InvalidInput
 from refold.memory.search import indexing, records
@@ -16,8 +14,9 @@ from refold.memory.search.query import parse
 from refold.memory.search.terms import terms
 from refold.memory.search.turns import Search, search_log
 from refold.store import index_reads, index_writes
-from refold.store.database import Database
+from refold.store.database import Connection, Database
 from refold.store.index_reads import Filter
+from refold.store.records import RecordFilter
 
 if TYPE_CHECKING:
     from refold.memory.search.meaning import Meaning
@@ -79,32 +78,24 @@ class Index:
     def catch_up_soon(self, scope: str) -> None:
         self._background.request(scope)
 
-    def add_record(self, connection: sa.Connection, record_id: str, scope: str, text: str) -> None:
+    def add_record(self, connection: Connection, record_id: str, scope: str, text: str) -> None:
         index_writes.add_record(connection, record_id, scope, " ".join(terms(text)))
 
     def search_records(
-        self,
-        query: str,
-        scopes: Collection[str],
-        *,
-        limit: int = 10,
-        keep: Callable[[sa.ColumnElement[str]], sa.ColumnElement[bool]] | None = None,
+        self, query: str, scopes: Collection[str], *, limit: int = 10, only: RecordFilter | None = None
     ) -> list[FoundRecord]:
-        """`keep` turns the column of record ids into an SQL condition, applied before anything is cut off:
-
-        `keep=lambda record_id: sa.exists().where(records.c.id == record_id, ...)`
-        """
+        """`only` is applied before anything is cut off."""
         parsed = parse(query)
         if limit <= 0 or not parsed.terms:
             return []
         with self._database.read() as connection:
-            return records.search_records(connection, parsed, scopes, limit, keep)
+            return records.search_records(connection, parsed, scopes, limit, only)
 
-    def remove(self, connection: sa.Connection, ids: Collection[str]) -> None:
+    def remove(self, connection: Connection, ids: Collection[str]) -> None:
         """Remove entries and records. Call it before an entry's row is deleted from the log."""
         index_writes.remove(connection, ids)
 
-    def remove_scope(self, connection: sa.Connection, scope: str) -> None:
+    def remove_scope(self, connection: Connection, scope: str) -> None:
         index_writes.remove_scope(connection, scope)
 
     def purge(self, *, records_only: bool = False) -> None:
@@ -133,7 +124,7 @@ class Index:
                 self.catch_up_soon(scope)
 
 
-def _boosts(connection: sa.Connection, scope: str, ancestors: Sequence[str], folded: int) -> dict[int, float]:
+def _boosts(connection: Connection, scope: str, ancestors: Sequence[str], folded: int) -> dict[int, float]:
     seqs = index_reads.seqs_of(connection, scope, ancestors)
     return {
         seqs[entry_id]: _FOLDED if position < folded else _IN_VIEW

@@ -12,8 +12,7 @@ from refold.memory.search.passages import is_own_tool, spans, speaker
 from refold.memory.search.terms import terms
 from refold.store import index_writes
 from refold.store.database import Database
-from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import Analysed, PassageRow
+from refold.store.index_writes import PASSAGE_BITS, Analysed, PassageRow
 from refold.store.log import Entry
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS

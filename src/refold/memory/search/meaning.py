@@ -6,17 +6,15 @@ from itertools import groupby
 
 import msgspec
 import numpy as np
-import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from refold.memory.search import encoder
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import speaker
 from refold.store import index_vectors, index_writes
-from refold.store.database import Database
+from refold.store.database import Connection, Database
 from refold.store.index_reads import Filter
-from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import Shelf
+from refold.store.index_writes import PASSAGE_BITS, Shelf
 
 _PASSAGES_PER_STEP = 32
 _RESCORED = 400
@@ -50,7 +48,7 @@ class Meaning:
 
     def closeness(
         self,
-        connection: sa.Connection,
+        connection: Connection,
         shelf: Shelf,
         branch: Collection[int] | None,
         only: Filter,
@@ -89,7 +87,7 @@ class Meaning:
             texts |= {passage: text[start:stop].removeprefix(prefix) for passage, start, stop in own}
         return texts
 
-    def _nearest(self, connection: sa.Connection, shelf: Shelf, target: NDArray[np.float32]) -> list[int]:
+    def _nearest(self, connection: Connection, shelf: Shelf, target: NDArray[np.float32]) -> list[int]:
         sketch = self._sketch(connection, shelf)
         ids = sketch.ids
         if len(ids) > _RESCORED:
@@ -97,7 +95,7 @@ class Meaning:
             ids = ids[np.argpartition(distances, _RESCORED)[:_RESCORED]]
         return list(map(int, ids))
 
-    def _sketch(self, connection: sa.Connection, shelf: Shelf) -> _Sketch:
+    def _sketch(self, connection: Connection, shelf: Shelf) -> _Sketch:
         with self._sketching:
             sketch = self._sketches.get(shelf.id) or _Sketch()
         if sketch.revision < shelf.revision:

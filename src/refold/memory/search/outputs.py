@@ -7,8 +7,7 @@ import msgspec
 import xxhash
 
 from refold.memory.search.shortlist import Matches
-from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import PassageRow
+from refold.store.index_writes import PASSAGE_BITS, PassageRow
 
 _CALLS_FOLLOWED = 12
 

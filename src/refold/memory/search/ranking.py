@@ -10,8 +10,7 @@ from refold.memory.search.english import TIME_WORDS
 from refold.memory.search.query import Query
 from refold.memory.search.terms import terms
 from refold.store.index_reads import Turn
-from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import PassageRow
+from refold.store.index_writes import PASSAGE_BITS, PassageRow
 
 # BM25. Passages vary little in length, so it counts for less than usual.
 SATURATION = 1.2

@@ -1,17 +1,16 @@
 """Searching records. They are few and short, so each is scored whole."""
 
-from collections.abc import Callable, Collection, Mapping
-
-import sqlalchemy as sa
+from collections.abc import Collection, Mapping
 
 from refold.memory.search.found import FoundRecord
 from refold.memory.search.query import Query, emphasis
 from refold.memory.search.ranking import bm25
 from refold.memory.search.shortlist import rarity, totals
 from refold.store import index_reads
+from refold.store.database import Connection
 from refold.store.index_postings import Match
-from refold.store.index_schema import indexed_records
 from refold.store.index_writes import RECORD_POSTINGS, find_shelf
+from refold.store.records import RecordFilter
 
 _POSTINGS_PER_TERM = 2_000
 _SPARE = 40  # scored beyond the limit, as the first order goes by rarity alone
@@ -21,11 +20,7 @@ _TERMS_FOR_CERTAINTY = 2.5
 
 
 def search_records(
-    connection: sa.Connection,
-    query: Query,
-    scopes: Collection[str],
-    limit: int,
-    eligible: Callable[[sa.ColumnElement[str]], sa.ColumnElement[bool]] | None,
+    connection: Connection, query: Query, scopes: Collection[str], limit: int, only: RecordFilter | None
 ) -> list[FoundRecord]:
     shelves = [shelf for scope in set(scopes) if (shelf := find_shelf(connection, scope, "records"))]
     if not shelves:
@@ -36,11 +31,7 @@ def search_records(
         term: rarity(max(sum(held[term] for held in counts.values()), 1), total) * emphasis(term)
         for term in query.terms
     }
-    condition = None
-    if eligible is not None:
-        condition = sa.exists().where(
-            indexed_records.c.id == RECORD_POSTINGS.rowid, eligible(indexed_records.c.record)
-        )
+    condition = index_reads.on_record_postings(only) if only else None
     postings: list[tuple[str, list[int]]] = []
     for shelf_id, held in counts.items():
         matches = [Match(term) for term, count in held.items() if count]

@@ -4,14 +4,13 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.memory.search.query import emphasis
 from refold.store import index_reads
+from refold.store.database import Connection
 from refold.store.index_postings import Match
 from refold.store.index_reads import Filter
-from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import PASSAGE_POSTINGS, Shelf
+from refold.store.index_writes import PASSAGE_BITS, PASSAGE_POSTINGS, Shelf
 
 _RAREST_TERMS = 24
 _POSTINGS_PER_TERM = 3_000
@@ -29,7 +28,7 @@ def rarity(count: int, total: int) -> float:
     return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
 
 
-def matches_on_shelf(connection: sa.Connection, shelf: Shelf, terms: Sequence[str], only: Filter) -> Matches:
+def matches_on_shelf(connection: Connection, shelf: Shelf, terms: Sequence[str], only: Filter) -> Matches:
     counts = PASSAGE_POSTINGS.counts(connection, shelf.id, terms)
     weights = _weights(counts, shelf.size)
     condition = only.on_postings()
@@ -50,7 +49,7 @@ def matches_on_shelf(connection: sa.Connection, shelf: Shelf, terms: Sequence[st
 
 
 def matches_on_branch(
-    connection: sa.Connection, seqs: Collection[int], terms: Sequence[str], only: Filter
+    connection: Connection, seqs: Collection[int], terms: Sequence[str], only: Filter
 ) -> Matches:
     """Reads these entries and no others, so strangers can change neither the result nor its speed."""
     passages = index_reads.terms_of_entries(connection, seqs, only)

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import cast
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.memory.search import outputs, ranking, shortlist
 from refold.memory.search.found import Found
@@ -14,9 +13,9 @@ from refold.memory.search.passages import Source
 from refold.memory.search.query import Query, in_first_person
 from refold.memory.search.ranking import Evidence
 from refold.store import index_reads, index_writes
+from refold.store.database import Connection
 from refold.store.index_reads import Filter, Turn
-from refold.store.index_schema import PASSAGE_BITS
-from refold.store.index_writes import PassageRow, Shelf
+from refold.store.index_writes import PASSAGE_BITS, PassageRow, Shelf
 
 SHORTLIST = 120
 CLOSEST_IN_MEANING = 50
@@ -34,7 +33,7 @@ class Search(msgspec.Struct, frozen=True):
     limit: int
 
 
-def search_log(connection: sa.Connection, search: Search, closeness: Closeness | None) -> list[Found]:
+def search_log(connection: Connection, search: Search, closeness: Closeness | None) -> list[Found]:
     query, only = search.query, search.only
     if search.branch is None:
         matches = shortlist.matches_on_shelf(connection, search.shelf, query.terms, only)
@@ -62,7 +61,7 @@ def search_log(connection: sa.Connection, search: Search, closeness: Closeness |
 
 
 def _outputs(
-    connection: sa.Connection, search: Search, calls: Mapping[int, PassageRow], matches: shortlist.Matches
+    connection: Connection, search: Search, calls: Mapping[int, PassageRow], matches: shortlist.Matches
 ) -> tuple[list[PassageRow], dict[int, Turn]]:
     """The best passage of each output of these calls, and the turns that they are in."""
     linked = index_reads.passages_of_calls(connection, calls)
@@ -78,7 +77,7 @@ def _outputs(
 
 
 def _neighbours(
-    connection: sa.Connection,
+    connection: Connection,
     search: Search,
     weights: Mapping[str, float],
     evidence: Mapping[int, Evidence],
@@ -101,7 +100,7 @@ def _neighbours(
 
 
 def _read(
-    connection: sa.Connection, ranked: Sequence[tuple[float, int]], evidence: Mapping[int, Evidence]
+    connection: Connection, ranked: Sequence[tuple[float, int]], evidence: Mapping[int, Evidence]
 ) -> list[Found]:
     entries = index_writes.entries_at(connection, [seq for _, seq in ranked])
     found = []

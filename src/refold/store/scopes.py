@@ -1,0 +1,52 @@
+"""Which scopes there are, and what each holds."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from refold.store.log import chunks, within
+from refold.store.schema import blobs, calls, entries, passes, records
+
+_KEPT = entries.c.body.is_not(None)
+
+
+def searchable(connection: sa.Connection) -> list[str]:
+    names = connection.scalars(sa.union(sa.select(records.c.scope), sa.select(entries.c.scope)))
+    return sorted(filter(None, names))
+
+
+def latest(connection: sa.Connection) -> str:
+    """That of the newest record or, failing that, of the newest entry."""
+    newest = (sa.select(t.c.scope).order_by(t.c.seq.desc()).limit(1) for t in (records, entries))
+    return next(filter(None, map(connection.scalar, newest)), "")
+
+
+def holding_text(connection: sa.Connection, scope: str) -> list[str]:
+    """Of a scope and those nested in it."""
+    logged, *others = (
+        sa.select(t.c.scope).where(within(t.c.scope, scope)) for t in (entries, records, blobs)
+    )
+    return sorted(connection.scalars(sa.union(logged.where(_KEPT), *others)))
+
+
+def of_session(connection: sa.Connection, session: str) -> Sequence[str]:
+    holders = (sa.select(t.c.scope).where(t.c.session == session) for t in (entries, calls))
+    return connection.scalars(sa.union(*holders)).all()
+
+
+def sessions_in(connection: sa.Connection, scope: str) -> Sequence[str]:
+    ran = (sa.select(t.c.session).where(t.c.scope == scope) for t in (entries, calls, passes))
+    return connection.scalars(sa.union(*ran)).all()
+
+
+def record_ids(connection: sa.Connection, scope: str) -> Sequence[str]:
+    return connection.scalars(sa.select(records.c.id).where(records.c.scope == scope)).all()
+
+
+def kept_entry_ids(connection: sa.Connection, scope: str, sessions: Sequence[str]) -> list[str]:
+    kept = sa.select(entries.c.id).where(entries.c.scope == scope, _KEPT)
+    return [
+        id_
+        for some in chunks(sessions)
+        for id_ in connection.scalars(kept.where(entries.c.session.in_(some)))
+    ]
