@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from refold.window.policy import Policy
     from refold.window.steering import Fold
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Conflict",
     "Cost",

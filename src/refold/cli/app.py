@@ -1,9 +1,11 @@
 """The `refold` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from refold import __version__
 from refold.cli import audit, demo, hosts, memory, proxy, replay, ui
 from refold.cli.common import printable
 from refold.errors import RefoldError
@@ -17,6 +19,19 @@ app = typer.Typer(
 )
 for module in (demo, replay, audit, proxy, ui, hosts, memory):
     app.add_typer(module.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"refold {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
