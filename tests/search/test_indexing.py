@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import sqlalchemy as sa
 
 from refold.memory.search import indexing
-from refold.memory.search.background import Background
+from refold.memory.search.background import BackgroundIndexer
 from refold.memory.search.index import Index
 from refold.store import index_writes
 from refold.store.database import Database
@@ -53,7 +53,7 @@ def test_background_work_survives_a_failure_and_is_shared_between_scopes(caplog)
             yield
         done.set()
 
-    background = Background(work)
+    background = BackgroundIndexer(work)
     for scope in ("broken", "endless", "small"):
         background.request(scope)
     assert done.wait(30)

@@ -142,7 +142,7 @@ def recall(
     from refold.memory import recall as recalling
 
     scope = named_or_repository(scope)
-    filters = recalling.Filters.checked(kind, session, since, until, as_of)
+    filters = recalling.RecallFilters.checked(kind, session, since, until, as_of)
     with opened(store, create=False, embeddings=embeddings) as memory:
         if query is None:
             hits = list(map(recalling.record_hit, recalling.list_records(memory, scope, filters)))

@@ -27,7 +27,7 @@ _LATER_RECORDS, _LATER_COVERAGE = 3, 0.5
 _BRIEFABLE = RecordFilter(not_kind=inputs.FILE, not_source="tool")
 
 
-class _Draft:
+class _BriefingDraft:
     """A briefing that takes blocks while they fit."""
 
     def __init__(self, budget: int, held: Iterable[str] = ()) -> None:
@@ -57,7 +57,7 @@ class _Draft:
 def opening(memory: Memory, scope: str, first_user_text: str | None) -> Briefing:
     if not scope:
         return Briefing()
-    draft = _Draft(BUDGET_TOKENS)
+    draft = _BriefingDraft(BUDGET_TOKENS)
     with memory.database.read() as connection:
         pinned = records.pinned(connection, readable_scopes(scope))
     for record in pinned:
@@ -74,7 +74,7 @@ def update(memory: Memory, scope: str, held: Sequence[str], user_text: str | Non
     held = held[-MAX_HELD:]
     with memory.database.read() as connection:
         standing = records.held_or_pinned(connection, held, readable_scopes(scope))
-        draft = _Draft(BUDGET_TOKENS, (record_id for record_id in held if record_id in standing))
+        draft = _BriefingDraft(BUDGET_TOKENS, (record_id for record_id in held if record_id in standing))
         outdated = {id_: standing[id_][0] for id_ in draft.held if not standing[id_][1]}
         successors = records.current_versions(connection, list(outdated.values()))
         newly_pinned = records.with_ids(connection, [id_ for id_ in standing if id_ not in draft.held])
@@ -101,7 +101,7 @@ def for_checkpoint(
         known = [*records.with_ids(connection, held).values(), *written]
         lineages = list(dict.fromkeys(record.lineage for record in known if record.scope in scopes))
         current = records.current_versions(connection, lineages)
-    draft = _Draft(budget_tokens)
+    draft = _BriefingDraft(budget_tokens)
     newest_first = sorted(current.values(), key=lambda record: (record.at, record.id), reverse=True)
     for record in (*pinned, *filter(_is_briefable, newest_first)):
         draft.tell(record)
@@ -113,7 +113,7 @@ def check_pin_fits(connection: Connection, record: Record) -> None:
     others = [
         item for item in records.pinned(connection, readable_scopes(record.scope)) if item.id != record.id
     ]
-    draft = _Draft(BUDGET_TOKENS)
+    draft = _BriefingDraft(BUDGET_TOKENS)
     if not all(map(draft.tell, [*others, record])):
         raise InvalidInput(
             f"the pinned records would not fit in a briefing of {BUDGET_TOKENS:,} tokens; "
@@ -121,7 +121,7 @@ def check_pin_fits(connection: Connection, record: Record) -> None:
         )
 
 
-def _tell_of_correction(draft: _Draft, old_id: str, new: Record | None) -> bool:
+def _tell_of_correction(draft: _BriefingDraft, old_id: str, new: Record | None) -> bool:
     if new is None:
         return draft.add(f"Record {old_id} no longer holds.")
     if new.id in draft.held:  # the session made the correction itself

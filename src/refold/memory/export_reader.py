@@ -21,11 +21,11 @@ _BYTES_PER_BATCH = 4_000_000
 _ENTRY_ID, _RECORD_ID = re.compile("[0-9a-f]{32}"), re.compile("[0-9a-f]{12}")
 
 
-class _Header(msgspec.Struct):
+class _ExportHeader(msgspec.Struct):
     refold: int
 
 
-class _Line(msgspec.Struct, forbid_unknown_fields=True):
+class _ExportLine(msgspec.Struct, forbid_unknown_fields=True):
     table: str = ""
     row: Row = {}
     rows: int | None = None
@@ -34,7 +34,7 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
 def format_of(first_line: bytes) -> int | None:
     """None if the line does not begin an export."""
     try:
-        return msgspec.json.decode(first_line, type=_Header).refold
+        return msgspec.json.decode(first_line, type=_ExportHeader).refold
     except MALFORMED:
         return None
 
@@ -64,7 +64,7 @@ def _rows(lines: Iterator[bytes], name: str) -> Iterator[tuple[str, Row, int]]:
         if not text.strip():
             continue
         try:
-            line = msgspec.json.decode(text, type=_Line)
+            line = msgspec.json.decode(text, type=_ExportLine)
             if line.rows is not None:
                 expected = line.rows
                 continue

@@ -16,21 +16,21 @@ _TEXT_TOKENS = 1_500
 
 
 @dataclass(frozen=True)
-class Version:
+class CitedVersion:
     record: Record
     turn: str | None  # an excerpt of its source, if that is kept and the scope may see it
 
 
-def explain(memory: Memory, scope: str | None, ref: object) -> list[Version]:
+def explain(memory: Memory, scope: str | None, ref: object) -> list[CitedVersion]:
     """Oldest first. A nested scope reads a record, but not the session that it came from."""
     with memory.database.read() as connection:
         history = records.versions(connection, lookup.find_record(connection, ref, scope).lineage)
         cited = [record.entry for record in history if record.entry and scope in (None, record.scope)]
         turns = {entry.id: entry for entry in read_entries(connection, cited)}
-    return [Version(record, _excerpt(turns.get(record.entry or ""), record.quote)) for record in history]
+    return [CitedVersion(record, _excerpt(turns.get(record.entry or ""), record.quote)) for record in history]
 
 
-def as_text(versions: list[Version]) -> str:
+def as_text(versions: list[CitedVersion]) -> str:
     blocks = []
     for version in versions:
         record = version.record

@@ -9,7 +9,7 @@ from refold.memory.scopes import check_scope
 from refold.memory.search.index import Index
 from refold.store import erase, retention
 from refold.store.database import Database
-from refold.store.retention import Usage
+from refold.store.retention import SessionSize
 
 LIVE_SECONDS = 3_600  # a session this recent is never pruned for size
 
@@ -18,7 +18,7 @@ _BYTES_PER_TRANSACTION = 5_000_000  # so that live sessions get their turn to wr
 
 
 @dataclass(frozen=True)
-class Limits:
+class RetentionLimits:
     older_than: float | None = None
     max_bytes: int | None = None
     scope: str | None = None
@@ -40,7 +40,9 @@ class Pruned:
     freed_bytes: int = 0  # of entries
 
 
-def prune(database: Database, index: Index, now: float, limits: Limits, *, dry_run: bool = False) -> Pruned:
+def prune(
+    database: Database, index: Index, now: float, limits: RetentionLimits, *, dry_run: bool = False
+) -> Pruned:
     with database.read() as connection:
         chosen = _choose(retention.usage(connection, limits.scope), now, limits)
     pruned = Pruned()
@@ -61,7 +63,7 @@ def prune(database: Database, index: Index, now: float, limits: Limits, *, dry_r
     return pruned
 
 
-def _choose(sessions: list[Usage], now: float, limits: Limits) -> list[Usage]:
+def _choose(sessions: list[SessionSize], now: float, limits: RetentionLimits) -> list[SessionSize]:
     remaining = sum(item.size for item in sessions)
     chosen = []
     for item in sorted(sessions, key=lambda item: item.active_at):
@@ -75,10 +77,10 @@ def _choose(sessions: list[Usage], now: float, limits: Limits) -> list[Usage]:
     return chosen
 
 
-def _batches(chosen: list[Usage]) -> list[list[Usage]]:
+def _batches(chosen: list[SessionSize]) -> list[list[SessionSize]]:
     """Each of one scope. Forks go first, or they would hold on to the sessions that they left."""
     ordered = sorted(chosen, key=lambda item: (item.scope, -(item.first_entry or math.inf)))
-    batches: list[list[Usage]] = []
+    batches: list[list[SessionSize]] = []
     for _, sessions in groupby(ordered, key=lambda item: item.scope):
         size = _BYTES_PER_TRANSACTION
         for item in sessions:

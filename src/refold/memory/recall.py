@@ -8,7 +8,7 @@ from refold.memory import framing, inputs
 from refold.memory.caller import Caller
 from refold.memory.masking import mask, may_hold_credentials
 from refold.memory.scopes import readable_scopes
-from refold.memory.search.index import Found, FoundRecord
+from refold.memory.search.index import FoundPassage, FoundRecord
 from refold.memory.search.passages import split
 from refold.memory.search.terms import terms
 from refold.memory.service import Memory
@@ -52,7 +52,7 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Filters:
+class RecallFilters:
     kind: str | None = None
     session: str | None = None
     since: float | None = None
@@ -67,7 +67,7 @@ class Filters:
         since: inputs.When | None = None,
         until: inputs.When | None = None,
         as_of: inputs.When | None = None,
-    ) -> "Filters":
+    ) -> "RecallFilters":
         return cls(
             None if kind is None else inputs.check_kind(kind, FILTER_KINDS),
             None if session is None else inputs.check_session(session),
@@ -81,7 +81,7 @@ class Filters:
         return RecordFilter(kinds, self.session, self.since, self.until, self.as_of)
 
 
-NO_FILTERS = Filters()
+NO_FILTERS = RecallFilters()
 
 
 def recall(
@@ -91,7 +91,7 @@ def recall(
     *,
     limit: int = 10,
     budget: int | None = None,
-    filters: Filters = NO_FILTERS,
+    filters: RecallFilters = NO_FILTERS,
     caller: Caller | None = None,
 ) -> list[Hit]:
     """Credentials are masked in all but the caller's own entries."""
@@ -117,7 +117,7 @@ def recall(
     return [*recorded, *passages][:limit]
 
 
-def list_records(memory: Memory, scope: str, filters: Filters = NO_FILTERS) -> list[Record]:
+def list_records(memory: Memory, scope: str, filters: RecallFilters = NO_FILTERS) -> list[Record]:
     """Oldest first."""
     with memory.database.read() as connection:
         return records.matching(connection, readable_scopes(scope), filters.on_records())
@@ -156,7 +156,7 @@ def record_hit(record: Record, score: float = 0.0, query: str = "") -> Hit:
 
 
 def _passages(
-    memory: Memory, scope: str, query: str, limit: int, filters: Filters, caller: Caller | None
+    memory: Memory, scope: str, query: str, limit: int, filters: RecallFilters, caller: Caller | None
 ) -> list[Hit]:
     found = memory.index.search(
         query,
@@ -190,7 +190,9 @@ def _passages(
     ]
 
 
-def _masker(connection: Connection, found: Sequence[Found], own: set[str]) -> Callable[[Found], str]:
+def _masker(
+    connection: Connection, found: Sequence[FoundPassage], own: set[str]
+) -> Callable[[FoundPassage], str]:
     """A passage can end inside a credential, so a suspect one is masked as part of its whole entry."""
     suspect = [
         item.entry_id for item in found if item.entry_id not in own and may_hold_credentials(item.text)
@@ -201,7 +203,7 @@ def _masker(connection: Connection, found: Sequence[Found], own: set[str]) -> Ca
         if (message := message_of(entry))
     }
 
-    def shown(item: Found) -> str:
+    def shown(item: FoundPassage) -> str:
         if item.entry_id not in suspect:
             return item.text
         return mask(texts.get(item.entry_id, ""), item.offset, item.offset + len(item.text))

@@ -10,7 +10,7 @@ from refold.memory import forgetting, inputs, lookup, sources, writing
 from refold.memory.forgetting import Forgotten
 from refold.memory.ingest import ingest
 from refold.memory.inputs import When
-from refold.memory.recall import Filters, Hit, list_records, recall
+from refold.memory.recall import Hit, RecallFilters, list_records, recall
 from refold.memory.scopes import check_scope
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
@@ -108,7 +108,7 @@ class ScopedMemory:
         scope: str | None = None,
     ) -> list[Hit]:
         """Current records, then passages of the log. `as_of` gives what was believed at that time."""
-        filters = Filters.checked(kind, session, since, until, as_of)
+        filters = RecallFilters.checked(kind, session, since, until, as_of)
         return recall(self._memory, self._named(scope), query, limit=limit, budget=budget, filters=filters)
 
     def read(self, ref: Ref, *, scope: str | None = None) -> Json | Record:
@@ -126,7 +126,7 @@ class ScopedMemory:
         self, *, kind: str | None = None, as_of: When | None = None, scope: str | None = None
     ) -> list[Record]:
         """The current records, with those of enclosing scopes, oldest first."""
-        return list_records(self._memory, self._named(scope), Filters.checked(kind, as_of=as_of))
+        return list_records(self._memory, self._named(scope), RecallFilters.checked(kind, as_of=as_of))
 
     def _named(self, scope: str | None) -> str:
         if scope is not None:

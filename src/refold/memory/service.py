@@ -25,7 +25,7 @@ class Memory:
         dry_run: bool = False,
     ) -> pruning.Pruned:
         """Delete sessions idle for `older_than` seconds, then the idlest until the log fits `max_bytes`."""
-        limits = pruning.Limits(older_than, max_bytes, scope)
+        limits = pruning.RetentionLimits(older_than, max_bytes, scope)
         return pruning.prune(self.database, self.index, self.clock(), limits, dry_run=dry_run)
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from refold.reports.past_window import SeenMessage, SeenWindow, window_at
 from refold.store import sessions as stored
 from refold.store.database import Connection, Database
 from refold.store.ledger import PassRow
-from refold.store.sessions import Billed, Span
+from refold.store.sessions import SessionBill, SessionSpan
 from refold.window.policy import Decision
 from refold.window.view import Meter
 
@@ -156,17 +156,19 @@ def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:
     return summaries
 
 
-def _reports(connection: Connection, spans: Sequence[Span]) -> list[SessionReport]:
+def _reports(connection: Connection, spans: Sequence[SessionSpan]) -> list[SessionReport]:
     ids = [span.last.session for span in spans]
     bills = stored.bills(connection, ids)
     outcomes = stored.outcomes(connection, ids)
     return [
-        _report(span, _title(connection, span), outcomes[id_], bills.get(id_, Billed((), None)))
+        _report(span, _title(connection, span), outcomes[id_], bills.get(id_, SessionBill((), None)))
         for id_, span in zip(ids, spans, strict=True)
     ]
 
 
-def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], billed: Billed) -> SessionReport:
+def _report(
+    span: SessionSpan, title: str, outcomes: Sequence[tuple[int, bytes]], billed: SessionBill
+) -> SessionReport:
     decisions = [_decode_decision(decision) for _, decision in outcomes]
     answered = any(status == 200 for status, _ in outcomes)
     shadow = any(decision.shadow for decision in decisions)
@@ -190,7 +192,7 @@ def _report(span: Span, title: str, outcomes: Sequence[tuple[int, bytes]], bille
     )
 
 
-def _title(connection: Connection, span: Span) -> str:
+def _title(connection: Connection, span: SessionSpan) -> str:
     for entry in stored.opening(connection, span.first, _TITLE_ENTRIES):
         message = message_of(entry) if entry.role == "user" else None
         for source, text in texts_by_source(message) if message else ():

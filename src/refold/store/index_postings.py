@@ -16,7 +16,7 @@ def is_sqlite(connection: sa.Connection) -> bool:
     return connection.dialect.name == "sqlite"
 
 
-class Match(msgspec.Struct, frozen=True):
+class TermMatch(msgspec.Struct, frozen=True):
     """The rows that have `term` and, if there are any `companions`, one of those too."""
 
     term: str
@@ -48,7 +48,7 @@ class Postings:
 
     def counts(self, connection: sa.Connection, shelf: int, terms: Sequence[str]) -> dict[str, int]:
         """How many rows have each term."""
-        queries = [_query(connection, shelf, Match(term)) for term in terms]
+        queries = [_query(connection, shelf, TermMatch(term)) for term in terms]
         rows = connection.execute(self._counting[is_sqlite(connection)], {"queries": queries})
         counts: dict[str, int] = dict(rows.all())
         return {term: counts[query] for term, query in zip(terms, queries, strict=True)}
@@ -57,7 +57,7 @@ class Postings:
         self,
         connection: sa.Connection,
         shelf: int,
-        matches: Sequence[Match],
+        matches: Sequence[TermMatch],
         limit: int,
         condition: sa.ColumnElement[bool] | None = None,
     ) -> dict[str, list[int]]:
@@ -119,7 +119,7 @@ def _tokenised(shelf: int, rows: Sequence[tuple[int, str]]) -> list[tuple[int, s
     return [(rowid, prefix + terms.replace(" ", " " + prefix)) for rowid, terms in sorted(rows)]
 
 
-def _query(connection: sa.Connection, shelf: int, match: Match) -> str:
+def _query(connection: sa.Connection, shelf: int, match: TermMatch) -> str:
     """Terms hold only letters and digits, so none can end its quotes."""
     quote, both, either = ('"', " AND ", " OR ") if is_sqlite(connection) else ("'", " & ", " | ")
     first, *rest = (f"{quote}{shelf}_{term}{quote}" for term in (match.term, *match.companions))

@@ -20,7 +20,7 @@ from refold.store.records import RecordFilter
 from refold.store.schema import entries, records
 
 
-class Filter(msgspec.Struct, frozen=True):
+class TurnFilter(msgspec.Struct, frozen=True):
     session: str | None = None
     since: float | None = None
     until: float | None = None
@@ -42,7 +42,7 @@ class Filter(msgspec.Struct, frozen=True):
         return None
 
 
-class Turn(msgspec.Struct, frozen=True, gc=False):
+class IndexedTurn(msgspec.Struct, frozen=True, gc=False):
     """An indexed entry."""
 
     seq: int
@@ -55,7 +55,7 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
 
 
 _IDS = list_named("ids")
-_TURNS = sa.select(*(indexed_entries.c[name] for name in Turn.__struct_fields__))
+_TURNS = sa.select(*(indexed_entries.c[name] for name in IndexedTurn.__struct_fields__))
 _centre = indexed_entries.alias("centre")
 _reach = sa.bindparam("reach", type_=sa.Integer)
 
@@ -83,7 +83,7 @@ def seqs_of(connection: sa.Connection, scope: str, ids: Collection[str]) -> dict
     return {entry_id: seq for entry_id, seq, owner in _rows(connection, _SEQS, ids) if owner == scope}
 
 
-def terms_of_entries(connection: sa.Connection, seqs: Collection[int], only: Filter) -> dict[int, str]:
+def terms_of_entries(connection: sa.Connection, seqs: Collection[int], only: TurnFilter) -> dict[int, str]:
     """The terms of every passage of these entries."""
     return terms_at(
         connection, passage_ids(connection, among(indexed_entries.c.seq, seqs), *only.conditions())
@@ -99,15 +99,17 @@ def passages_of_calls(connection: sa.Connection, keys: Collection[int]) -> dict[
     return dict(_rows(connection, _PASSAGES_OF_CALLS, keys))
 
 
-def turns_at(connection: sa.Connection, seqs: Collection[int], only: Filter | None = None) -> dict[int, Turn]:
-    return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AT, seqs, only)}
+def turns_at(
+    connection: sa.Connection, seqs: Collection[int], only: TurnFilter | None = None
+) -> dict[int, IndexedTurn]:
+    return {row[0]: IndexedTurn(*row) for row in _rows(connection, _TURNS_AT, seqs, only)}
 
 
 def turns_around(
-    connection: sa.Connection, seqs: Collection[int], reach: int, only: Filter
-) -> dict[int, Turn]:
+    connection: sa.Connection, seqs: Collection[int], reach: int, only: TurnFilter
+) -> dict[int, IndexedTurn]:
     """The turns within `reach` positions of any of these, in the same session."""
-    return {row[0]: Turn(*row) for row in _rows(connection, _TURNS_AROUND, seqs, only, reach=reach)}
+    return {row[0]: IndexedTurn(*row) for row in _rows(connection, _TURNS_AROUND, seqs, only, reach=reach)}
 
 
 def on_record_postings(only: RecordFilter) -> sa.ColumnElement[bool]:
@@ -124,7 +126,7 @@ def _rows(
     connection: sa.Connection,
     query: sa.Select[Any],
     ids: Collection[int] | Collection[str],
-    only: Filter | None = None,
+    only: TurnFilter | None = None,
     **values: int,
 ) -> Sequence[Any]:
     if only and (conditions := only.conditions()):

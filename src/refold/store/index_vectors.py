@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import sqlalchemy as sa
 
 from refold.store.index_lists import among
-from refold.store.index_reads import Filter
+from refold.store.index_reads import TurnFilter
 from refold.store.index_schema import indexed_entries, passages, vectors
 from refold.store.index_writes import PASSAGE_BITS, lock_shelf, passage_ids
 
@@ -54,7 +54,7 @@ def of_passages(connection: sa.Connection, ids: Collection[int]) -> dict[int, by
 
 
 def of_entries(
-    connection: sa.Connection, shelf: int, seqs: Collection[int] | None, only: Filter
+    connection: sa.Connection, shelf: int, seqs: Collection[int] | None, only: TurnFilter
 ) -> dict[int, bytes]:
     chosen = indexed_entries.c.shelf == shelf if seqs is None else among(indexed_entries.c.seq, seqs)
     return of_passages(connection, passage_ids(connection, chosen, *only.conditions()))

@@ -41,7 +41,7 @@ class PassageRow(msgspec.Struct, frozen=True, gc=False):
     call: int | None
 
 
-class Analysed(msgspec.Struct, frozen=True):
+class AnalysedEntry(msgspec.Struct, frozen=True):
     """An entry that is ready to be indexed."""
 
     seq: int
@@ -106,7 +106,7 @@ def entry_with_id(connection: sa.Connection, entry_id: str) -> Entry | None:
 
 
 def add_entries(
-    connection: sa.Connection, scope: str, seqs: Collection[int], analysed: Sequence[Analysed]
+    connection: sa.Connection, scope: str, seqs: Collection[int], analysed: Sequence[AnalysedEntry]
 ) -> None:
     """Take `seqs` off the queue. One that has left it meanwhile was indexed by another, or forgotten."""
     shelf = lock_shelf(connection, scope, "log")
@@ -183,7 +183,7 @@ def terms_at(connection: sa.Connection, ids: Collection[int]) -> dict[int, str]:
     return {row[0]: row[1] for row in connection.execute(query).all()}
 
 
-def _entry_row(shelf: Shelf, item: Analysed) -> dict[str, object]:
+def _entry_row(shelf: Shelf, item: AnalysedEntry) -> dict[str, object]:
     copied = {name: getattr(item.entry, name) for name in ("session", "position", "role", "at")}
     own = {"seq": item.seq, "speaker": item.speaker, "size": len(item.passages), "embedded": False}
     return {"shelf": shelf.id, **copied, **own}

@@ -11,7 +11,7 @@ from refold.store.schema import blobs, calls, entries
 
 
 @dataclass
-class Usage:
+class SessionSize:
     scope: str
     session: str
     active_at: float = 0.0
@@ -19,19 +19,19 @@ class Usage:
     first_entry: int = 0  # a fork's is later than that of the session it left
 
 
-def usage(connection: sa.Connection, scope: str | None) -> list[Usage]:
+def usage(connection: sa.Connection, scope: str | None) -> list[SessionSize]:
     """Of each session that still holds anything, in a scope and those nested in it, or in all."""
 
     def per_session(table: sa.Table, *columns: sa.ColumnElement[Any]) -> Any:
         query = sa.select(table.c.scope, table.c.session, *columns).group_by(table.c.scope, table.c.session)
         return query.where(within(table.c.scope, scope))
 
-    sessions: dict[tuple[str, str], Usage] = {}
+    sessions: dict[tuple[str, str], SessionSize] = {}
     logged = per_session(entries, sa.func.max(entries.c.at), _size(entries), sa.func.min(entries.c.seq))
     for home, session, at, size, first in connection.execute(logged.where(entries.c.body.is_not(None))):
-        sessions[home, session] = Usage(home, session, at, int(size), first)
+        sessions[home, session] = SessionSize(home, session, at, int(size), first)
     for home, session, at in connection.execute(per_session(calls, sa.func.max(calls.c.at))):
-        known = sessions.setdefault((home, session), Usage(home, session))
+        known = sessions.setdefault((home, session), SessionSize(home, session))
         known.active_at = max(known.active_at, at)
     for home, session, size in connection.execute(per_session(blobs, _size(blobs))):
         if (home, session) in sessions:
@@ -39,7 +39,7 @@ def usage(connection: sa.Connection, scope: str | None) -> list[Usage]:
     return list(sessions.values())
 
 
-def still_idle(connection: sa.Connection, chosen: Sequence[Usage]) -> list[str]:
+def still_idle(connection: sa.Connection, chosen: Sequence[SessionSize]) -> list[str]:
     """The sessions, all of one scope, that have not gone on since they were measured."""
     measured = {item.session: item.active_at for item in chosen}
     resumed: set[str] = set()

@@ -18,14 +18,14 @@ _ENTRY_IN_RANGE = (
 )
 
 
-class Span(msgspec.Struct, frozen=True):
+class SessionSpan(msgspec.Struct, frozen=True):
     """A session's first and last call."""
 
     first: CallRow
     last: CallRow
 
 
-class Billed(msgspec.Struct, frozen=True):
+class SessionBill(msgspec.Struct, frozen=True):
     tokens: tuple[int, ...]  # in the order of the ledger's columns
     dollars: float | None  # None if any pass has no price
 
@@ -47,7 +47,7 @@ def scopes(connection: sa.Connection) -> list[str]:
 
 def spans(
     connection: sa.Connection, scope: str | None, limit: int | None, offset: int, session: str | None = None
-) -> list[Span]:
+) -> list[SessionSpan]:
     """The session that was last written to comes first."""
     query = sa.select(sa.func.min(calls.c.seq), sa.func.max(calls.c.seq)).where(*_in_scope(scope))
     if session is not None:
@@ -60,7 +60,7 @@ def spans(
         found = connection.execute(SELECT_CALLS.add_columns(calls.c.seq).where(calls.c.seq.in_(wanted)))
         rows |= {row[-1]: CallRow(*row[:-1]) for row in found}
     # A session that is forgotten between the two queries drops out.
-    return [Span(rows[first], rows[last]) for first, last in ends if first in rows and last in rows]
+    return [SessionSpan(rows[first], rows[last]) for first, last in ends if first in rows and last in rows]
 
 
 def calls_of(connection: sa.Connection, session: str) -> list[CallRow]:
@@ -80,14 +80,14 @@ def outcomes(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, li
     return found
 
 
-def bills(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, Billed]:
+def bills(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, SessionBill]:
     unpriced = sa.func.count() - sa.func.count(passes.c.dollars)
     sums = [sa.func.sum(passes.c[name]) for name in _TOKEN_COLUMNS]
     query = sa.select(passes.c.session, unpriced, sa.func.sum(passes.c.dollars), *sums).group_by(
         passes.c.session
     )
     return {
-        session: Billed(tuple(map(int, tokens)), None if missing else dollars)
+        session: SessionBill(tuple(map(int, tokens)), None if missing else dollars)
         for some in chunks(sessions)
         for session, missing, dollars, *tokens in connection.execute(query.where(passes.c.session.in_(some)))
     }

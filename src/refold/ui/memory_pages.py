@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from refold.memory.caller import Caller
 from refold.memory.inputs import check_session
-from refold.memory.recall import PASSAGE, Filters, recall
+from refold.memory.recall import PASSAGE, RecallFilters, recall
 from refold.memory.scopes import readable_scopes
 from refold.reports import session_reports
 from refold.store import log, records, scopes
@@ -41,6 +41,6 @@ def search_session(site: Site, visit: Visit) -> Response:
         with site.database.read() as connection:
             branch = [entry.id for entry in log.ancestry(connection, last.reply or last.request)]
         caller = Caller("", session.id, session.last_at, branch)
-    filters = Filters(PASSAGE, session.id if session.scope else None)
+    filters = RecallFilters(PASSAGE, session.id if session.scope else None)
     hits = recall(site.memory, session.scope, query, limit=_HITS, filters=filters, caller=caller)
     return site.render("search.html", session=session, query=query, hits=hits)

@@ -9,7 +9,7 @@ logger = logging.getLogger("refold")
 _IDLE_SECONDS = 5.0
 
 
-class Background:
+class BackgroundIndexer:
     def __init__(self, work: Callable[[str], Iterator[None]]) -> None:
         """`work` yields wherever it may be stopped, and starts again from the store."""
         self._work = work

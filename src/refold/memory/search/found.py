@@ -5,7 +5,7 @@ import msgspec
 from refold.memory.search.passages import Source
 
 
-class Found(msgspec.Struct, frozen=True):
+class FoundPassage(msgspec.Struct, frozen=True):
     entry_id: str
     session: str
     role: str

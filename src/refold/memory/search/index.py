@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 from refold.errors import InvalidInput
 from refold.memory.search import indexing, records
-from refold.memory.search.background import Background
-from refold.memory.search.found import Found, FoundRecord
+from refold.memory.search.background import BackgroundIndexer
+from refold.memory.search.found import FoundPassage, FoundRecord
 from refold.memory.search.query import parse
 from refold.memory.search.terms import terms
-from refold.memory.search.turns import Search, search_log
+from refold.memory.search.turns import LogSearch, search_log
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection, Database
-from refold.store.index_reads import Filter
+from refold.store.index_reads import TurnFilter
 from refold.store.records import RecordFilter
 
 if TYPE_CHECKING:
-    from refold.memory.search.meaning import Meaning
+    from refold.memory.search.meaning import EmbeddingIndex
 
-__all__ = ["Found", "FoundRecord", "Index"]
+__all__ = ["FoundPassage", "FoundRecord", "Index"]
 
 # The caller's own session ranks above others, and most of all the part that it can no longer see.
 _FOLDED, _IN_VIEW = 2.0, 1.2
@@ -32,7 +32,7 @@ class Index:
     def __init__(self, database: Database, embeddings: bool = False) -> None:
         self._database = database
         self._meaning = _meaning(database) if embeddings else None
-        self._background = Background(self._steps)
+        self._background = BackgroundIndexer(self._steps)
 
     def close(self) -> None:
         self._background.stop()
@@ -49,7 +49,7 @@ class Index:
         since: float | None = None,
         until: float | None = None,
         role: str | None = None,
-    ) -> list[Found]:
+    ) -> list[FoundPassage]:
         """The best passage of each of the best entries of the scope. With no scope, of `ancestors` alone.
 
         `ancestors` are the entries of the request in hand, of which the first `folded` are out of view.
@@ -65,11 +65,11 @@ class Index:
                 return []
             boosts = _boosts(connection, scope, ancestors, folded) if ancestors else {}
             branch = None if scope else boosts.keys()
-            only = Filter(session, since, until, role)
+            only = TurnFilter(session, since, until, role)
             closeness = None
             if self._meaning:
                 closeness = partial(self._meaning.closeness, connection, shelf, branch, only)
-            return search_log(connection, Search(parsed, shelf, only, boosts, branch, limit), closeness)
+            return search_log(connection, LogSearch(parsed, shelf, only, boosts, branch, limit), closeness)
 
     def catch_up(self, scope: str) -> None:
         """Index, and embed, whatever the scope's log has gained."""
@@ -137,9 +137,9 @@ def _finish(steps: Iterator[None]) -> None:
     deque(steps, maxlen=0)
 
 
-def _meaning(database: Database) -> "Meaning":
+def _meaning(database: Database) -> "EmbeddingIndex":
     try:
-        from refold.memory.search.meaning import Meaning
+        from refold.memory.search.meaning import EmbeddingIndex
     except ImportError as error:
         raise InvalidInput("embeddings need refold's `embeddings` extra") from error
-    return Meaning(database)
+    return EmbeddingIndex(database)

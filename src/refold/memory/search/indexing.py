@@ -12,7 +12,7 @@ from refold.memory.search.passages import is_own_tool, spans, speaker
 from refold.memory.search.terms import terms
 from refold.store import index_writes
 from refold.store.database import Database
-from refold.store.index_writes import PASSAGE_BITS, Analysed, PassageRow
+from refold.store.index_writes import PASSAGE_BITS, AnalysedEntry, PassageRow
 from refold.store.log import Entry
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
@@ -26,7 +26,7 @@ _BATCH_ENTRIES = 500
 _FURTHEST_CALL = 200  # how many entries before its result a call is looked for
 
 
-class _Made(NamedTuple):
+class _IndexedCall(NamedTuple):
     tool: str
     key: int
 
@@ -78,7 +78,7 @@ def _batches(waiting: Sequence[tuple[int, int]]) -> Iterator[list[int]]:
 def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
     with database.read() as connection:
         entries = index_writes.entries_at(connection, seqs)
-    calls = _Calls(database)
+    calls = _CallFinder(database)
     analysed = []
     for seq, entry in sorted(entries.items()):
         if content := read_entry(entry):
@@ -89,8 +89,8 @@ def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
 
 
 def _analyse(
-    seq: int, entry: Entry, original: Json, message: Message, calls: Mapping[str, _Made]
-) -> Analysed:
+    seq: int, entry: Entry, original: Json, message: Message, calls: Mapping[str, _IndexedCall]
+) -> AnalysedEntry:
     text = message.text
     name = terms(speaker(original, message))
     own_calls = {call_id for call_id, call in calls.items() if is_own_tool(call.tool)}
@@ -104,21 +104,21 @@ def _analyse(
             passage_id = (seq << PASSAGE_BITS) + len(rows)
             key = calls[span.call].key if span.call and span.call in calls else None
             rows.append(PassageRow(passage_id, span.kind, span.start, span.stop, asks, " ".join(words), key))
-    return Analysed(seq, entry, " ".join(name), rows)
+    return AnalysedEntry(seq, entry, " ".join(name), rows)
 
 
-class _Calls:
+class _CallFinder:
     """Finds the call that a result answers, which is in an earlier entry."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._seen: dict[str, tuple[str | None, dict[str, _Made]]] = {}
+        self._seen: dict[str, tuple[str | None, dict[str, _IndexedCall]]] = {}
 
-    def of(self, entry: Entry, message: Message) -> dict[str, _Made]:
+    def of(self, entry: Entry, message: Message) -> dict[str, _IndexedCall]:
         """The calls that this message makes or answers, by their ids."""
         self._note(entry, message)
         unmatched = {result.call_id for result in message.of(Result)}
-        found: dict[str, _Made] = {}
+        found: dict[str, _IndexedCall] = {}
         for made in islice(self._calls_back_from(entry.id), _FURTHEST_CALL):
             found = made | found
             unmatched -= made.keys()
@@ -128,10 +128,10 @@ class _Calls:
 
     def _note(self, entry: Entry, message: Message | None) -> None:
         calls = message.of(Call) if message else []
-        made = {call.id: _Made(call.name, call_key(entry.id, call.id)) for call in calls}
+        made = {call.id: _IndexedCall(call.name, call_key(entry.id, call.id)) for call in calls}
         self._seen[entry.id] = entry.parent, made
 
-    def _calls_back_from(self, entry_id: str | None) -> Iterator[dict[str, _Made]]:
+    def _calls_back_from(self, entry_id: str | None) -> Iterator[dict[str, _IndexedCall]]:
         while entry_id is not None:
             if entry_id not in self._seen:
                 with self._database.read() as connection:

@@ -13,7 +13,7 @@ from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import speaker
 from refold.store import index_vectors, index_writes
 from refold.store.database import Connection, Database
-from refold.store.index_reads import Filter
+from refold.store.index_reads import TurnFilter
 from refold.store.index_writes import PASSAGE_BITS, Shelf
 
 _PASSAGES_PER_STEP = 32
@@ -31,7 +31,7 @@ class _Sketch(msgspec.Struct, frozen=True):
     signs: NDArray[np.uint64] = msgspec.field(default_factory=lambda: _signs(_matrix({})))
 
 
-class Meaning:
+class EmbeddingIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._sketches: dict[int, _Sketch] = {}
@@ -51,7 +51,7 @@ class Meaning:
         connection: Connection,
         shelf: Shelf,
         branch: Collection[int] | None,
-        only: Filter,
+        only: TurnFilter,
         query: str,
         shortlist: Collection[int],
     ) -> dict[int, float]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import xxhash
 
-from refold.memory.search.shortlist import Matches
+from refold.memory.search.shortlist import Shortlist
 from refold.store.index_writes import PASSAGE_BITS, PassageRow
 
 _CALLS_FOLLOWED = 12
@@ -23,7 +23,9 @@ def best_calls(ranked: Sequence[int], passages: Sequence[PassageRow]) -> dict[in
     return dict([calls[passage] for passage in ranked if passage in calls][:_CALLS_FOLLOWED])
 
 
-def best_passages(calls: Mapping[int, PassageRow], outputs: Mapping[int, int], matches: Matches) -> list[int]:
+def best_passages(
+    calls: Mapping[int, PassageRow], outputs: Mapping[int, int], matches: Shortlist
+) -> list[int]:
     """Of each output, the passage with most of what the query asks beyond the call, or else the first.
 
     `outputs` holds the key of the call for each passage.

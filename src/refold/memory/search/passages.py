@@ -19,7 +19,7 @@ _SPEAKER_PREFIX = re.compile(r"(?:\[[^\]\n]{1,40}\] )?(\w[\w.'-]{0,30}(?: \w[\w.
 _LONGEST_NAME = 64
 
 
-class Span(msgspec.Struct, frozen=True, gc=False):
+class PassageSpan(msgspec.Struct, frozen=True, gc=False):
     start: int
     stop: int
     kind: Kind
@@ -30,7 +30,7 @@ def is_own_tool(name: str) -> bool:
     return "refold_" in name
 
 
-def spans(message: Message, own_calls: Container[str]) -> Iterator[Span]:
+def spans(message: Message, own_calls: Container[str]) -> Iterator[PassageSpan]:
     """Spans of `message.text`, without refold's own calls or the results of `own_calls`."""
     offset = 0
     for part in message.parts:
@@ -38,7 +38,7 @@ def spans(message: Message, own_calls: Container[str]) -> Iterator[Span]:
             if _is_searchable(part, own_calls):
                 kind = _kind(message, part)
                 for start, stop in split(text):
-                    yield Span(offset + start, offset + stop, kind, _call_id(part, start))
+                    yield PassageSpan(offset + start, offset + stop, kind, _call_id(part, start))
             offset += len(text) + 1
 
 

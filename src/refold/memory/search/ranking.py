@@ -9,7 +9,7 @@ import msgspec
 from refold.memory.search.english import TIME_WORDS
 from refold.memory.search.query import Query
 from refold.memory.search.terms import terms
-from refold.store.index_reads import Turn
+from refold.store.index_reads import IndexedTurn
 from refold.store.index_writes import PASSAGE_BITS, PassageRow
 
 # BM25. Passages vary little in length, so it counts for less than usual.
@@ -85,11 +85,11 @@ def rank(
     query: Query,
     weights: Mapping[str, float],
     evidence: Mapping[int, Evidence],
-    turns: Collection[Turn],
+    turns: Collection[IndexedTurn],
     boosts: Mapping[int, float],
 ) -> list[tuple[float, int]]:
     """The score and `seq` of each turn that has evidence, best first and the newest among equals."""
-    sessions: dict[str, list[Turn]] = defaultdict(list)
+    sessions: dict[str, list[IndexedTurn]] = defaultdict(list)
     for turn in sorted(turns, key=lambda turn: turn.position):
         sessions[turn.session].append(turn)
     named = {name for name in {turn.speaker for turn in turns} if set(name.split()) & set(query.terms)}
@@ -114,8 +114,8 @@ def _weigh_passage(
 
 
 def _in_context(
-    session: list[Turn], weights: Mapping[str, float], evidence: Mapping[int, Evidence]
-) -> list[tuple[Turn, float]]:
+    session: list[IndexedTurn], weights: Mapping[str, float], evidence: Mapping[int, Evidence]
+) -> list[tuple[IndexedTurn, float]]:
     mentions: dict[str, int] = defaultdict(int)
     own: dict[int, float] = {}
     inherited: dict[int, float] = defaultdict(float)
@@ -133,7 +133,7 @@ def _in_context(
     return [(turn, own[turn.seq] + inherited[turn.position] + FROM_SESSION * whole) for turn in session]
 
 
-def _prior(query: Query, turn: Turn, item: Evidence, named: Collection[str]) -> float:
+def _prior(query: Query, turn: IndexedTurn, item: Evidence, named: Collection[str]) -> float:
     factor = 1.0
     if turn.speaker in named:
         factor *= NAMED_SPEAKER

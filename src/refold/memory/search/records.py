@@ -8,7 +8,7 @@ from refold.memory.search.ranking import bm25
 from refold.memory.search.shortlist import rarity, totals
 from refold.store import index_reads
 from refold.store.database import Connection
-from refold.store.index_postings import Match
+from refold.store.index_postings import TermMatch
 from refold.store.index_writes import RECORD_POSTINGS, find_shelf
 from refold.store.records import RecordFilter
 
@@ -34,7 +34,7 @@ def search_records(
     condition = index_reads.on_record_postings(only) if only else None
     postings: list[tuple[str, list[int]]] = []
     for shelf_id, held in counts.items():
-        matches = [Match(term) for term, count in held.items() if count]
+        matches = [TermMatch(term) for term, count in held.items() if count]
         postings += RECORD_POSTINGS.newest(
             connection, shelf_id, matches, _POSTINGS_PER_TERM, condition
         ).items()

@@ -8,8 +8,8 @@ import msgspec
 from refold.memory.search.query import emphasis
 from refold.store import index_reads
 from refold.store.database import Connection
-from refold.store.index_postings import Match
-from refold.store.index_reads import Filter
+from refold.store.index_postings import TermMatch
+from refold.store.index_reads import TurnFilter
 from refold.store.index_writes import PASSAGE_BITS, PASSAGE_POSTINGS, Shelf
 
 _RAREST_TERMS = 24
@@ -18,7 +18,7 @@ _PASSAGES_PER_ENTRY = 4
 _FAINTEST = 0.1  # of the best match
 
 
-class Matches(msgspec.Struct, frozen=True):
+class Shortlist(msgspec.Struct, frozen=True):
     weights: dict[str, float]  # of each term that occurs, by its rarity
     passages: dict[str, list[int]]  # that have each term
 
@@ -28,29 +28,31 @@ def rarity(count: int, total: int) -> float:
     return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
 
 
-def matches_on_shelf(connection: Connection, shelf: Shelf, terms: Sequence[str], only: Filter) -> Matches:
+def matches_on_shelf(
+    connection: Connection, shelf: Shelf, terms: Sequence[str], only: TurnFilter
+) -> Shortlist:
     counts = PASSAGE_POSTINGS.counts(connection, shelf.id, terms)
     weights = _weights(counts, shelf.size)
     condition = only.on_postings()
 
-    def newest(matches: Sequence[Match], limit: int) -> dict[str, list[int]]:
+    def newest(matches: Sequence[TermMatch], limit: int) -> dict[str, list[int]]:
         return PASSAGE_POSTINGS.newest(connection, shelf.id, matches, limit, condition)
 
     # A common word says little alone, so it is followed mainly to where it meets another.
     common = [term for term in weights if counts[term] > _POSTINGS_PER_TERM and len(weights) > 1]
     followed = [
-        Match(term, [other for other in weights if other != term] if term in common else ())
+        TermMatch(term, [other for other in weights if other != term] if term in common else ())
         for term in weights
     ]
     found = newest(followed, _POSTINGS_PER_TERM)
-    for term, ids in newest(list(map(Match, common)), _POSTINGS_PER_TERM // 10).items():
+    for term, ids in newest(list(map(TermMatch, common)), _POSTINGS_PER_TERM // 10).items():
         found[term] += ids
-    return Matches(weights, found)
+    return Shortlist(weights, found)
 
 
 def matches_on_branch(
-    connection: Connection, seqs: Collection[int], terms: Sequence[str], only: Filter
-) -> Matches:
+    connection: Connection, seqs: Collection[int], terms: Sequence[str], only: TurnFilter
+) -> Shortlist:
     """Reads these entries and no others, so strangers can change neither the result nor its speed."""
     passages = index_reads.terms_of_entries(connection, seqs, only)
     found: dict[str, list[int]] = {term: [] for term in terms}
@@ -59,7 +61,7 @@ def matches_on_branch(
         for term in wanted.intersection(words.split(" ")):
             found[term].append(passage)
     weights = _weights({term: len(ids) for term, ids in found.items()}, len(passages))
-    return Matches(weights, {term: found[term] for term in weights})
+    return Shortlist(weights, {term: found[term] for term in weights})
 
 
 def totals(weights: Mapping[str, float], postings: Iterable[tuple[str, Collection[int]]]) -> dict[int, float]:
@@ -73,7 +75,7 @@ def totals(weights: Mapping[str, float], postings: Iterable[tuple[str, Collectio
     return summed
 
 
-def shortlist(matches: Matches, boosts: Mapping[int, float], size: int) -> list[int]:
+def shortlist(matches: Shortlist, boosts: Mapping[int, float], size: int) -> list[int]:
     """The passages with the greatest weight of terms, the newest among equals."""
     weight = totals(matches.weights, matches.passages.items())
     if boosts:

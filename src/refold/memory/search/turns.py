@@ -7,14 +7,14 @@ from typing import cast
 import msgspec
 
 from refold.memory.search import outputs, ranking, shortlist
-from refold.memory.search.found import Found
+from refold.memory.search.found import FoundPassage
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import Source
 from refold.memory.search.query import Query, in_first_person
 from refold.memory.search.ranking import Evidence
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection
-from refold.store.index_reads import Filter, Turn
+from refold.store.index_reads import IndexedTurn, TurnFilter
 from refold.store.index_writes import PASSAGE_BITS, PassageRow, Shelf
 
 SHORTLIST = 120
@@ -24,16 +24,16 @@ TURNS_WITH_NEIGHBOURS = 25
 Closeness = Callable[[str, Collection[int]], Mapping[int, float]]
 
 
-class Search(msgspec.Struct, frozen=True):
+class LogSearch(msgspec.Struct, frozen=True):
     query: Query
     shelf: Shelf
-    only: Filter
+    only: TurnFilter
     boosts: Mapping[int, float]  # by `seq`, for the caller's own branch
     branch: Collection[int] | None  # if set, no other entry may be read
     limit: int
 
 
-def search_log(connection: Connection, search: Search, closeness: Closeness | None) -> list[Found]:
+def search_log(connection: Connection, search: LogSearch, closeness: Closeness | None) -> list[FoundPassage]:
     query, only = search.query, search.only
     if search.branch is None:
         matches = shortlist.matches_on_shelf(connection, search.shelf, query.terms, only)
@@ -61,8 +61,8 @@ def search_log(connection: Connection, search: Search, closeness: Closeness | No
 
 
 def _outputs(
-    connection: Connection, search: Search, calls: Mapping[int, PassageRow], matches: shortlist.Matches
-) -> tuple[list[PassageRow], dict[int, Turn]]:
+    connection: Connection, search: LogSearch, calls: Mapping[int, PassageRow], matches: shortlist.Shortlist
+) -> tuple[list[PassageRow], dict[int, IndexedTurn]]:
     """The best passage of each output of these calls, and the turns that they are in."""
     linked = index_reads.passages_of_calls(connection, calls)
     of_outputs = {
@@ -78,11 +78,11 @@ def _outputs(
 
 def _neighbours(
     connection: Connection,
-    search: Search,
+    search: LogSearch,
     weights: Mapping[str, float],
     evidence: Mapping[int, Evidence],
-    known: Mapping[int, Turn],
-) -> list[tuple[Turn, Evidence]]:
+    known: Mapping[int, IndexedTurn],
+) -> list[tuple[IndexedTurn, Evidence]]:
     """Turns near the best ones that are not on the shortlist: an answer need not repeat the question."""
     best = list(islice(evidence, TURNS_WITH_NEIGHBOURS))
     around = index_reads.turns_around(connection, best, ranking.REACH, search.only)
@@ -101,7 +101,7 @@ def _neighbours(
 
 def _read(
     connection: Connection, ranked: Sequence[tuple[float, int]], evidence: Mapping[int, Evidence]
-) -> list[Found]:
+) -> list[FoundPassage]:
     entries = index_writes.entries_at(connection, [seq for _, seq in ranked])
     found = []
     for score, seq in ranked:
@@ -110,6 +110,8 @@ def _read(
             source = cast(Source, "assistant" if passage.kind == "call" else passage.kind)
             text = content[1].text[passage.start : passage.stop].rstrip()
             found.append(
-                Found(entry.id, entry.session, entry.role, entry.at, source, text, passage.start, score)
+                FoundPassage(
+                    entry.id, entry.session, entry.role, entry.at, source, text, passage.start, score
+                )
             )
     return found
