@@ -17,9 +17,9 @@ import httpx2
 from refold import Refold
 from refold.replay.compare import refold_manager
 from refold.replay.player import replay
-from refold.replay.received import readable_text, strings
 from refold.replay.standin import StandIn, tool_call
 from refold.replay.transcripts import read_transcript
+from refold.reports.readable import readable_text, strings
 
 REMARK_CHARACTERS = 300
 CALL_CHARACTERS = 1_000

@@ -21,11 +21,12 @@ from benchmarks.peers_managers import Cliff, LangChain, PydanticAI
 from benchmarks.peers_plot import Point, draw
 from refold import Policy
 from refold.errors import InvalidInput
+from refold.hosts.logs.transcript import Transcript
 from refold.replay import baselines
 from refold.replay.compare import REFOLD, UNIT, refold_manager, relative_bill
 from refold.replay.player import replay
 from refold.replay.results import Totals
-from refold.replay.transcripts import Transcript, find_transcripts, read_transcript
+from refold.replay.transcripts import find_transcripts, read_transcript
 
 BASELINE = "baseline"
 

@@ -12,9 +12,9 @@ import httpx2
 import msgspec
 
 from refold.billing.usage import context_size
+from refold.hosts.logs.history import text_of
+from refold.hosts.logs.transcript import Json
 from refold.replay.baselines import Clock
-from refold.replay.transcripts.history import text_of
-from refold.replay.transcripts.model import Json
 
 
 class _Peer(httpx2.BaseTransport, ABC):

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from refold import Refold
+from refold.hosts.logs.transcript import Transcript
 from refold.memory.tools import RECALL_TOKENS
-from refold.replay.transcripts import Transcript, find_transcripts, read_transcript
+from refold.replay.transcripts import find_transcripts, read_transcript
 from refold.wire.dialects import DIALECTS
 from refold.wire.message import Call, Result
 

@@ -13,9 +13,10 @@ import msgspec
 
 from refold import Policy
 from refold.errors import InvalidInput
-from refold.replay.received import Request
+from refold.hosts.logs.transcript import ModelCall, Transcript
+from refold.replay.received import ReceivedRequest
 from refold.replay.scores import Losses, Scorer
-from refold.replay.transcripts import ModelCall, Transcript, find_transcripts, read_transcript
+from refold.replay.transcripts import find_transcripts, read_transcript
 from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch, KnownMessages
 from refold.window.checkpoint.draft import Brief, write_checkpoint
@@ -104,7 +105,7 @@ def _losses(transcript: Transcript, cut: int, text: str) -> Losses:
     """The replay's scores, for a window of this text alone and one call that does all that the next did."""
     following = [call for call in transcript.calls if call.position >= cut][:NEXT_CALLS]
     merged = ModelCall(cut, following[0].time, [each for call in following for each in call.inputs])
-    window = Request(msgspec.json.encode({"messages": [{"role": "user", "content": text}]}))
+    window = ReceivedRequest(msgspec.json.encode({"messages": [{"role": "user", "content": text}]}))
     return Scorer(transcript).score(merged, window)
 
 

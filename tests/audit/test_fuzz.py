@@ -10,10 +10,10 @@ import pytest
 
 from refold.cli.audit_screen import Screen
 from refold.errors import InvalidInput
+from refold.hosts.logs.folders import find_files
 from refold.memory.importing import import_transcripts
 from refold.memory.service import Memory
-from refold.replay.transcripts import read_transcript
-from refold.replay.transcripts.folders import find_files
+from refold.replay.transcripts import read_transcript, read_usage
 from refold.reports.audit.files import audit_files
 from refold.reports.audit.report import Report
 from refold.store.database import Database
@@ -138,13 +138,13 @@ def test_damage_is_survived(tmp_path, name):
             with suppress(InvalidInput):
                 assert_valid(read_transcript(path).messages)
             found = find_files([path])
-            report = Report(audit_files(found))
+            report = Report(audit_files(found, read_usage, read_transcript))
             if report.audit.sessions:
                 read += 1
                 assert report.bill.total.dollars >= 0
                 assert list(Screen(report, details=True).lines())
                 assert msgspec.json.encode(report.as_json())
             if number % 5 == 0:
-                imported = import_transcripts(memory, found, "fuzz")
+                imported = import_transcripts(memory, found, read_transcript, "fuzz")
                 assert imported.sessions + len(imported.skipped) + len(imported.unanswered) == 1
     assert read > ROUNDS / 5

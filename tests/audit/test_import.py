@@ -5,11 +5,11 @@ import pytest
 
 from refold import Refold
 from refold.errors import InvalidInput
+from refold.hosts.logs.folders import find_files
 from refold.memory.importing import import_transcripts
 from refold.memory.scopes import repository_scope
 from refold.memory.service import Memory
 from refold.replay.transcripts import read_transcript
-from refold.replay.transcripts.folders import find_files
 from refold.store.database import Database
 from tests.audit.logs import RULE, Claude, forgetful, refold
 from tests.replay.recordings import CODEX, write_lines
@@ -49,7 +49,7 @@ def test_a_file_caught_at_any_line_later_repeats_at_most_its_unfinished_message(
     with closing(Database(store)) as database, closing(Memory(database)) as memory:
         for length in range(1, len(lines)):
             paths = [write_lines(tmp_path / "part.jsonl", lines[:length]), whole]
-            added = import_transcripts(memory, find_files(paths), f"scope-{length}").added
+            added = import_transcripts(memory, find_files(paths), read_transcript, f"scope-{length}").added
             assert messages <= added <= messages + 1
 
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import live, live_cap
 from benchmarks.live_story import write_story
 from refold import cost
-from refold.replay.received import Request, Window
+from refold.replay.received import ReceivedRequest, ReceivedText
 from refold.replay.standin import Reply, StandIn, tool_call
 
 MODELS = {"anthropic": "claude-sonnet-5-6", "responses": "gpt-6.2-sol", "chat": "gpt-6.2-sol"}
@@ -23,8 +23,8 @@ def clerk(recalls):
     """Answers only from what is in its window, or from one look-up."""
 
     def script(call):
-        window = Window()
-        window.receive(Request(call.content))
+        window = ReceivedText()
+        window.receive(ReceivedRequest(call.content))
         text = window.text.decode().strip()
         if "handover note of at most" in text[-1500:]:
             return "The reports so far were added up."

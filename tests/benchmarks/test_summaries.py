@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from benchmarks.summaries import Held, compare, table
-from refold.replay.transcripts import Compaction, Failure, ModelCall, Transcript, TypedText
+from refold.hosts.logs.transcript import FailedCall, HostCompaction, ModelCall, Transcript, TypedText
 
 RULE = "Never touch the billing tables, whatever happens!"
 ERROR = "fatal: the branch is protected by a rule"
@@ -24,8 +24,8 @@ def session(summary):
             {"role": "assistant", "content": [call]},
             {"role": "user", "content": [result]},
         ]
-    transcript.failures.append(Failure(2, "Bash", steps[0][0], ERROR))
-    transcript.compactions.append(Compaction(5, None, summary, None))
+    transcript.failures.append(FailedCall(2, "Bash", steps[0][0], ERROR))
+    transcript.compactions.append(HostCompaction(5, None, summary, None))
     return transcript
 
 

@@ -136,7 +136,7 @@ def test_a_hook_loads_no_database_library_unless_it_briefs():
 
 
 def respond(jobs, **fields):
-    event = hooks.Event.parse(json.dumps({"session_id": "s", "transcript_path": "t", **fields}).encode())
+    event = hooks.HookEvent.parse(json.dumps({"session_id": "s", "transcript_path": "t", **fields}).encode())
     return hooks.respond(event, hooks.Services(lambda: "The briefing.", jobs.append))
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from refold import Conflict, InvalidInput
-from refold.adapters.hosts import json_text
-from refold.adapters.hosts.settings_file import SettingsFile
+from refold.hosts.settings import json_text
+from refold.hosts.settings.file import SettingsFile
 
 EVENTS = ["SessionStart", "PreCompact", "SessionEnd"]
 FILES = {

@@ -3,7 +3,7 @@ import pytest
 from refold import InvalidInput
 from refold.proxy.access import Grant, read_grants
 from refold.proxy.app import Proxy
-from refold.proxy.failures import Failure
+from refold.proxy.failures import ProxyError
 from refold.proxy.server import Server
 from refold.proxy.settings import Settings
 from tests.proxy.support import KEY, MESSAGE, eventually, http, post_message
@@ -87,7 +87,7 @@ def test_scopes_that_a_token_may_use(scopes, asked, given):
     [(("a",), "a/x"), (("a/x",), "a"), (("a/*",), "a"), (("a/*",), "ab/x"), (("a/*",), None), (("a",), "")],
 )
 def test_scopes_that_it_may_not(scopes, asked):
-    with pytest.raises(Failure):
+    with pytest.raises(ProxyError):
         Grant(TOKEN, scopes).scope_for(asked)
 
 

@@ -5,12 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from refold.proxy.run.claude_code import ClaudeCode
-from refold.proxy.run.codex import Codex
-from refold.proxy.run.wiring import Door, Wiring
+from refold.hosts.claude_code.run import ClaudeCode
+from refold.hosts.codex.run import Codex
+from refold.hosts.wiring import Door, Wiring
 from refold.proxy.upstreams import Upstreams
 
-DOOR = Door("http://127.0.0.1:1", "SECRET")
+DOOR = Door("http://127.0.0.1:1", "SECRET", leads_to_anthropic=True)
+
+
+def door(wiring):
+    return Door(DOOR.url, DOOR.token, Upstreams(wiring.anthropic_upstream).is_anthropic_itself)
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +23,7 @@ def project(tmp_path, monkeypatch):
 
 
 def launched(wiring):
-    with wiring.launch(DOOR, Upstreams(wiring.anthropic_upstream, wiring.openai_upstream)) as launch:
+    with wiring.launch(door(wiring)) as launch:
         assert "SECRET" not in " ".join(launch.command), "other users can read arguments"
         return launch
 
@@ -53,7 +57,7 @@ def test_a_base_url_in_claude_codes_settings_is_chained_and_outranked(scratch_ho
     )
     assert wiring.anthropic_upstream == "http://local.test"
 
-    with wiring.launch(DOOR, Upstreams(wiring.anthropic_upstream)) as launch:
+    with wiring.launch(door(wiring)) as launch:
         program, option, file, rest = launch.command
         settings = json.loads(Path(file).read_text())
         assert Path(file).parent.stat().st_mode & 0o077 == 0

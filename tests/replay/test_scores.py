@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refold.replay.received import Request, Watch, Window, literals, readable_text
-from refold.replay.scores import Scorer, edited_lines, error_lines
+from refold.replay.received import ReceivedRequest, ReceivedText, Watch
+from refold.replay.scores import Scorer, edited_lines
+from refold.reports.readable import error_lines, literals, readable_text
 from tests.replay.recordings import OLD_LINE, long_session, read_json, text, user
 
 
 def request(*messages):
-    return Request(json.dumps({"messages": messages}).encode())
+    return ReceivedRequest(json.dumps({"messages": messages}).encode())
 
 
 def test_a_literal_looks_like_code():
@@ -60,7 +61,7 @@ def test_only_what_occurred_earlier_can_be_missed(tmp_path):
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.lists(st.text("ab\n", max_size=4), max_size=3))))
 def test_incremental_search_agrees_with_a_fresh_one(edits):
-    window, history = Window(), []
+    window, history = ReceivedText(), []
     watches = {texts: Watch(*texts) for texts in [(b"ab",), (b"a\nb",), (b"bb", b"aa")]}
     for kept, added in edits:
         history = history[:kept] + added

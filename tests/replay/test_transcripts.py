@@ -4,8 +4,8 @@ import json
 import pytest
 
 from refold.errors import InvalidInput
+from refold.hosts.codex.logs import has_failed
 from refold.replay.transcripts import find_transcripts, read_transcript, read_usage
-from refold.replay.transcripts.codex import has_failed
 from tests.replay.recordings import (
     CODEX,
     assistant,

@@ -13,10 +13,11 @@ import typer
 from refold.cli.common import JsonOption, print_json, printable
 from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
+from refold.hosts.registry import LOG_FOLDERS, listed
 
 if TYPE_CHECKING:
     from refold.billing.prices import Catalog
-    from refold.replay.transcripts.folders import Found
+    from refold.hosts.logs.folders import LogFiles
 
 commands = typer.Typer()
 
@@ -30,7 +31,7 @@ def audit(
         typer.Argument(
             metavar="[PATH]...",
             help="Transcripts, logs of responses, folders of them, or a refold store. "
-            "Default: the folders of Claude Code, Codex and pi.",
+            f"Default: the folders of {listed(LOG_FOLDERS, 'and')}.",
         ),
     ] = None,
     details: Annotated[
@@ -59,6 +60,7 @@ def audit(
     """Show what past sessions cost and what compaction dropped from them. It only reads."""
     with _without_collection(), progress_bar() as progress:
         from refold.cli.audit_screen import Screen, notices
+        from refold.replay.transcripts import read_transcript, read_usage
         from refold.reports.audit.files import audit_files
         from refold.reports.audit.report import Report
 
@@ -72,7 +74,14 @@ def audit(
         found, looked_in = _find(files, by_default=not files and not stores)
         catalog = _catalog(prices)
         result = audit_files(
-            found, catalog, losses=not totals, windows=bool(html), jobs=jobs, progress=progress
+            found,
+            read_usage,
+            read_transcript,
+            catalog,
+            losses=not totals,
+            windows=bool(html),
+            jobs=jobs,
+            progress=progress,
         )
         if not paths and not stores and not result.sessions and os.environ.get("REFOLD_STORE"):
             stores.append(None)
@@ -128,9 +137,9 @@ def _is_store(path: str) -> bool:
         return False
 
 
-def _find(files: list[Path], *, by_default: bool) -> tuple["Found", list[Path]]:
+def _find(files: list[Path], *, by_default: bool) -> tuple["LogFiles", list[Path]]:
     """With the hosts' folders, if those are where it looked."""
-    from refold.replay.transcripts.folders import find_files, host_folders
+    from refold.hosts.logs.folders import find_files, host_folders
 
     if not by_default:
         return find_files(files), []

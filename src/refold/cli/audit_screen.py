@@ -3,17 +3,21 @@
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import typer
 
 from refold.cli.common import printable
 from refold.figures import counted, dollars, moment, tokens
-from refold.reports.audit.findings import KINDS, Attempt, Audit, Charge, CompactionReport, Session
 from refold.reports.audit.report import KIND_NAMES, Report, amount, name_of, payback
-
-if TYPE_CHECKING:
-    from refold.replay.under_refold import Simulation
+from refold.reports.audit.results import (
+    KINDS,
+    Attempt,
+    Audit,
+    AuditedSession,
+    Charge,
+    CompactionReport,
+    ReplayedAudit,
+)
 
 _WIDTHS = (60, 100)
 _MODELS, _COMPACTIONS, _ADVICE, _NOTICES, _NAMES = 4, 3, 3, 10, 30
@@ -160,7 +164,7 @@ class Screen:
         ]
         yield from self._table(["", "Calls", "Peak", "Compactions", "Bill"], rows)
 
-    def _compaction(self, session: Session, each: CompactionReport) -> Iterator[str]:
+    def _compaction(self, session: AuditedSession, each: CompactionReport) -> Iterator[str]:
         dropped = each.dropped
         names = _first(dropped.names, _NAMES) if dropped else []
         lists = {
@@ -178,7 +182,7 @@ class Screen:
                 for item in items:
                     yield from self._wrapped(item, "    - ")
 
-    def _simulation(self, simulation: "Simulation") -> Iterator[str]:
+    def _simulation(self, simulation: ReplayedAudit) -> Iterator[str]:
         if not simulation.sessions:
             yield _title("Under refold", "none of these logs holds a conversation to replay")
             return

@@ -23,12 +23,11 @@ def run(arguments: list[str]) -> None:
         if sys.stdin.isatty():
             raise InvalidInput("a host runs this command; `refold install` sets that up")
         store, scope = _options(arguments)
-        event = hooks.Event.parse(sys.stdin.buffer.read())
-        host = "claude" if "CLAUDE_PROJECT_DIR" in os.environ else "codex"
-        if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host:
+        event = hooks.HookEvent.parse(sys.stdin.buffer.read())
+        host, project = hooks.running_host()
+        if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host.program:
             return
-        # Claude Code's `cwd` follows the agent's `cd`, but the project stays the same.
-        folder = os.environ.get("CLAUDE_PROJECT_DIR") or event.cwd or None
+        folder = project or event.cwd or None
         scope = repository_scope(folder) if scope is None else check_scope(scope)
         services = hooks.Services(partial(_brief, store, scope), partial(_start_job, store, scope, event))
         output = hooks.respond(event, services)
@@ -59,7 +58,7 @@ def _brief(store: str | None, scope: str) -> str:
         return briefing.opening(memory, scope, None).text
 
 
-def _start_job(store: str | None, scope: str, event: hooks.Event, with_handover: bool) -> None:
+def _start_job(store: str | None, scope: str, event: hooks.HookEvent, with_handover: bool) -> None:
     """Detached, and with no pipe to the host, which would wait for it to close."""
     job = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],  # -P: import nothing from the user's project
@@ -77,11 +76,11 @@ def _archive(store: str | None, scope: str, session: str, transcript: str, with_
     spool, handover = Spool(session), ""
     try:
         from refold.adapters.hosts.handover import named_tip, write_handover
-        from refold.memory.ingest import ingest
+        from refold.memory.importing import archive
         from refold.replay.transcripts import read_transcript
 
         with opened(store) as memory:
-            refs = ingest(memory, scope, read_transcript(transcript).messages)
+            refs = archive(memory, scope, read_transcript(transcript))
             if with_handover:
                 with memory.database.read() as connection:
                     tip = named_tip(connection, refs[-1], scope)

@@ -2,31 +2,28 @@
 
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from refold.cli.common import JsonOption, StoreOption, print_json
 from refold.cli.memory_options import ScopeOption, named_or_any, named_or_repository, opened, say
 from refold.errors import InvalidInput
+from refold.hosts.registry import WITH_HOOKS, listed
 
 commands = typer.Typer()
 
 
-class Host(StrEnum):
-    CLAUDE_CODE = "claude-code"
-    CODEX = "codex"
+_HOSTS = listed((host.title for host, _ in WITH_HOOKS.values()), "or")
+if TYPE_CHECKING:
+    HostName = str
+else:
+    HostName = StrEnum("HostName", {name: name for name in WITH_HOOKS})
 
 
-_NEXT_STEP = {
-    Host.CLAUDE_CODE: "Restart Claude Code to use them.",
-    Host.CODEX: "Restart Codex and trust the hooks with /hooks. Until then it skips them without a word.",
-}
-
-
-@commands.command()
+@commands.command(help=f"Add refold's MCP server and hooks to your {_HOSTS} settings.")
 def install(
-    host: Host,
+    host: HostName,
     undo: Annotated[bool, typer.Option("--undo", help="Take refold out of the host's settings.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and make none.")] = False,
     scope: Annotated[
@@ -35,16 +32,15 @@ def install(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add refold's MCP server and hooks to your Claude Code or Codex settings."""
-    from refold.adapters.hosts.install import Commands, configure
+    from refold.hosts.settings.install import Commands, configure
 
-    wanted = None
+    (chosen, hooks), wanted = WITH_HOOKS[host], None
     if not undo:
         program = _own_path()
-        options = ["--store", _lasting_location(store)]
+        options = ["--store", _full_location(store)]
         options += [] if scope is None else ["--scope", named_or_repository(scope)]
-        wanted = Commands(server=[program, "mcp", *options], hook=[program, "hook", *options])
-    changes = configure(host, wanted, dry_run=dry_run)
+        wanted = Commands({"command": program, "args": ["mcp", *options]}, [program, "hook", *options])
+    changes = configure(chosen, wanted, dry_run=dry_run)
     if as_json:
         print_json({"changes": changes, "written": bool(changes) and not dry_run})
         return
@@ -59,13 +55,13 @@ def install(
     elif undo:
         say("Removed. The store is still there.")
     else:
-        say(f"Added the MCP server and hooks. {_NEXT_STEP[host]}\nTo undo: refold install {host} --undo")
+        say(f"Added the MCP server and hooks. {hooks.next_step}\nTo undo: refold install {host} --undo")
 
 
 # It reads its own options: Typer exits with 2 on a usage error, which a host takes for an order to block.
 @commands.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 def hook(context: typer.Context) -> None:
-    """Answer a hook event of Claude Code or Codex, given as JSON on standard input.
+    """Answer a host's hook event, given as JSON on standard input.
 
     It takes --store and --scope, as the other commands do.
     """
@@ -119,7 +115,7 @@ def _own_path() -> str:
     return str(Path(found).absolute())
 
 
-def _lasting_location(store: str | None) -> str:
+def _full_location(store: str | None) -> str:
     """In full too: hosts run commands from any folder, and pass on only some of the environment."""
     import re
     from pathlib import Path

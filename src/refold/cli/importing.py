@@ -12,11 +12,12 @@ from refold.cli.memory_options import opened, say
 from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
 from refold.figures import counted
+from refold.hosts.logs.folders import find_files, host_folders
+from refold.hosts.logs.lines import Lines
 from refold.memory.export_reader import format_of
 from refold.memory.importing import import_transcripts
 from refold.memory.restoring import restore
-from refold.replay.transcripts.folders import find_files, host_folders
-from refold.replay.transcripts.lines import Lines
+from refold.replay.transcripts import read_transcript
 
 
 def run(paths: list[Path], scope: str | None, store: str | None, *, as_json: bool) -> None:
@@ -67,7 +68,7 @@ def _add_export(lines: Lines, name: str, store: str | None, as_json: bool) -> No
 def _add_transcripts(paths: list[Path], scope: str | None, store: str | None, as_json: bool) -> None:
     found = find_files(paths or filter(Path.is_dir, host_folders()), of_hosts=not paths)
     with opened(store) as memory, progress_bar() as progress:
-        imported = import_transcripts(memory, found, scope, progress)
+        imported = import_transcripts(memory, found, read_transcript, scope, progress)
     unanswered = [f"{path}: holds no reply from a model" for path in imported.unanswered if paths]
     problems = [*imported.skipped, *unanswered]
     if len(problems) == 1 and not imported.sessions:

@@ -14,6 +14,7 @@ import typer
 from refold.cli.common import StoreOption, printable
 from refold.cli.memory_options import EmbeddingsOption
 from refold.cli.upkeep import BYTES, SECONDS, quantity
+from refold.hosts.registry import PROGRAMS, listed
 
 if TYPE_CHECKING:
     from refold.exchange.engine import Engine
@@ -104,7 +105,9 @@ def serve(
 
 @commands.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as claude or codex.")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help=f"Such as {listed(PROGRAMS, 'or')}.")
+    ],
     anthropic_upstream: AnthropicUpstream = None,
     openai_upstream: OpenAIUpstream = None,
     scope: Annotated[str | None, _option("scope", "Whose memory. Default: this git repository's.")] = None,

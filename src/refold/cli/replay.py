@@ -19,7 +19,7 @@ commands = typer.Typer()
 _DEFAULT_TRIGGER = 50_000
 
 
-class Dialect(StrEnum):
+class DialectName(StrEnum):
     anthropic = "anthropic"
     chat = "chat"
     responses = "responses"
@@ -42,7 +42,7 @@ def replay(
         int | None,
         typer.Option(min=20_000, help="Tokens at which to compact. Implies --compare. Default: 50000."),
     ] = None,
-    dialect: Annotated[Dialect, typer.Option(help="The API to replay in.")] = Dialect.anthropic,
+    dialect: Annotated[DialectName, typer.Option(help="The API to replay in.")] = DialectName.anthropic,
     ceiling: Annotated[int | None, typer.Option(help="refold's largest window, in tokens.")] = None,
     fidelity: Annotated[
         float | None, typer.Option(help="From 0 (cheapest) to 1 (keeps most). Default: 0.5.")
@@ -63,7 +63,7 @@ def replay(
     from refold.replay.transcripts import find_transcripts
     from refold.window.policy import Policy
 
-    model = model or (DEFAULT_MODEL if dialect is Dialect.anthropic else DEFAULT_OPENAI_MODEL)
+    model = model or (DEFAULT_MODEL if dialect is DialectName.anthropic else DEFAULT_OPENAI_MODEL)
     check_settings(model, dialect.value)
     policy = Policy(
         ceiling=Policy.ceiling if ceiling is None else ceiling,

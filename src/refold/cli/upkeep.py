@@ -11,6 +11,7 @@ import typer
 from refold.cli.common import JsonOption, StoreOption, print_json, printable
 from refold.cli.memory_options import named_or_any, opened, say
 from refold.errors import InvalidInput, StoreError
+from refold.hosts.registry import LOG_FOLDERS, listed
 
 commands = typer.Typer()
 
@@ -64,7 +65,8 @@ def import_(
         ),
     ] = None,
     hosts: Annotated[
-        bool, typer.Option("--hosts", help="Take the sessions in the folders of Claude Code, Codex and pi.")
+        bool,
+        typer.Option("--hosts", help=f"Take the sessions in the folders of {listed(LOG_FOLDERS, 'and')}."),
     ] = False,
     scope: Annotated[
         str | None,

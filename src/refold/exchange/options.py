@@ -6,13 +6,14 @@ import msgspec
 
 from refold.errors import InvalidInput
 from refold.exchange.effects import Headers
+from refold.hosts.registry import HOSTS
 from refold.memory.scopes import check_scope
 from refold.window.policy import Steer
 
 OWN_HEADER_PREFIX = "x-refold-"
 SCOPE_HEADER = "x-refold-scope"
 FOLD_HEADER = "x-refold-fold"
-_LABEL_HEADERS = ("x-claude-code-session-id", "session-id", "session_id")
+_LABEL_HEADERS = [name for host in HOSTS for name in host.session_headers]
 _LONGEST_LABEL = 100
 
 

@@ -3,43 +3,30 @@
 import re
 from typing import Literal
 
+from refold.hosts.host import Markers
+from refold.hosts.registry import HOSTS
+
 Author = Literal["person", "standing", "tool", "summary"]
 
-_NOTE_TAGS = "system-reminder|local-command-caveat|ide_[a-z_]+|user-prompt-submit-hook|refold-[a-z]+"
-_OUTPUT_TAGS = (
-    "local-command-std(?:out|err)|bash-std(?:out|err)|task-notification|turn_aborted|subagent_notification"
-    "|teammate-message|user_shell_command|returncode|output|observation|function_results?"
-    "|tool_(?:result|response|output|use_error)"
+_OF_FRAMEWORKS = Markers(
+    note_tags="refold-[a-z]+",
+    output_tags="output|observation|function_results?|tool_(?:result|response|output)",
+    output=r"\[Tool result|\[[^\]\n]{1,200}\] Result:|(?:Exit code|exitcode):? -?\d+(?: \(|\n|$)"
+    r"|(?:OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):",
+    summary="Here is a summary of the conversation to date:|<summary>",
+    summary_request="Write a continuation summary that will ",
+    standing_note=r"AGENTS\.md",
 )
-_NOTE = re.compile(rf"^<({_NOTE_TAGS})(?: [^>\n]*)?>(?:.*?</\1>|.*)", re.DOTALL | re.MULTILINE)
-_OUTPUT = re.compile(
-    rf"<({_OUTPUT_TAGS})(?: [^>\n]*)?>(?:\n|.*?</\1>)|\[Request interrupted by user|\[Tool result"
-    r"|\[[^\]\n]{1,200}\] Result:|(?:OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):"
-    r"|(?:Exit code|exitcode):? -?\d+(?: \(|\n|$)",
-    re.DOTALL,
-)
+_EACH_KIND = zip(_OF_FRAMEWORKS, *(host.markers for host in HOSTS), strict=True)
+_ANY = Markers(*("|".join(filter(None, patterns)) for patterns in _EACH_KIND))
+
+_NOTE = re.compile(rf"^<({_ANY.note_tags})(?: [^>\n]*)?>(?:.*?</\1>|.*)", re.DOTALL | re.MULTILINE)
+_OUTPUT = re.compile(rf"<({_ANY.output_tags})(?: [^>\n]*)?>(?:\n|.*?</\1>)|{_ANY.output}", re.DOTALL)
 _OBSERVATION = "Observation:"
-_SUMMARY = re.compile(
-    r"This session is being continued from a previous conversation"
-    r"|Another language model started to solve this problem"
-    r"|The conversation history before this point was compacted"
-    r"|Here is a summary of the conversation to date:"
-    r"|<summary>"
-)
-_SUMMARY_REQUEST = re.compile(
-    r"Your task is to create a detailed summary of (?:the|this) "
-    r"|You are performing a CONTEXT CHECKPOINT COMPACTION"
-    r"|Write a continuation summary that will |Create a structured context checkpoint summary"
-)
-_STANDING = re.compile(
-    r"# AGENTS\.md instructions|Base directory for this skill:"
-    r"|<(?:environment_context|user_instructions|skill)>"
-)
-_STANDING_REMINDER = re.compile(
-    r"claudeMd|CLAUDE\.md|AGENTS\.md|\b(?:plan|auto) mode\b|skills? (?:are|is|were) (?:available|invoked)"
-    r"|deferred tools|MCP Server Instructions|output style|hook additional context|# Environment",
-    re.IGNORECASE,
-)
+_SUMMARY = re.compile(_ANY.summary)
+_SUMMARY_REQUEST = re.compile(_ANY.summary_request)
+_STANDING = re.compile(_ANY.standing)
+_STANDING_REMINDER = re.compile(_ANY.standing_note, re.IGNORECASE)
 
 
 def author_of(text: str, *, follows_action: bool = True) -> Author:

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from refold.errors import InvalidInput
+from refold.hosts.logs.folders import LogFiles, encodable
+from refold.hosts.logs.history import UNTIMED_START
+from refold.hosts.logs.transcript import NoReply, Transcript
 from refold.memory.ingest import ingest
 from refold.memory.scopes import repository_scope
 from refold.memory.service import Memory
-from refold.replay.transcripts import NoReply, Transcript, read_transcript
-from refold.replay.transcripts.folders import Found, encodable
-from refold.replay.transcripts.history import UNTIMED_START
 from refold.store import log
 
 
@@ -29,7 +29,8 @@ class Imported(msgspec.Struct):
 
 def import_transcripts(
     memory: Memory,
-    found: Found,
+    found: LogFiles,
+    read: Callable[[Path], Transcript],
     scope: str | None,
     progress: Callable[[str, int, int], None] = lambda *_: None,
 ) -> Imported:
@@ -42,7 +43,7 @@ def import_transcripts(
         progress("Importing", done, total)
         done += size
         try:
-            _add(memory, read_transcript(path), scope, imported)
+            _add(memory, read(path), scope, imported)
         except NoReply:
             imported.unanswered.append(encodable(path))
         except InvalidInput as error:
@@ -53,11 +54,16 @@ def import_transcripts(
     return imported
 
 
+def archive(memory: Memory, scope: str, transcript: Transcript) -> list[str]:
+    """One ref for each message, which keeps the time that the transcript gives it."""
+    return ingest(memory, scope, transcript.messages, _times(transcript))
+
+
 def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Imported) -> None:
     scope = scope or _scope_of(transcript)
     with memory.database.read() as connection:
         latest = log.last_seq(connection)
-    ingest(memory, scope, transcript.messages, _times(transcript))
+    archive(memory, scope, transcript)
     with memory.database.read() as connection:
         imported.added += log.count_after(connection, scope, latest)
     imported.sessions += 1

@@ -10,15 +10,10 @@ from starlette.datastructures import Headers
 
 from refold.errors import InvalidInput
 from refold.exchange.options import SCOPE_HEADER
+from refold.hosts.wiring import PROJECT_HEADER, PROJECT_PREFIX, TOKEN_HEADER, TOKEN_PATH
 from refold.memory.scopes import check_scope
-from refold.proxy.failures import Failure
+from refold.proxy.failures import ProxyError
 
-TOKEN_HEADER = "x-refold-token"
-TOKEN_PATH = "/token/"  # for clients that can be given a base URL but no header
-# Codex's built-in provider takes neither safely: its base URL would show in the process list. It does fill
-# this header from the environment, so `refold run` wraps the user's value as PREFIX + token + ":" + value.
-PROJECT_HEADER = "openai-project"
-PROJECT_PREFIX = "refold:"
 ANY_SCOPE = "*"
 
 _SHORTEST_TOKEN = 24
@@ -47,13 +42,13 @@ class Grant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if asked is None:
             named = next((scope for scope in self.scopes if not _is_pattern(scope)), None)
             if named is None and ANY_SCOPE not in self.scopes:
-                raise Failure(403, f"this token has no scope of its own: send the header {SCOPE_HEADER}")
+                raise ProxyError(403, f"this token has no scope of its own: send the header {SCOPE_HEADER}")
             return named
         if any(
             asked.startswith(scope[:-1]) if _is_pattern(scope) else asked == scope for scope in self.scopes
         ):
             return asked
-        raise Failure(403, "this token may not use that scope")
+        raise ProxyError(403, "this token may not use that scope")
 
 
 class Gate:
@@ -68,9 +63,9 @@ class Gate:
         host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if not (name in self._hosts or is_loopback(name) or (self._grants and _address(name))):
-            raise Failure(403, "this Host is not allowed; see --allow-host")
+            raise ProxyError(403, "this Host is not allowed; see --allow-host")
         if "origin" in headers and headers["origin"] not in self._origins:
-            raise Failure(403, "this Origin is not allowed; see --allow-origin")
+            raise ProxyError(403, "this Origin is not allowed; see --allow-origin")
 
     def grant(self, headers: Headers, path_token: str | None) -> Grant | None:
         """None if the proxy has no tokens."""
@@ -79,7 +74,7 @@ class Gate:
         token = path_token or headers.get(TOKEN_HEADER) or split_project(headers.get(PROJECT_HEADER, ""))[0]
         grant = self._grants.get(_digest(token))
         if grant is None:
-            raise Failure(401, f"this proxy needs an access token, in {TOKEN_HEADER} or in the base URL")
+            raise ProxyError(401, f"this proxy needs an access token, in {TOKEN_HEADER} or in the base URL")
         return grant
 
 

@@ -15,10 +15,10 @@ from refold.errors import StoreError
 from refold.exchange.engine import Engine
 from refold.exchange.options import SCOPE_HEADER
 from refold.proxy.access import Gate, split_token
-from refold.proxy.failures import Failure
+from refold.proxy.failures import ProxyError
 from refold.proxy.forwarding import Forwarding
 from refold.proxy.metrics import Metrics
-from refold.proxy.request_log import Observer, Visit, attach_report, current_visit, log_line, logger
+from refold.proxy.request_log import Observer, RequestRecord, attach_report, current_request, log_line, logger
 from refold.proxy.settings import Settings
 from refold.proxy.upstreams import Connections
 from refold.store import log
@@ -55,20 +55,20 @@ class Proxy:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         token, path = split_token(scope["raw_path"].decode("latin-1"))
-        visit = Visit(request.method, path)
+        logged = RequestRecord(request.method, path)
         forwarding = Forwarding(
-            self._transport, self.settings, visit, request, send, manages=bool(self._engine)
+            self._transport, self.settings, logged, request, send, manages=bool(self._engine)
         )
         try:
             self._gate.check_sender(request.headers)
             if page := await self._own_page(request, path, token):
                 await page(scope, receive, send)
                 return
-            await self._forward(forwarding, request, visit, token)
-        except Failure as failure:
+            await self._forward(forwarding, request, logged, token)
+        except ProxyError as failure:
             await forwarding.fail(failure)
         for observe in self._observers:
-            observe(visit)
+            observe(logged)
 
     def stop_open_calls(self) -> None:
         """Each is billed for what it has used, and its client gets an error that it can retry."""
@@ -82,14 +82,14 @@ class Proxy:
                 log.erasures(connection)
 
     async def _forward(
-        self, forwarding: Forwarding, request: Request, visit: Visit, token: str | None
+        self, forwarding: Forwarding, request: Request, logged: RequestRecord, token: str | None
     ) -> None:
         grant = self._gate.grant(request.headers, token)
         if request.headers.get("upgrade", "").lower() == "websocket":
-            raise Failure(426, "WebSockets are not relayed; use HTTP")  # Codex falls back at once on a 426
+            raise ProxyError(426, "WebSockets are not relayed; use HTTP")
         asked = request.headers.get(SCOPE_HEADER)
         asked = asked and asked.encode("latin-1").decode(errors="replace")
-        current_visit.set(visit)
+        current_request.set(logged)
         self._open.add(forwarding)
         try:
             await forwarding.run(grant.scope_for(asked) if grant else asked)

@@ -10,14 +10,13 @@ import anyio
 import httpx2
 from starlette.requests import Request
 
-from refold.proxy.failures import Failure
+from refold.proxy.failures import ProxyError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-# Codex compresses its requests when it is signed in with ChatGPT.
 _OPENERS: dict[str, Callable[[io.BytesIO], io.BufferedIOBase]] = {
     "gzip": lambda file: gzip.GzipFile(fileobj=file),
     "zstd": zstd.ZstdFile,
@@ -25,7 +24,7 @@ _OPENERS: dict[str, Callable[[io.BytesIO], io.BufferedIOBase]] = {
 _STEP = 1 << 20
 
 
-class Body(httpx2.AsyncByteStream):
+class ClientBody(httpx2.AsyncByteStream):
     def __init__(self, request: Request, limit: int) -> None:
         self._request = request
         self._limit = limit
@@ -43,7 +42,7 @@ class Body(httpx2.AsyncByteStream):
     async def decoded(self) -> bytes:
         encoding = self._request.headers.get("content-encoding", "identity").lower()
         if encoding != "identity" and encoding not in _OPENERS:
-            raise Failure(415, f"a compressed body must be {' or '.join(_OPENERS)}")
+            raise ProxyError(415, f"a compressed body must be {' or '.join(_OPENERS)}")
         content = b"".join([chunk async for chunk in self])
         if encoding == "identity":
             return content
@@ -57,9 +56,9 @@ class Body(httpx2.AsyncByteStream):
                     self._check(plain.tell() + len(chunk))
                     plain.write(chunk)
         except (OSError, EOFError, zlib.error, zstd.ZstdError):
-            raise Failure(400, f"the body is not valid {encoding}") from None
+            raise ProxyError(400, f"the body is not valid {encoding}") from None
         return plain.getvalue()
 
     def _check(self, size: int) -> None:
         if size > self._limit:
-            raise Failure(413, f"the body is over the limit of {self._limit:,} bytes; see --max-body")
+            raise ProxyError(413, f"the body is over the limit of {self._limit:,} bytes; see --max-body")

@@ -8,7 +8,7 @@ from refold.wire.dialect import Dialect, Preamble, Request
 _NO_REQUEST = Request({}, [], Preamble(b"{}", "", 0, frozenset()), model="", stream=True)
 
 
-class Failure(Exception):
+class ProxyError(Exception):
     """The message is shown and logged, so it holds no credential and no text of the request."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -26,11 +26,11 @@ class Failure(Exception):
         return dialect.error(self.status, f"refold: {self}")
 
 
-def upstream_failure(error: httpx2.RequestError, url: httpx2.URL) -> Failure:
+def upstream_failure(error: httpx2.RequestError, url: httpx2.URL) -> ProxyError:
     where = f"the upstream {url.netloc.decode()}"
     if isinstance(error, httpx2.TimeoutException):
-        return Failure(504, f"{where} did not answer in time")
+        return ProxyError(504, f"{where} did not answer in time")
     if isinstance(error, httpx2.ConnectError):
-        return Failure(502, f"cannot connect to {where}: {error}")
+        return ProxyError(502, f"cannot connect to {where}: {error}")
     # Other messages can quote a header.
-    return Failure(502, f"{where} broke off its answer ({type(error).__name__})")
+    return ProxyError(502, f"{where} broke off its answer ({type(error).__name__})")

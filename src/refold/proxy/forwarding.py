@@ -11,10 +11,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
 from refold.exchange.options import OWN_HEADER_PREFIX, SCOPE_HEADER
-from refold.proxy.access import PROJECT_HEADER, split_project
-from refold.proxy.bodies import Body
-from refold.proxy.failures import Failure, upstream_failure
-from refold.proxy.request_log import CLIENT_LEFT, Visit, logger
+from refold.hosts.wiring import PROJECT_HEADER
+from refold.proxy.access import split_project
+from refold.proxy.bodies import ClientBody
+from refold.proxy.failures import ProxyError, upstream_failure
+from refold.proxy.request_log import CLIENT_LEFT, RequestRecord, logger
 from refold.proxy.settings import Settings
 from refold.wire.dialects import route
 
@@ -35,7 +36,7 @@ class Forwarding:
         self,
         transport: httpx2.AsyncBaseTransport,
         settings: Settings,
-        visit: Visit,
+        logged: RequestRecord,
         request: Request,
         send: Send,
         *,
@@ -43,7 +44,7 @@ class Forwarding:
     ) -> None:
         self._transport = transport
         self._settings = settings
-        self._visit = visit
+        self._logged = logged
         self._request = request
         self._send = send
         self._manages = manages
@@ -52,7 +53,7 @@ class Forwarding:
         self._is_stopped = False
 
     async def run(self, scope: str | None) -> None:
-        body = Body(self._request, self._settings.max_body)
+        body = ClientBody(self._request, self._settings.max_body)
         try:
             with self._waiting:
                 watcher = asyncio.create_task(self._cancel_if_client_leaves(body))
@@ -64,37 +65,37 @@ class Forwarding:
         except ClientDisconnect:
             pass
         if self._is_stopped:
-            raise Failure(503, "the proxy is stopping; try again")
-        report = self._visit.report
+            raise ProxyError(503, "the proxy is stopping; try again")
+        report = self._logged.report
         if report is None or report.status == CLIENT_LEFT:  # some hang up as soon as they have the last event
-            self._visit.status, self._visit.problem = CLIENT_LEFT, "the client left"
+            self._logged.status, self._logged.problem = CLIENT_LEFT, "the client left"
 
     def stop(self) -> None:
         self._is_stopped = True
         self._waiting.cancel()
 
-    async def fail(self, failure: Failure) -> None:
-        request, visit = self._request, self._visit
-        dialect = self._settings.upstreams.dialect(visit.path, request.headers)
-        visit.status, visit.problem = failure.status, str(failure)
-        if visit.answered is None:
+    async def fail(self, failure: ProxyError) -> None:
+        request, logged = self._request, self._logged
+        dialect = self._settings.upstreams.dialect(logged.path, request.headers)
+        logged.status, logged.problem = failure.status, str(failure)
+        if logged.answered is None:
             await failure.response(dialect)(request.scope, request.receive, self._send)
         elif self._at_event_boundary:
             await self._send({"type": "http.response.body", "body": failure.event(dialect)})
         # Otherwise the response stays unfinished, and the server breaks the connection as the upstream did.
 
-    async def _cancel_if_client_leaves(self, body: Body) -> None:
+    async def _cancel_if_client_leaves(self, body: ClientBody) -> None:
         await body.has_arrived.wait()
         while (await self._request.receive())["type"] != "http.disconnect":
             pass
         self._waiting.cancel()
 
-    async def _upstream_request(self, body: Body, scope: str | None) -> httpx2.Request:
+    async def _upstream_request(self, body: ClientBody, scope: str | None) -> httpx2.Request:
         request, settings = self._request, self._settings
         try:
-            url = settings.upstreams.url(self._visit.path, request.scope["query_string"], request.headers)
+            url = settings.upstreams.url(self._logged.path, request.scope["query_string"], request.headers)
         except (httpx2.InvalidURL, UnicodeError):
-            raise Failure(400, "the path is not a valid URL") from None
+            raise ProxyError(400, "the path is not a valid URL") from None
         headers = [(b"host", url.netloc), *_end_to_end(request.headers.raw)]
         token, project = split_project(request.headers.get(PROJECT_HEADER, ""))
         if token:
@@ -124,11 +125,11 @@ class Forwarding:
                     await response.aclose()
         except httpx2.RequestError as error:
             raise upstream_failure(error, request.url) from None
-        except (Failure, ClientDisconnect):
+        except (ProxyError, ClientDisconnect):
             raise
         except Exception as error:
             logger.exception("refold failed while it relayed a call.")
-            raise Failure(503, f"an internal fault ({type(error).__name__}); try again") from None
+            raise ProxyError(503, f"an internal fault ({type(error).__name__}); try again") from None
         # Last, since the server reports a finished response as a client that has left.
         await self._send({"type": "http.response.body"})
 
@@ -138,7 +139,7 @@ class Forwarding:
         is_event_stream = headers.get("content-type", "").startswith("text/event-stream") and not (
             "content-encoding" in headers or "content-length" in headers
         )
-        self._visit.status, self._visit.answered = response.status_code, time.monotonic()
+        self._logged.status, self._logged.answered = response.status_code, time.monotonic()
         await self._send(
             {
                 "type": "http.response.start",

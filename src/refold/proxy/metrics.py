@@ -5,7 +5,7 @@ import time
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from refold.proxy.request_log import Visit
+from refold.proxy.request_log import RequestRecord
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 _MOST_MODELS = 100  # their names come from clients, and every label value is kept for good
@@ -34,12 +34,12 @@ class Metrics:
         self._duration = histogram("request_seconds", "Time to a response's end, upstream included.")
         self._models: set[str] = set()
 
-    def count(self, visit: Visit) -> None:
-        report = visit.report
-        self._requests.labels(visit.status, "yes" if report else "no").inc()
-        self._duration.observe(time.monotonic() - visit.began)
-        if visit.answered is not None:
-            self._first_byte.observe(visit.answered - visit.began)
+    def count(self, logged: RequestRecord) -> None:
+        report = logged.report
+        self._requests.labels(logged.status, "yes" if report else "no").inc()
+        self._duration.observe(time.monotonic() - logged.began)
+        if logged.answered is not None:
+            self._first_byte.observe(logged.answered - logged.began)
         if report is None:
             return
         self._folds.inc(report.decision.fold and not report.decision.shadow)
@@ -47,8 +47,8 @@ class Metrics:
         self._store_failures.inc(report.store_failed)
         if report.costs:
             model = self._label(report.model[:80])
-            self._dollars.labels(model).inc(visit.dollars or 0)
-            for kind, count in msgspec.structs.asdict(visit.tokens).items():
+            self._dollars.labels(model).inc(logged.dollars or 0)
+            for kind, count in msgspec.structs.asdict(logged.tokens).items():
                 self._tokens.labels(model, kind).inc(count)
 
     def _label(self, model: str) -> str:

@@ -15,7 +15,7 @@ logger = logging.getLogger("refold.proxy")
 
 
 @dataclass
-class Visit:
+class RequestRecord:
     """It holds no header, no query and no text of the conversation."""
 
     method: str
@@ -37,34 +37,34 @@ class Visit:
         return None if None in totals else sum(filter(None, totals))
 
 
-Observer = Callable[[Visit], None]
+Observer = Callable[[RequestRecord], None]
 
 # An exchange reports from a worker thread, which inherits the context of the request that it works for.
-current_visit: ContextVar[Visit] = ContextVar("visit")
+current_request: ContextVar[RequestRecord] = ContextVar("request")
 
 
 def attach_report(report: CallReport) -> None:
-    if visit := current_visit.get(None):
-        visit.report = report
+    if logged := current_request.get(None):
+        logged.report = report
 
 
-def log_line(visit: Visit) -> None:
+def log_line(logged: RequestRecord) -> None:
     if logger.isEnabledFor(logging.INFO):
-        parts = [f"{visit.status} {time.monotonic() - visit.began:.2f}s", *_facts(visit), visit.problem]
+        parts = [f"{logged.status} {time.monotonic() - logged.began:.2f}s", *_facts(logged), logged.problem]
         logger.info("  ".join(filter(None, parts)))
 
 
-def _facts(visit: Visit) -> list[str]:
-    report, tokens = visit.report, visit.tokens
+def _facts(logged: RequestRecord) -> list[str]:
+    report, tokens = logged.report, logged.tokens
     if report is None:
-        return [f"{visit.method} {visit.path[:200]}"]
+        return [f"{logged.method} {logged.path[:200]}"]
     facts = [report.model[:80], f"session {report.session}", report.scope and f"scope {report.scope}"]
     if tokens.prompt:
         facts.append(
             f"{tokens.prompt:,} in ({tokens.cache_read / tokens.prompt:.0%} cached), {tokens.output:,} out"
         )
-    if visit.dollars:
-        facts.append(f"${visit.dollars:.4f}")
+    if logged.dollars:
+        facts.append(f"${logged.dollars:.4f}")
     if report.hidden_turns:
         facts.append(f"{report.hidden_turns} hidden")
     if (decision := report.decision).fold:

@@ -6,15 +6,14 @@ from collections.abc import Mapping
 import httpx2
 
 from refold.errors import InvalidInput
+from refold.hosts.registry import HOSTS
+from refold.hosts.wiring import PROVIDER_PATH
 from refold.wire.dialect import Dialect
 from refold.wire.dialects import DIALECTS, route
 
-# Followed by a provider's name, this stands for that provider's base URL, and nothing is guessed.
-PROVIDER_PATH = "/to/"
-
 _ANTHROPIC = httpx2.URL("https://api.anthropic.com")
 _OPENAI = httpx2.URL("https://api.openai.com/v1")
-_CHATGPT = httpx2.URL("https://chatgpt.com/backend-api/codex")
+_BACKENDS = {header: httpx2.URL(url) for host in HOSTS for header, url in host.openai_backends.items()}
 
 
 class Upstreams:
@@ -42,9 +41,9 @@ class Upstreams:
         if self._is_for_anthropic(path, headers):
             base = self.anthropic or _ANTHROPIC
         else:
-            base = self.openai or (_CHATGPT if "chatgpt-account-id" in headers else _OPENAI)
+            base = self.openai or next((url for name, url in _BACKENDS.items() if name in headers), _OPENAI)
         prefix = base.raw_path.partition(b"?")[0].rstrip(b"/")
-        is_versioned = prefix.endswith(b"/v1") or (prefix and base in (self.openai, _CHATGPT))
+        is_versioned = prefix.endswith(b"/v1") or (prefix and base in (self.openai, *_BACKENDS.values()))
         if not provider and is_versioned and rest.startswith("/v1/"):
             rest = rest.removeprefix("/v1")
         query = b"&".join(filter(None, (base.query, query)))

@@ -7,8 +7,8 @@ from functools import partial
 import httpx2
 import msgspec
 
+from refold.hosts.logs.transcript import Json
 from refold.replay.clients import MARKER
-from refold.replay.transcripts.model import Json
 
 Clock = Callable[[], float]
 Manager = Callable[[httpx2.BaseTransport, Clock], httpx2.BaseTransport]

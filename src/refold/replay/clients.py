@@ -2,10 +2,9 @@
 
 from typing import Any, Protocol
 
+from refold.hosts.logs.history import text_of
+from refold.hosts.logs.transcript import Json, Transcript
 from refold.replay.standin import Reply
-from refold.replay.transcripts import Transcript
-from refold.replay.transcripts.history import text_of
-from refold.replay.transcripts.model import Json
 
 MAX_OUTPUT_TOKENS = 64_000
 MARKER = {"type": "ephemeral"}
@@ -90,7 +89,7 @@ class ChatClient:
 
 
 class ResponsesClient:
-    """Sends a Codex transcript's own items, and renders any other transcript as items."""
+    """Sends the items that a transcript recorded, and renders one that has none as items."""
 
     path = "/v1/responses"
     history_field = "input"

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from refold.replay.transcripts import Transcript
+from refold.hosts.logs.transcript import Transcript
 from refold.window.activity.tracker import Activity
 from refold.window.activity.work_state import work_state_of
 from refold.window.branch import Branch, KnownMessages

@@ -8,16 +8,15 @@ import msgspec
 from refold.billing.cost import cost
 from refold.billing.prices import Catalog
 from refold.errors import InvalidInput
+from refold.hosts.logs.transcript import Json, Transcript
 from refold.replay.baselines import SUMMARY_REQUEST, SUMMARY_TOKENS, Manager, filler, unmanaged
 from refold.replay.clients import CLIENTS, Client
 from refold.replay.closed_steps import ClosedSteps
-from refold.replay.received import Request
-from refold.replay.results import PlayedCall, Result
+from refold.replay.received import ReceivedRequest
+from refold.replay.results import PlayedCall, ReplayResult
 from refold.replay.scores import Losses, Scorer
 from refold.replay.standin import Call, Reply, StandIn
 from refold.replay.standin.script import Answer
-from refold.replay.transcripts import Transcript
-from refold.replay.transcripts.model import Json
 
 DEFAULT_MODEL = "claude-sonnet-5"
 DEFAULT_OPENAI_MODEL = "gpt-6.2-sol"
@@ -43,7 +42,7 @@ def replay(
     limit: int | None = None,
     side_script: SideScript | None = None,
     keep_bodies: bool = False,
-) -> Result:
+) -> ReplayResult:
     """Play the first `limit` calls, or all, and score what the provider received.
 
     `side_script` answers what the manager asks for itself, a summary or a note. By default it gives filler.
@@ -55,7 +54,7 @@ def replay(
     settings = client.settings(transcript, filler(SYSTEM_TOKENS))
     conversation = _Conversation(client, {"model": model, **settings})
     scorer, closed_steps = Scorer(transcript), ClosedSteps(transcript)
-    result = Result()
+    result = ReplayResult()
     with manager(provider.standin, lambda: provider.now) as transport:
         for call in calls:
             provider.expect(client.reply(transcript, call.position), call.time)
@@ -101,7 +100,9 @@ def lookup_dollars(model: str, window: int, losses: Losses) -> float:
 
 
 def answer_with_filler(call: Call) -> str:
-    return filler(SUMMARY_TOKENS if Request(call.content).closing_text() == SUMMARY_REQUEST else NOTE_TOKENS)
+    return filler(
+        SUMMARY_TOKENS if ReceivedRequest(call.content).closing_text() == SUMMARY_REQUEST else NOTE_TOKENS
+    )
 
 
 class _Provider:
@@ -110,7 +111,7 @@ class _Provider:
     def __init__(self, side_script: SideScript) -> None:
         self.standin = StandIn(self._answer, clock=lambda: self.now, keep_bodies=False)
         self.now = 0.0
-        self.answered: tuple[Call, Request] | None = None
+        self.answered: tuple[Call, ReceivedRequest] | None = None
         self._reply = Reply("")
         self._side_script = side_script
 
@@ -119,7 +120,7 @@ class _Provider:
         self.standin.calls.clear()
 
     def _answer(self, call: Call) -> Answer:
-        request = Request(call.content)
+        request = ReceivedRequest(call.content)
         text = request.closing_text()
         if text == SUMMARY_REQUEST or ("[refold]" in text and "handover note" in text):
             return self._side_script(call)

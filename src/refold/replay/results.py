@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
 
+from refold.hosts.logs.transcript import Json, ModelCall
 from refold.replay.scores import Losses
-from refold.replay.transcripts import ModelCall
-from refold.replay.transcripts.model import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +77,7 @@ class Totals:
 
 
 @dataclass(slots=True)
-class Result:
+class ReplayResult:
     calls: list[PlayedCall] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)  # the stand-in's reasons, retried or not
     stopped: str | None = None  # why the replay ended early: a call that got no reply

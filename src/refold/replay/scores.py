@@ -4,19 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from refold.replay.received import Request, Watch, Window, literals, readable_text, strings
-from refold.replay.transcripts import Failure, ModelCall, Transcript, TypedText
+from refold.hosts.logs.transcript import FailedCall, ModelCall, Transcript, TypedText
+from refold.replay.received import ReceivedRequest, ReceivedText, Watch
+from refold.reports.readable import TYPED_LENGTHS, error_lines, literals, readable_text, strings
 
-TYPED_LENGTHS = range(20, 2001)
 SHORTEST_EDITED_LINE = 40
-_SHORTEST_TELLING_LINE = 12  # a shorter line, such as a brace, is in almost any window
 _OLD_TEXT_ARGUMENTS = frozenset({"old_string", "old_str", "oldText", "old_text", "oldString"})
 _PATCH = re.compile(r"^(\*\*\* Update File: |@@ -\d)", re.MULTILINE)
-_WRAPPER_TAG = re.compile(r"</?(tool_use_error|error|output|warning|output_head|output_tail)>")
-_WRAPPER_LINE = re.compile(
-    r"(Error: )?Exit code:? -?\d+$|(Process|Command) exited with code|<returncode>|Output:$|\(no output\)$"
-    r"|(Chunk ID|Wall time|Original token count|Total output lines|Command): "
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +22,7 @@ class Losses:
     words: int
     lost_words: list[TypedText]
     failures: int
-    lost_failures: list[Failure]
+    lost_failures: list[FailedCall]
 
 
 class Scorer:
@@ -36,7 +30,7 @@ class Scorer:
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._window = Window()
+        self._window = ReceivedText()
         self._history = bytearray()
         self._position = 0
         self._words = [
@@ -46,7 +40,7 @@ class Scorer:
         ]
         self._failures = [(failure, _watches(failure)) for failure in transcript.failures]
 
-    def score(self, call: ModelCall, request: Request) -> Losses:
+    def score(self, call: ModelCall, request: ReceivedRequest) -> Losses:
         """Score a recorded call against the request that the provider received for it."""
         window = self._window
         window.receive(request)
@@ -95,14 +89,7 @@ def _old_lines(value: object) -> Iterator[str]:
         yield from (line[1:] for line in value.split("\n") if line[:1] == "-" and line[:4] != "--- ")
 
 
-def error_lines(output: str) -> list[str]:
-    """The lines of a failed call's output that could say why."""
-    lines = (line.strip() for line in _WRAPPER_TAG.sub("\n", output).split("\n"))
-    said = list(dict.fromkeys(line for line in lines if line and not _WRAPPER_LINE.match(line)))
-    return [line for line in said if len(line) >= _SHORTEST_TELLING_LINE] or said
-
-
-def _watches(failure: Failure) -> list[Watch]:
+def _watches(failure: FailedCall) -> list[Watch]:
     """Every line of the input, however it is indented, and any one line of the error, if it has one."""
     lines = {line.strip() for text in strings(failure.input) for line in text.split("\n")}
     watches = [Watch(line.encode()) for line in lines if line]

@@ -3,29 +3,13 @@
 import os
 from pathlib import Path
 
-import msgspec
-
 from refold.replay.compare import Comparison, compare_files, corpus_totals
 from refold.reports.audit.files import Progress
-from refold.reports.audit.findings import Audit
+from refold.reports.audit.results import Audit, ReplayedAudit, Simulated
 from refold.window.policy import Policy
 
 
-class Simulated(msgspec.Struct):
-    dollars: float
-    mean_window: float | None
-    words_kept: float | None
-    failures_kept: float | None
-
-
-class Simulation(msgspec.Struct):
-    model: str
-    sessions: int
-    left_out: list[str]  # those that hold no conversation, or that a manager could not play to the end
-    managers: dict[str, Simulated]
-
-
-def simulate(audit: Audit, jobs: int | None, progress: Progress) -> Simulation:
+def simulate(audit: Audit, jobs: int | None, progress: Progress) -> ReplayedAudit:
     comparison = Comparison(None, Policy())
     paths = [Path(session.source) for session in audit.sessions if session.has_history]
     played = []
@@ -39,4 +23,4 @@ def simulate(audit: Audit, jobs: int | None, progress: Progress) -> Simulation:
         for name, totals in corpus_totals(played).items()
     }
     left_out = [session.source for session in audit.sessions if session.source not in sources]
-    return Simulation(comparison.model, len(played), left_out, managers)
+    return ReplayedAudit(comparison.model, len(played), left_out, managers)

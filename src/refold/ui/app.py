@@ -17,11 +17,11 @@ from refold.memory.service import Memory
 from refold.reports.charts import CHART_CSS
 from refold.ui import memory_pages, ref_pages, session_pages
 from refold.ui.guard import Guard
-from refold.ui.site import Site, Visit, status_of
+from refold.ui.site import PageRequest, Site, status_of
 
 _LARGEST_FORM = 256 << 10
 
-Page = Callable[[Site, Visit], Response]
+Page = Callable[[Site, PageRequest], Response]
 
 _PAGES: list[tuple[str, str, Page]] = [
     ("GET", "/", session_pages.listing),
@@ -48,7 +48,7 @@ def create_app(memory: Memory, token: str) -> ASGIApp:
     def route(method: str, path: str, page: Page) -> Route:
         async def endpoint(request: Request) -> Response:
             fields = await _form(request) if method == "POST" else dict(request.query_params)
-            return await run_in_threadpool(page, site, Visit(request.path_params, fields))
+            return await run_in_threadpool(page, site, PageRequest(request.path_params, fields))
 
         return Route(path, endpoint, methods=[method])
 

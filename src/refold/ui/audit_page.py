@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from refold.errors import InvalidInput
 from refold.figures import dollars, tokens
-from refold.reports.audit.findings import KINDS, Session
 from refold.reports.audit.report import KIND_NAMES, Report, amount, day, name_of, payback
+from refold.reports.audit.results import KINDS, AuditedSession
 from refold.reports.charts import CHART_CSS, Line, Mark, Marks, line_chart
 from refold.ui import templating
 
@@ -49,7 +49,7 @@ def render(report: Report) -> str:
     )
 
 
-def _windows(session: Session, size: tuple[int, int]) -> Markup:
+def _windows(session: AuditedSession, size: tuple[int, int]) -> Markup:
     windows = session.windows
 
     def mark(call: int, what: str) -> Mark:

@@ -8,18 +8,18 @@ from refold.memory.recall import PASSAGE, RecallFilters, recall
 from refold.memory.scopes import readable_scopes
 from refold.reports import session_reports
 from refold.store import log, records, scopes
-from refold.ui.site import Site, Visit
+from refold.ui.site import PageRequest, Site
 
 _RECORDS_PER_PAGE = 50
 _HITS = 20
 
 
-def search(site: Site, visit: Visit) -> Response:
-    query = visit.fields.get("q", "").strip()
+def search(site: Site, asked: PageRequest) -> Response:
+    query = asked.fields.get("q", "").strip()
     with site.database.read() as connection:
         names = scopes.searchable(connection)
-        scope = visit.scope or scopes.latest(connection) or next(iter(names), "")
-        pager = visit.pager(_RECORDS_PER_PAGE, records.count_current(connection, readable_scopes(scope)))
+        scope = asked.scope or scopes.latest(connection) or next(iter(names), "")
+        pager = asked.pager(_RECORDS_PER_PAGE, records.count_current(connection, readable_scopes(scope)))
         listed = [] if query else records.page(connection, readable_scopes(scope), pager.size, pager.offset)
     return site.render(
         "memory.html",
@@ -32,10 +32,10 @@ def search(site: Site, visit: Visit) -> Response:
     )
 
 
-def search_session(site: Site, visit: Visit) -> Response:
+def search_session(site: Site, asked: PageRequest) -> Response:
     """What has no scope can be searched only along a branch, as its model searches it."""
-    session = session_reports.session(site.database, check_session(visit.path["session"]))
-    query, caller = visit.fields.get("q", "").strip(), None
+    session = session_reports.session(site.database, check_session(asked.path["session"]))
+    query, caller = asked.fields.get("q", "").strip(), None
     if not session.scope:
         last = session_reports.calls(site.database, session.id)[-1]
         with site.database.read() as connection:

@@ -22,7 +22,7 @@ _OPEN_LINES, _OPEN_CHARACTERS = 14, 2_000
 
 
 @dataclass(frozen=True)
-class Block:
+class ShownBlock:
     kind: str
     label: str = ""
     head: Markup = field(default_factory=Markup)
@@ -34,7 +34,7 @@ class Block:
 @dataclass(frozen=True)
 class Card:
     speaker: str
-    blocks: list[Block]
+    blocks: list[ShownBlock]
     ref: str | None = None
     origin: str = "log"
     tokens: int | None = None
@@ -59,12 +59,12 @@ class Typesetter:
         blocks = [block for part in message.parts for block in self._blocks(part, origin == "checkpoint")]
         return Card(speaker(message), blocks, ref, origin, tokens)
 
-    def block(self, kind: str, text: str, label: str = "") -> Block:
+    def block(self, kind: str, text: str, label: str = "") -> ShownBlock:
         end = len(text) if self._whole else _end_of_head(text)
         head, rest = text[:end].removesuffix("\n"), text[end:]
-        return Block(kind, label, self._linked(head), self._linked(rest), len(rest))
+        return ShownBlock(kind, label, self._linked(head), self._linked(rest), len(rest))
 
-    def _blocks(self, part: Part, in_checkpoint: bool) -> Iterator[Block]:
+    def _blocks(self, part: Part, in_checkpoint: bool) -> Iterator[ShownBlock]:
         match part:
             case Text():
                 yield self.block("text", part.text)
@@ -84,21 +84,21 @@ class Typesetter:
             case _:
                 assert_never(part)
 
-    def _result(self, result: Result) -> Block:
+    def _result(self, result: Result) -> ShownBlock:
         return (
             self.block("failed", result.text, "failed")
             if result.failed
             else self.block("output", result.text)
         )
 
-    def _sections(self, text: str) -> Iterator[Block]:
+    def _sections(self, text: str) -> Iterator[ShownBlock]:
         for section in filter(None, _SECTION.split(text)):
             heading, _, body = section.partition("\n") if section.startswith("## ") else ("", "", section)
             yield self.block("section", body, heading.removeprefix("## "))
 
-    def _attachment(self, attachment: Attachment) -> Block:
+    def _attachment(self, attachment: Attachment) -> ShownBlock:
         if picture := _picture(attachment.block):
-            return Block("text", attachment.kind, picture=picture)
+            return ShownBlock("text", attachment.kind, picture=picture)
         return self.block("output", attachment.text or "(not shown here; it is in the JSON)", attachment.kind)
 
     def _linked(self, text: str) -> Markup:

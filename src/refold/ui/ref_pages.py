@@ -12,19 +12,19 @@ from refold.store import records, sessions
 from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.ui.messages import Card, Typesetter, as_json
-from refold.ui.site import Site, Visit, status_of
+from refold.ui.site import PageRequest, Site, status_of
 from refold.wire.chain import ref_of
 
 
-def show(site: Site, visit: Visit) -> Response:
-    found = _find(site, visit)
+def show(site: Site, asked: PageRequest) -> Response:
+    found = _find(site, asked)
     return _record_page(site, found) if isinstance(found, Record) else _entry_page(site, found)
 
 
-def correct(site: Site, visit: Visit) -> Response:
+def correct(site: Site, asked: PageRequest) -> Response:
     with site.database.read() as connection:
-        record = lookup.find_record(connection, visit.path["ref"], ANY_SCOPE)
-    text, reason = visit.fields.get("text", ""), visit.fields.get("reason", "")
+        record = lookup.find_record(connection, asked.path["ref"], ANY_SCOPE)
+    text, reason = asked.fields.get("text", ""), asked.fields.get("reason", "")
     try:
         corrected = ScopedMemory(site.memory, record.scope).correct(record, text, reason=reason)
     except (InvalidInput, Conflict) as error:
@@ -32,16 +32,16 @@ def correct(site: Site, visit: Visit) -> Response:
     return site.redirect("refs", corrected.id)
 
 
-def pin(site: Site, visit: Visit) -> Response:
-    return site.redirect("refs", writing.set_pinned(site.memory, ANY_SCOPE, visit.path["ref"], True).id)
+def pin(site: Site, asked: PageRequest) -> Response:
+    return site.redirect("refs", writing.set_pinned(site.memory, ANY_SCOPE, asked.path["ref"], True).id)
 
 
-def unpin(site: Site, visit: Visit) -> Response:
-    return site.redirect("refs", writing.set_pinned(site.memory, ANY_SCOPE, visit.path["ref"], False).id)
+def unpin(site: Site, asked: PageRequest) -> Response:
+    return site.redirect("refs", writing.set_pinned(site.memory, ANY_SCOPE, asked.path["ref"], False).id)
 
 
-def confirm_forget(site: Site, visit: Visit) -> Response:
-    found = _find(site, visit)
+def confirm_forget(site: Site, asked: PageRequest) -> Response:
+    found = _find(site, asked)
     if isinstance(found, Entry):
         return site.render(
             "forget.html", ref=ref_of(found.id), card=_card(Typesetter(site), found), versions=[]
@@ -51,15 +51,15 @@ def confirm_forget(site: Site, visit: Visit) -> Response:
     return site.render("forget.html", ref=found.id, card=None, versions=versions)
 
 
-def forget(site: Site, visit: Visit) -> Response:
-    found = _find(site, visit)
+def forget(site: Site, asked: PageRequest) -> Response:
+    found = _find(site, asked)
     outcome = forgetting.forget(site.memory, ANY_SCOPE, found.id)
     return site.render("forgotten.html", outcome=outcome, scope=found.scope)
 
 
-def _find(site: Site, visit: Visit) -> Entry | Record:
+def _find(site: Site, asked: PageRequest) -> Entry | Record:
     with site.database.read() as connection:
-        return lookup.find(connection, visit.path["ref"], ANY_SCOPE)
+        return lookup.find(connection, asked.path["ref"], ANY_SCOPE)
 
 
 def _card(typesetter: Typesetter, entry: Entry | None) -> Card | None:

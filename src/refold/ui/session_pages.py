@@ -16,8 +16,8 @@ from refold.reports.session_reports import CallSummary, SeenWindow
 from refold.store import sessions
 from refold.store.ledger import PassRow
 from refold.store.log import read_entries
-from refold.ui.messages import Block, Card, Typesetter, as_json
-from refold.ui.site import Site, Visit, whole_number
+from refold.ui.messages import Card, ShownBlock, Typesetter, as_json
+from refold.ui.site import PageRequest, Site, whole_number
 from refold.ui.timeline import timeline
 from refold.wire.chain import ref_of
 from refold.wire.dialects import DIALECTS
@@ -37,25 +37,25 @@ class BillLine:
     dollars: float | None = 0.0
 
 
-def listing(site: Site, visit: Visit) -> Response:
+def listing(site: Site, asked: PageRequest) -> Response:
     with site.database.read() as connection:
         scopes = sessions.scopes(connection)
-        pager = visit.pager(_SESSIONS_PER_PAGE, sessions.count(connection, visit.scope))
+        pager = asked.pager(_SESSIONS_PER_PAGE, sessions.count(connection, asked.scope))
     return site.render(
         "sessions.html",
-        sessions=session_reports.sessions(site.database, visit.scope, pager.size, pager.offset),
+        sessions=session_reports.sessions(site.database, asked.scope, pager.size, pager.offset),
         pager=pager,
         scopes=scopes,
-        scope=visit.scope,
+        scope=asked.scope,
         store=site.database.name,
     )
 
 
-def overview(site: Site, visit: Visit) -> Response:
-    session = session_reports.session(site.database, check_session(visit.path["session"]))
+def overview(site: Site, asked: PageRequest) -> Response:
+    session = session_reports.session(site.database, check_session(asked.path["session"]))
     every = session_reports.calls(site.database, session.id)
     folds = [each for each in every if each.decision.fold]
-    pager = visit.pager(_FOLDS_PER_PAGE, len(folds))
+    pager = asked.pager(_FOLDS_PER_PAGE, len(folds))
     return site.render(
         "session.html",
         session=session,
@@ -69,19 +69,19 @@ def overview(site: Site, visit: Visit) -> Response:
     )
 
 
-def calls(site: Site, visit: Visit) -> Response:
-    session = session_reports.session(site.database, check_session(visit.path["session"]))
-    if "number" in visit.fields:
-        return site.redirect("sessions", session.id, "calls", whole_number(visit.fields["number"], "a call"))
+def calls(site: Site, asked: PageRequest) -> Response:
+    session = session_reports.session(site.database, check_session(asked.path["session"]))
+    if "number" in asked.fields:
+        return site.redirect("sessions", session.id, "calls", whole_number(asked.fields["number"], "a call"))
     every = session_reports.calls(site.database, session.id)
-    pager = visit.pager(_CALLS_PER_PAGE, len(every))
+    pager = asked.pager(_CALLS_PER_PAGE, len(every))
     shown = every[pager.offset : pager.offset + pager.size]
     return site.render("calls.html", session=session, calls=shown, pager=pager)
 
 
-def call(site: Site, visit: Visit) -> Response:
-    session = session_reports.session(site.database, check_session(visit.path["session"]))
-    summary, window = _window(site, visit)
+def call(site: Site, asked: PageRequest) -> Response:
+    session = session_reports.session(site.database, check_session(asked.path["session"]))
+    summary, window = _window(site, asked)
     messages = [(seen, DIALECTS[window.dialect].read(seen.message)) for seen in window.messages]
     typesetter = Typesetter(site, (message.text for seen, message in messages if seen.origin != "log"))
     cards = [typesetter.card(message, seen.ref, seen.origin, seen.tokens) for seen, message in messages]
@@ -100,12 +100,12 @@ def call(site: Site, visit: Visit) -> Response:
     )
 
 
-def window_json(site: Site, visit: Visit) -> Response:
-    return Response(as_json(_window(site, visit)[1]), media_type="application/json")
+def window_json(site: Site, asked: PageRequest) -> Response:
+    return Response(as_json(_window(site, asked)[1]), media_type="application/json")
 
 
-def _window(site: Site, visit: Visit) -> tuple[CallSummary, SeenWindow]:
-    session, number = check_session(visit.path["session"]), whole_number(visit.path["number"], "a call")
+def _window(site: Site, asked: PageRequest) -> tuple[CallSummary, SeenWindow]:
+    session, number = check_session(asked.path["session"]), whole_number(asked.path["number"], "a call")
     every = session_reports.calls(site.database, session)
     if number > len(every):
         raise NotFound(f"there is no call {number}; this session's last is {len(every)}")
@@ -131,7 +131,7 @@ def _shares(window: SeenWindow, size: int) -> dict[str, float]:
     return {name: count * scale for name, count in parts.items() if count}
 
 
-def _preamble(typesetter: Typesetter, window: SeenWindow) -> list[Block]:
+def _preamble(typesetter: Typesetter, window: SeenWindow) -> list[ShownBlock]:
     fields = {**window.preamble, "refold's tools": window.tools}
     return [typesetter.block("output", _readable(value), name) for name, value in fields.items() if value]
 

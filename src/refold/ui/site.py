@@ -43,7 +43,7 @@ class Pager:
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     path: Mapping[str, str]
     fields: Mapping[str, str]  # the query of a GET, or the form of a POST
 

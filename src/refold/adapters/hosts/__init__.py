@@ -1,1 +1,1 @@
-"""Claude Code and Codex without a proxy: their settings, their hooks and the handover."""
+"""A host without a proxy: its hooks and the handover."""

@@ -1,17 +1,20 @@
-"""What refold does at each of a host's hook events. Claude Code and Codex share the protocol.
+"""What refold does at each of a host's hook events. The hosts share the protocol.
 
 The host waits for a hook, so this imports nothing heavy, and leaves archiving to a background job.
 """
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from refold.adapters.hosts.spool import Spool
 from refold.errors import InvalidInput
+from refold.hosts.host import Host
+from refold.hosts.registry import WITH_HOOKS
 
-# Claude Code takes 10,000 characters, and Codex about as many bytes. refold counts three bytes a token.
+# A host takes about 10,000 bytes or characters. refold counts three bytes a token.
 CONTEXT_TOKENS = 3_200
 PATIENCE_SECONDS = 10.0
 # Set by `refold run` to the host whose calls it folds. Its hooks would brief and archive a second time.
@@ -19,7 +22,7 @@ FOLDED_HOST_VARIABLE = "REFOLD_FOLDED_HOST"
 
 
 @dataclass(frozen=True)
-class Event:
+class HookEvent:
     name: str
     session: str
     source: str
@@ -28,7 +31,7 @@ class Event:
     from_subagent: bool
 
     @classmethod
-    def parse(cls, content: bytes) -> "Event":
+    def parse(cls, content: bytes) -> "HookEvent":
         try:
             fields = json.loads(content)
         except (ValueError, RecursionError) as error:
@@ -55,7 +58,14 @@ class Services:
     archive_in_background: Callable[[bool], None]
 
 
-def respond(event: Event, services: Services) -> dict[str, Any]:
+def running_host() -> tuple[Host, str | None]:
+    """The host that ran this hook, and the project's folder if it names one."""
+    by_variable = {hooks.project_variable: host for host, hooks in reversed(WITH_HOOKS.values())}
+    variable = next((name for name in by_variable if name in os.environ), "")
+    return by_variable[variable], os.environ.get(variable)
+
+
+def respond(event: HookEvent, services: Services) -> dict[str, Any]:
     """The hook's output. It only ever adds context or tells the user something: it never decides anything."""
     if event.from_subagent:  # the transcript that it names is the main agent's
         return {}
@@ -85,7 +95,7 @@ def _prepare_handover(spool: Spool, services: Services) -> None:
         raise
 
 
-def _at_start(event: Event, spool: Spool, services: Services) -> dict[str, Any]:
+def _at_start(event: HookEvent, spool: Spool, services: Services) -> dict[str, Any]:
     handover: str | None = ""
     if event.source == "compact" and event.transcript:
         if not spool.has_begun:

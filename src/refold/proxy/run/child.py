@@ -7,7 +7,7 @@ from pathlib import Path
 from types import FrameType
 
 from refold.errors import InvalidInput
-from refold.proxy.run.wiring import Launch
+from refold.hosts.wiring import Launch
 
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")

@@ -4,7 +4,8 @@ import logging
 from collections import Counter
 
 from refold.billing.usage import Tokens
-from refold.proxy.request_log import Visit
+from refold.figures import counted
+from refold.proxy.request_log import RequestRecord
 
 _MOST_WARNINGS = 5
 
@@ -23,19 +24,19 @@ class Receipt(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self._warnings[record.getMessage()] += 1
 
-    def count(self, visit: Visit) -> None:
-        if visit.status >= 500 and visit.problem:
-            self._warnings[visit.problem] += 1
-        report = visit.report
+    def count(self, logged: RequestRecord) -> None:
+        if logged.status >= 500 and logged.problem:
+            self._warnings[logged.problem] += 1
+        report = logged.report
         if report is None:
             self._relayed += 1
             return
         self._calls += 1
         self._folds += report.decision.fold
         self._hidden_turns += report.hidden_turns
-        self._tokens += visit.tokens
-        self._all_priced &= visit.dollars is not None
-        self._dollars += visit.dollars or 0
+        self._tokens += logged.tokens
+        self._all_priced &= logged.dollars is not None
+        self._dollars += logged.dollars or 0
         self._saving += report.saving
 
     def lines(self, mode: str) -> list[str]:
@@ -47,14 +48,14 @@ class Receipt(logging.Handler):
 
     def _summary(self, mode: str) -> list[str]:
         if mode == "relay":
-            return [f"{_counted(self._relayed, 'request')} relayed unchanged."]
+            return [f"{counted(self._relayed, 'request')} relayed unchanged."]
         if not self._calls:
             return ["No model call came through refold."]
-        facts = [_counted(self._calls, "call"), _counted(self._folds, "fold")]
+        facts = [counted(self._calls, "call"), counted(self._folds, "fold")]
         if mode == "shadow":
             facts[1] += " proposed (shadow mode)"
         if self._hidden_turns:
-            facts.append(_counted(self._hidden_turns, "hidden turn"))
+            facts.append(counted(self._hidden_turns, "hidden turn"))
         if prompt := self._tokens.prompt:
             facts.append(f"{prompt:,} tokens in ({self._tokens.cache_read / prompt:.0%} cached)")
             facts.append(f"{self._tokens.output:,} out")
@@ -68,7 +69,3 @@ class Receipt(logging.Handler):
             return f"{bill}."
         outcome = "saving" if round(self._saving, 2) >= 0 else "extra cost"
         return f"{bill}; estimated {outcome} ${abs(self._saving):,.2f} against the same calls without refold."
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

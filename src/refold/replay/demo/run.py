@@ -15,7 +15,7 @@ from refold.replay import baselines
 from refold.replay.demo import story
 from refold.replay.demo.story import Beat, Story
 from refold.replay.player import DEFAULT_MODEL, SYSTEM_TOKENS, answer_with_filler
-from refold.replay.received import Request
+from refold.replay.received import ReceivedRequest
 from refold.replay.standin import Call, StandIn, tool_call
 from refold.replay.standin.script import Answer
 from refold.window.steering import Fold
@@ -138,7 +138,7 @@ class _Player:
         return {"type": "text", "text": beat.answer}
 
     def _answer(self, call: Call) -> Answer:
-        if Request(call.content).closing_text() == baselines.SUMMARY_REQUEST:
+        if ReceivedRequest(call.content).closing_text() == baselines.SUMMARY_REQUEST:
             return answer_with_filler(call)
         if self._beat is None and len(self._run.windows) == len(self._tale.beats):
             self._look(call)

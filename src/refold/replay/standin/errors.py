@@ -7,7 +7,7 @@ from refold.replay.standin.script import Call, Json
 _ANTHROPIC_TYPES = {404: "not_found_error", 413: "request_too_large"}
 
 
-class Refusal(Exception):
+class BrokenRule(Exception):
     """The client broke one of the provider's rules."""
 
     def __init__(self, message: str, *, status: int = 400, code: str | None = None, param: str | None = None):

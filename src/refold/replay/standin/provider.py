@@ -12,17 +12,17 @@ import httpx2
 import msgspec
 
 from refold.replay.standin.anthropic import endpoints as anthropic
-from refold.replay.standin.errors import Refusal, ScriptedResponse
+from refold.replay.standin.errors import BrokenRule, ScriptedResponse
 from refold.replay.standin.openai import chat, responses
 from refold.replay.standin.script import Call, Dialect, Json, Script, Summarizer
 from refold.replay.standin.server import serve
-from refold.replay.standin.simulation import Outcome, Simulation
+from refold.replay.standin.simulation import SimulatedResponse, Simulation
 
 
 class _Route(NamedTuple):
     path: str
     dialect: Dialect
-    endpoint: Callable[[Simulation, Call], Outcome]
+    endpoint: Callable[[Simulation, Call], SimulatedResponse]
     only_counts: bool = False
 
 
@@ -106,11 +106,11 @@ class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         headers = {"request-id" if call.dialect == "anthropic" else "x-request-id": call.make_id("req")}
         try:
             if len(call.content) > self.max_body:
-                raise Refusal("Request exceeds the maximum allowed number of bytes.", status=413)
+                raise BrokenRule("Request exceeds the maximum allowed number of bytes.", status=413)
             outcome = route.endpoint(self, call)
         except ScriptedResponse as scripted:
             return scripted.response
-        except Refusal as refusal:
+        except BrokenRule as refusal:
             call.error = str(refusal)
             self.refused.append(call)
             return httpx2.Response(refusal.status, headers=headers, json=refusal.body(call))

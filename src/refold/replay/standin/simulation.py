@@ -15,7 +15,7 @@ DEFAULT_ANSWER = "OK"
 _FILLER = "[Stand-in summary: filler, not written by a model.] "
 
 
-class Outcome(NamedTuple):
+class SimulatedResponse(NamedTuple):
     body: Json
     events: Iterable[Json] | None = None  # set when the client asked for a stream
 

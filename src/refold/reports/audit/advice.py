@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from refold.figures import counted, dollars, tokens
-from refold.reports.audit.findings import CEILING, Audit, Bill, Losses, Session, Waste
+from refold.reports.audit.results import CEILING, Audit, AuditedSession, Bill, CompactionTotals, Waste
 
 SHORT = 100_000  # tokens; a session that stays below this is nowhere near any window
 _WORTH_SAYING = 0.03  # of the bill
@@ -17,7 +17,7 @@ class Advice(msgspec.Struct):
     dollars: float = 0.0  # what is at stake, where that is money
 
 
-def advise(audit: Audit, bill: Bill, losses: Losses) -> list[Advice]:
+def advise(audit: Audit, bill: Bill, losses: CompactionTotals) -> list[Advice]:
     """Whether compaction is needed, then what it lost, then the rest by what it costs."""
     hosts = [session for session in audit.sessions if session.format != "refold"]
     least = _WORTH_SAYING * bill.total.dollars
@@ -27,7 +27,7 @@ def advise(audit: Audit, bill: Bill, losses: Losses) -> list[Advice]:
     return found or [Advice("Nothing to change.", "No loss and no avoidable cost stands out.")]
 
 
-def _about_need(audit: Audit, hosts: list[Session], losses: Losses) -> Iterator[Advice]:
+def _about_need(audit: Audit, hosts: list[AuditedSession], losses: CompactionTotals) -> Iterator[Advice]:
     peak = max((session.peak for session in audit.sessions), default=0)
     compactions = [each for session in hosts for each in session.compactions]
     if not losses.compactions and peak < SHORT:
@@ -42,7 +42,7 @@ def _about_need(audit: Audit, hosts: list[Session], losses: Losses) -> Iterator[
         yield Advice("You do not need compaction to save money.", reason, cost)
 
 
-def _about_losses(losses: Losses) -> Iterator[Advice]:
+def _about_losses(losses: CompactionTotals) -> Iterator[Advice]:
     if losses.rules:
         reason = f"Summaries dropped {counted(losses.rules, 'rule')} of yours."
         yield Advice("Put rules in CLAUDE.md or AGENTS.md.", reason)
@@ -50,7 +50,7 @@ def _about_losses(losses: Losses) -> Iterator[Advice]:
         yield Advice("Keep the originals.", "`refold import` makes what was dropped searchable.")
 
 
-def _about_money(audit: Audit, hosts: list[Session], bill: Bill) -> Iterator[Advice]:
+def _about_money(audit: Audit, hosts: list[AuditedSession], bill: Bill) -> Iterator[Advice]:
     def costing(headline: str, what: str, amount: float) -> Advice:
         return Advice(headline, f"{what} {dollars(amount)}.", amount)
 

@@ -2,9 +2,9 @@
 
 from refold.billing.cache import is_miss
 from refold.billing.prices import Rates
-from refold.replay.transcripts import Boundary, RecordedUsage
-from refold.reports.audit.findings import CEILING, Cause, CompactionReport, Miss, Session
+from refold.hosts.logs.usage import Boundary, RecordedUsage
 from refold.reports.audit.pricing import Prices, Till, dollars_of, premium
+from refold.reports.audit.results import CEILING, AuditedSession, Cause, CompactionReport, Miss
 from refold.wire.size import BYTES_PER_TOKEN
 
 _HOUR = 3_600.0
@@ -15,7 +15,9 @@ _UNREADABLE_SUMMARY_TOKENS = 3_500
 class Context:
     """Follows a conversation or one subagent. Passes that another file was billed for only set the scene."""
 
-    def __init__(self, session: Session, prices: Prices, till: Till, *, side: bool, in_order: bool) -> None:
+    def __init__(
+        self, session: AuditedSession, prices: Prices, till: Till, *, side: bool, in_order: bool
+    ) -> None:
         self._session, self._prices, self._till = session, prices, till
         self._side, self._in_order = side, in_order
         self.calls = 0

@@ -1,23 +1,25 @@
 """Auditing files: first the bill of all, then the conversation of those that were compacted."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from refold.billing.prices import Catalog
 from refold.errors import InvalidInput
-from refold.replay.transcripts import NoReply, read_transcript, read_usage
-from refold.replay.transcripts.folders import Found, exact_copies
-from refold.reports.audit.findings import Aftermath, Audit, Session, Skipped
+from refold.hosts.logs.folders import LogFiles, exact_copies, subagent_ids
+from refold.hosts.logs.transcript import NoReply, Transcript
+from refold.hosts.logs.usage import UsageLog
+from refold.reports.audit.results import Aftermath, Audit, AuditedSession, Skipped
 from refold.reports.audit.tally import Tally
 from refold.reports.audit.workers import Workers
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
 
-_AGENT_FILE = "agent-"
-
 
 def audit_files(
-    found: Found,
+    found: LogFiles,
+    read_usage: Callable[[Path], UsageLog],
+    read_transcript: Callable[[Path], Transcript],
     catalog: Catalog | None = None,
     *,
     losses: bool = True,
@@ -28,12 +30,11 @@ def audit_files(
     audit = Audit(with_losses=losses)
     # Where files overlap, the largest has the whole history and the final counts, so it is billed.
     sizes = dict(sorted(found.files.items(), key=lambda item: (-item[1], item[0])))
-    agents = {path.stem.removeprefix(_AGENT_FILE) for path in sizes if path.stem.startswith(_AGENT_FILE)}
     copies = exact_copies({path: size for path, size in sizes.items() if size})
     audit.copies = sorted(map(str, copies))
     sizes = {path: size for path, size in sizes.items() if path not in copies}
-    tally = Tally(catalog or Catalog(), agents, windows=windows)
-    compacted: dict[Path, Session] = {}
+    tally = Tally(catalog or Catalog(), subagent_ids(found.files), windows=windows)
+    compacted: dict[Path, AuditedSession] = {}
     done, total = 0, sum(sizes.values())
     with Workers(total, jobs) as workers:
         for path, log in workers.map(read_usage, sizes):
@@ -50,7 +51,9 @@ def audit_files(
             else:
                 audit.copies.append(str(path))
         tally.finish()
-        results = workers.map(_read_aftermaths, {path: sizes[path] for path in compacted})
+        results = workers.map(
+            partial(_read_aftermaths, read_transcript), {path: sizes[path] for path in compacted}
+        )
         for done, (path, aftermaths) in enumerate(results, 1):
             progress("Reading summaries", done, len(compacted))
             if not isinstance(aftermaths, InvalidInput):  # its bill stands without its conversation
@@ -61,13 +64,13 @@ def audit_files(
     return audit
 
 
-def _read_aftermaths(path: Path) -> list[tuple[str | None, Aftermath]]:
+def _read_aftermaths(read: Callable[[Path], Transcript], path: Path) -> list[tuple[str | None, Aftermath]]:
     from refold.reports.audit.losses import aftermaths
 
-    return aftermaths(read_transcript(path))
+    return aftermaths(read(path))
 
 
-def _attach(session: Session, aftermaths: list[tuple[str | None, Aftermath]]) -> None:
+def _attach(session: AuditedSession, aftermaths: list[tuple[str | None, Aftermath]]) -> None:
     """A compaction on a rewound branch, or in a subagent, has none."""
     for report in session.compactions:
         index = next((index for index, (key, _) in enumerate(aftermaths) if key == report.id), None)

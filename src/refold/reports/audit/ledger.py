@@ -5,9 +5,9 @@ from pathlib import Path
 
 from refold.billing.prices import Catalog
 from refold.errors import StoreError
-from refold.replay.transcripts import Boundary, RecordedUsage, UsageLog
+from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog
 from refold.reports import session_reports
-from refold.reports.audit.findings import CompactionReport, Session
+from refold.reports.audit.results import AuditedSession, CompactionReport
 from refold.reports.audit.tally import Tally
 from refold.reports.session_reports import CallSummary, SessionReport
 from refold.store.database import Database
@@ -18,7 +18,7 @@ _BEFORE_THE_FOLD = ("note", "compaction")
 
 def audit_ledger(
     store: str | None, catalog: Catalog | None = None, *, windows: bool = False
-) -> list[Session]:
+) -> list[AuditedSession]:
     tally = Tally(catalog or Catalog(), windows=windows)
     sessions = []
     with closing(Database(store)) as database:

@@ -9,12 +9,10 @@ from functools import cached_property
 
 import msgspec
 
+from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
 from refold.memory.masking import MASK, mask
-from refold.replay.received import literals, readable_text, strings
-from refold.replay.scores import TYPED_LENGTHS, error_lines
-from refold.replay.transcripts import Compaction, Transcript
-from refold.replay.transcripts.model import Json
-from refold.reports.audit.findings import Aftermath, Attempt, Dropped
+from refold.reports.audit.results import Aftermath, Attempt, Dropped
+from refold.reports.readable import TYPED_LENGTHS, error_lines, literals, readable_text, strings
 from refold.window.activity.calls import Intent, intent_of
 from refold.window.activity.outcomes import outcome_of
 from refold.window.activity.prose import clip, rule_strength, sentences
@@ -117,7 +115,7 @@ class _History:
         self._names: set[bytes] = set()
         self._named_until = 0
 
-    def after(self, compaction: Compaction, end: int) -> Aftermath:
+    def after(self, compaction: HostCompaction, end: int) -> Aftermath:
         start = compaction.position
         cut = start if compaction.kept_from is None else min(compaction.kept_from, start)
         calls = [call.position for call in self._transcript.calls if start <= call.position < end]
@@ -128,7 +126,7 @@ class _History:
         dropped = self._dropped(compaction, cut, soon)
         return Aftermath(compaction.mid_step, dropped, _repeated(before, later), _reread(before, soon))
 
-    def _dropped(self, compaction: Compaction, cut: int, soon: list[_Step]) -> Dropped | None:
+    def _dropped(self, compaction: HostCompaction, cut: int, soon: list[_Step]) -> Dropped | None:
         typed = self._transcript.typed[self._typed_until : compaction.typed_before]
         typed = [each for each in typed if each.position < cut]
         self._typed_until += len(typed)
@@ -155,7 +153,7 @@ class _History:
             of_names=needed,
         )
 
-    def _needed_names(self, compaction: Compaction, cut: int, soon: list[_Step]) -> tuple[int, list[str]]:
+    def _needed_names(self, compaction: HostCompaction, cut: int, soon: list[_Step]) -> tuple[int, list[str]]:
         """How many earlier names the next calls used, and those out of view, the most used first."""
         messages = self._transcript.messages
         for message in messages[self._named_until : cut]:

@@ -6,8 +6,8 @@ import msgspec
 
 from refold.billing.listings import spellings
 from refold.billing.prices import Catalog, Rates
-from refold.replay.transcripts import RecordedUsage
-from refold.reports.audit.findings import UNKNOWN_MODEL, ByKind, Charge, Part
+from refold.hosts.logs.usage import RecordedUsage
+from refold.reports.audit.results import UNKNOWN_MODEL, ByKind, Charge, Part
 
 _Tariff = tuple[tuple[int, ...], list[Rates | None]]
 

@@ -5,30 +5,27 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from refold.figures import counted, dollars
-from refold.replay.transcripts.folders import encodable
+from refold.hosts.logs.folders import encodable
 from refold.reports.audit.advice import Advice, advise
-from refold.reports.audit.findings import (
+from refold.reports.audit.results import (
     ESTIMATED,
     Audit,
+    AuditedSession,
     Bill,
     Cause,
     Charge,
     CompactionReport,
-    Losses,
+    CompactionTotals,
     Part,
-    Session,
+    ReplayedAudit,
     Waste,
     bill_of,
     losses_of,
 )
-
-if TYPE_CHECKING:
-    from refold.replay.under_refold import Simulation
 
 KIND_NAMES = {"input": "Input", "cache_read": "Cache read", "cache_write": "Cache write", "output": "Output"}
 _PART_NAMES: dict[Part, str] = {
@@ -52,14 +49,14 @@ _CAUSE_NAMES: dict[Cause, str] = {
 @dataclass
 class Report:
     audit: Audit
-    simulation: "Simulation | None" = None
+    simulation: ReplayedAudit | None = None
 
     @cached_property
     def bill(self) -> Bill:
         return bill_of(self.audit.sessions)
 
     @cached_property
-    def losses(self) -> Losses:
+    def losses(self) -> CompactionTotals:
         return losses_of(self.audit)
 
     @cached_property
@@ -111,7 +108,7 @@ class Report:
         return sum(savings) if savings else None
 
     @cached_property
-    def compactions(self) -> list[tuple[Session, CompactionReport]]:
+    def compactions(self) -> list[tuple[AuditedSession, CompactionReport]]:
         """The latest first."""
         return sorted(self.audit.compactions(), key=lambda pair: pair[1].time or 0)[::-1]
 
@@ -134,7 +131,7 @@ def day(at: float) -> str:
     return f"{time.day} {time:%b %Y}"
 
 
-def name_of(session: Session) -> str:
+def name_of(session: AuditedSession) -> str:
     return Path(session.source).name.removesuffix(".jsonl").removesuffix(".json")
 
 
@@ -150,7 +147,7 @@ def payback(compaction: CompactionReport) -> str:
     )
 
 
-def _session_json(session: Session) -> dict[str, object]:
+def _session_json(session: AuditedSession) -> dict[str, object]:
     return {
         "source": encodable(session.source),
         "format": session.format,

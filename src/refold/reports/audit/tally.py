@@ -4,10 +4,10 @@ import math
 from collections.abc import Collection
 
 from refold.billing.prices import Catalog
-from refold.replay.transcripts import Boundary, Delegation, RecordedUsage, UsageLog
+from refold.hosts.logs.usage import Boundary, Delegation, RecordedUsage, UsageLog
 from refold.reports.audit.context import Context
-from refold.reports.audit.findings import Part, Session
 from refold.reports.audit.pricing import Prices, Till
+from refold.reports.audit.results import AuditedSession, Part
 
 _CALLS = frozenset({"message", "hidden", "unlogged"})  # the passes that were sent the conversation itself
 _SUMMARIES = frozenset({"compaction", "note"})
@@ -24,11 +24,11 @@ class Tally:
         self._filed_agents = set(filed_agents)
         self._windows = windows
         self._seen: set[int] = set()  # hashes, which take a third of the memory of the ids
-        self._delegations: list[tuple[Session, RecordedUsage, int]] = []
+        self._delegations: list[tuple[AuditedSession, RecordedUsage, int]] = []
 
-    def add(self, log: UsageLog) -> Session | None:
+    def add(self, log: UsageLog) -> AuditedSession | None:
         """None if all of it has been counted before."""
-        session = Session(
+        session = AuditedSession(
             source=str(log.path),
             format=log.format,
             subagent=log.subagent,
@@ -92,7 +92,7 @@ class Tally:
                 till.empty_into(session.charges)
 
     def _note_delegation(
-        self, session: Session, delegation: Delegation, contexts: dict[str, Context]
+        self, session: AuditedSession, delegation: Delegation, contexts: dict[str, Context]
     ) -> None:
         last = delegation.last
         key = hash((last.agent, last.prompt))

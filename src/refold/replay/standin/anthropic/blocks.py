@@ -7,7 +7,7 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from refold.replay.standin.anthropic.seals import SummarySeal, ThinkingSeal, fingerprint, unseal
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.script import Json
 from refold.replay.standin.tokens import count_pages, count_tokens
 
@@ -25,7 +25,7 @@ _REQUIRED = {
 _ONLY_ROLE = {"tool_use": "assistant", "tool_result": "user"} | dict.fromkeys(THINKING, "assistant")
 
 
-class Block(msgspec.Struct, frozen=True, gc=False):
+class SentBlock(msgspec.Struct, frozen=True, gc=False):
     kind: str
     digest: int  # what a signature covers
     cache_key: bytes  # what the cache compares: the order of keys in a tool's input as well
@@ -40,41 +40,41 @@ class Block(msgspec.Struct, frozen=True, gc=False):
     dated: str = ""  # why the newer API version refuses it
 
 
-class Message(msgspec.Struct, frozen=True, gc=False):
+class SentMessage(msgspec.Struct, frozen=True, gc=False):
     role: str
-    blocks: tuple[Block, ...]
+    blocks: tuple[SentBlock, ...]
 
 
-def read_message(message: Any) -> Message:
+def read_message(message: Any) -> SentMessage:
     """Apply the rules that need only this message. A refusal's text continues the message's path."""
     if not isinstance(message, dict) or message.get("role") not in ("user", "assistant", "system"):
-        raise Refusal("role: Input should be 'user', 'assistant' or 'system'")
+        raise BrokenRule("role: Input should be 'user', 'assistant' or 'system'")
     role, content = message["role"], message.get("content")
     if content is None and role != "system":
-        raise Refusal("content: Field required")
+        raise BrokenRule("content: Field required")
     try:
         blocks = read_content(content, role)
-    except Refusal as refusal:
-        raise Refusal(f"content{refusal}", code=refusal.code) from None
+    except BrokenRule as refusal:
+        raise BrokenRule(f"content{refusal}", code=refusal.code) from None
     settings = {name: message[name] for name in ("output_config", "clear_at") if message.get(name)}
     if role == "system" and settings:
         blocks += (stand_for("settings", settings),)
-    return Message(role, blocks)
+    return SentMessage(role, blocks)
 
 
-def read_content(content: Any, role: str) -> tuple[Block, ...]:
+def read_content(content: Any, role: str) -> tuple[SentBlock, ...]:
     if not isinstance(content, str | list | None):
-        raise Refusal(": Input should be a string or a list of blocks")
+        raise BrokenRule(": Input should be a string or a list of blocks")
     blocks = []
     for index, block in enumerate(_as_list(content)):
         try:
             blocks.append(read_block(block, role))
-        except Refusal as refusal:
-            raise Refusal(f".{index}: {refusal}", code=refusal.code) from None
+        except BrokenRule as refusal:
+            raise BrokenRule(f".{index}: {refusal}", code=refusal.code) from None
     return tuple(blocks)
 
 
-def read_block(block: Any, role: str) -> Block:
+def read_block(block: Any, role: str) -> SentBlock:
     _check_shape(block, role)
     kind = block["type"]
     parts = _as_list(block.get("content")) if kind == "tool_result" else []
@@ -84,7 +84,7 @@ def read_block(block: Any, role: str) -> Block:
     if kind == "tool_result":
         plain["content"] = [_plain(part) for part in parts]
     digest = fingerprint([role, plain])
-    return Block(
+    return SentBlock(
         FAILED_COMPACTION if kind == "compaction" and block.get("content") is None else kind,
         digest,
         xxh3_64_digest(msgspec.json.encode([digest, block.get("input")])),
@@ -100,15 +100,15 @@ def read_block(block: Any, role: str) -> Block:
     )
 
 
-def read_tool(tool: Json) -> Block:
+def read_tool(tool: Json) -> SentBlock:
     definition = stand_for("tool", _plain(tool), count_tokens(tool))
     return msgspec.structs.replace(definition, markers=read_markers([tool]), name=str(tool.get("name", "")))
 
 
-def stand_for(kind: str, value: Any, tokens: int = 0) -> Block:
+def stand_for(kind: str, value: Any, tokens: int = 0) -> SentBlock:
     """A block for something that is part of the prefix without being a block of content."""
     digest = fingerprint([kind, value])
-    return Block(kind, digest, digest.to_bytes(8), tokens)
+    return SentBlock(kind, digest, digest.to_bytes(8), tokens)
 
 
 def read_markers(holders: Iterable[Json]) -> tuple[int, ...]:
@@ -117,9 +117,9 @@ def read_markers(holders: Iterable[Json]) -> tuple[int, ...]:
         if (marker := holder.get("cache_control")) is None:
             continue
         if not isinstance(marker, dict) or marker.get("type") != "ephemeral":
-            raise Refusal("cache_control.type: Input should be 'ephemeral'")
+            raise BrokenRule("cache_control.type: Input should be 'ephemeral'")
         if (ttl := str(marker.get("ttl") or "5m")) not in LIFETIMES:
-            raise Refusal("cache_control.ttl: Input should be '5m' or '1h'")
+            raise BrokenRule("cache_control.ttl: Input should be '5m' or '1h'")
         lifetimes.append(LIFETIMES[ttl])
     return tuple(lifetimes)
 
@@ -141,21 +141,21 @@ def _plain(block: Json) -> Json:
 
 def _check_shape(block: Any, role: str) -> None:
     if not isinstance(block, dict) or not isinstance(block.get("type"), str):
-        raise Refusal("type: Field required")
+        raise BrokenRule("type: Field required")
     kind = block["type"]
     for name in _REQUIRED.get(kind, ()):
         if not isinstance(block.get(name), dict if name == "input" else str):
-            raise Refusal(
+            raise BrokenRule(
                 f"{kind}.{name}: Field required, as {'an object' if name == 'input' else 'a string'}"
             )
     if _ONLY_ROLE.get(kind, role) != role:
-        raise Refusal(f"`{kind}` blocks can only be in `{_ONLY_ROLE[kind]}` messages")
+        raise BrokenRule(f"`{kind}` blocks can only be in `{_ONLY_ROLE[kind]}` messages")
     if kind == "text" and not block["text"].strip():
-        raise Refusal("text content blocks must be non-empty and contain non-whitespace text")
+        raise BrokenRule("text content blocks must be non-empty and contain non-whitespace text")
     if kind in THINKING and block.get("cache_control"):
-        raise Refusal(f"{kind}.cache_control: Extra inputs are not permitted")
+        raise BrokenRule(f"{kind}.cache_control: Extra inputs are not permitted")
     if kind == "tool_result" and block.get("status") and block.get("is_error") is not None:
-        raise Refusal("`status` and `is_error` cannot be used together")
+        raise BrokenRule("`status` and `is_error` cannot be used together")
 
 
 def _read_thinking_seal(block: Json) -> ThinkingSeal | None:
@@ -163,7 +163,7 @@ def _read_thinking_seal(block: Json) -> ThinkingSeal | None:
     if not isinstance(seal, ThinkingSeal):
         return None
     if seal.text != fingerprint(block.get("thinking")):
-        raise Refusal("`thinking` blocks cannot be modified: the text does not match its `signature`")
+        raise BrokenRule("`thinking` blocks cannot be modified: the text does not match its `signature`")
     return seal
 
 
@@ -171,15 +171,17 @@ def _read_summary_seal(block: Json) -> SummarySeal | None:
     if block["type"] != "compaction":
         return None
     if block.get("content") == "":
-        raise Refusal("compaction.content: cannot be empty")
+        raise BrokenRule("compaction.content: cannot be empty")
     if block.get("signature") is None:
         return None
     seal = unseal(block["signature"])
     if not isinstance(seal, SummarySeal):
-        raise Refusal("Invalid `signature` in `compaction` block", code="compaction_signature_invalid")
+        raise BrokenRule("Invalid `signature` in `compaction` block", code="compaction_signature_invalid")
     added = block.keys() - {"type", "content", "signature", "cache_control"}
     if added or seal.text != fingerprint(block.get("content")):
-        raise Refusal("A `compaction` block must be sent back unchanged", code="compaction_content_mismatch")
+        raise BrokenRule(
+            "A `compaction` block must be sent back unchanged", code="compaction_content_mismatch"
+        )
     return seal
 
 

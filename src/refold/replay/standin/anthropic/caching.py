@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 from xxhash import xxh3_64_intdigest
 
-from refold.replay.standin.anthropic.blocks import LIFETIMES, THINKING, Block, read_markers
-from refold.replay.standin.anthropic.request import Request
+from refold.replay.standin.anthropic.blocks import LIFETIMES, THINKING, SentBlock, read_markers
+from refold.replay.standin.anthropic.request import MessagesRequest
 from refold.replay.standin.anthropic.seals import fingerprint
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.memory import Expiring
 from refold.replay.standin.script import Json
 
@@ -16,26 +16,26 @@ MAX_MARKERS = 4
 LOOK_BACK = 20
 
 
-def find_markers(request: Request, blocks: list[Block]) -> dict[int, int]:
+def find_markers(request: MessagesRequest, blocks: list[SentBlock]) -> dict[int, int]:
     """Each marked position with its lifetime, the automatic marker included."""
     found = [(index, life) for index, block in enumerate(blocks) if block.markers for life in block.markers]
     if automatic := read_markers([{"cache_control": request.body.cache_control}]):
         last = next((i for i in reversed(range(len(blocks))) if blocks[i].kind not in THINKING), None)
         if last is not None:
             if blocks[last].markers[-1:] not in ((), automatic):
-                raise Refusal("cache_control: the last block already has a marker with a different ttl")
+                raise BrokenRule("cache_control: the last block already has a marker with a different ttl")
             found.append((last, automatic[0]))
     if len(found) > MAX_MARKERS:
-        raise Refusal(
+        raise BrokenRule(
             f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided. Found {len(found)}."
         )
     lifetimes = [life for _, life in found]
     if lifetimes != sorted(lifetimes, reverse=True):
-        raise Refusal("a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block")
+        raise BrokenRule("a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block")
     return dict(found)
 
 
-def bill_input(request: Request, cache: Expiring[int], now: float) -> Json:
+def bill_input(request: MessagesRequest, cache: Expiring[int], now: float) -> Json:
     """The input side of one pass's usage. Reads, renews and writes the cache."""
     blocks = request.blocks()
     sizes = [block.tokens for block in blocks]
@@ -69,7 +69,7 @@ def input_usage(fresh: int = 0, read: int = 0, written_5m: int = 0, written_1h: 
     }
 
 
-def _look_back(blocks: list[Block], marked: int) -> Iterator[int]:
+def _look_back(blocks: list[SentBlock], marked: int) -> Iterator[int]:
     steps = 0
     for position in range(marked, -1, -1):
         yield position
@@ -79,7 +79,7 @@ def _look_back(blocks: list[Block], marked: int) -> Iterator[int]:
             return
 
 
-def _prefix_keys(request: Request, blocks: list[Block]) -> Callable[[int], int]:
+def _prefix_keys(request: MessagesRequest, blocks: list[SentBlock]) -> Callable[[int], int]:
     """Some parameters are part of the prefix: `speed` from the system prompt on, others from the messages."""
     body = request.body
     thinking = body.thinking or {}

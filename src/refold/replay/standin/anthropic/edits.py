@@ -5,9 +5,9 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from refold.replay.standin.anthropic.blocks import THINKING, Block, Message, stand_for
-from refold.replay.standin.anthropic.request import Request
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.anthropic.blocks import THINKING, SentBlock, SentMessage, stand_for
+from refold.replay.standin.anthropic.request import MessagesRequest
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.script import Json
 from refold.replay.standin.tokens import count_tokens
 
@@ -50,28 +50,28 @@ class ClearThinking(msgspec.Struct, tag="clear_thinking_20251015"):
 Edit = Compact | ClearToolUses | ClearThinking
 
 
-def read_edits(request: Request) -> list[Edit]:
+def read_edits(request: MessagesRequest) -> list[Edit]:
     try:
         edits = msgspec.convert((request.body.context_management or {}).get("edits") or [], list[Edit])
     except msgspec.ValidationError as error:
-        raise Refusal(f"context_management.edits: {error}") from None
+        raise BrokenRule(f"context_management.edits: {error}") from None
     for index, edit in enumerate(edits):
         path = f"context_management.edits.{index}"
         request.require_beta(THRESHOLD_BETA if isinstance(edit, Compact) else CLEARING_BETA, path)
         if isinstance(edit, Compact):
             if not request.model.compacts:
-                raise Refusal(f"{path}: compaction is not supported on this model")
+                raise BrokenRule(f"{path}: compaction is not supported on this model")
             if edit.threshold < MIN_COMPACTION_TRIGGER:
-                raise Refusal(f"{path}.trigger.value: must be at least {MIN_COMPACTION_TRIGGER}")
+                raise BrokenRule(f"{path}.trigger.value: must be at least {MIN_COMPACTION_TRIGGER}")
         elif isinstance(edit, ClearThinking):
             if index > 0:
-                raise Refusal(f"{path}: `clear_thinking_20251015` must be the first edit")
+                raise BrokenRule(f"{path}: `clear_thinking_20251015` must be the first edit")
             if isinstance(edit.keep, Amount) and not edit.keeps_all and edit.keep.value < 1:
-                raise Refusal(f"{path}.keep.value: must be greater than 0")
+                raise BrokenRule(f"{path}.keep.value: must be greater than 0")
     return edits
 
 
-def apply_clearing(request: Request, edits: list[Edit]) -> list[Json]:
+def apply_clearing(request: MessagesRequest, edits: list[Edit]) -> list[Json]:
     """Clear the request's messages in place, and give the response's `applied_edits`."""
     if not any(isinstance(edit, ClearThinking) for edit in edits):
         _clear_thinking(request, ClearThinking())  # older models do this unasked
@@ -90,7 +90,7 @@ def apply_clearing(request: Request, edits: list[Edit]) -> list[Json]:
     return applied
 
 
-def _clear_thinking(request: Request, edit: ClearThinking) -> int:
+def _clear_thinking(request: MessagesRequest, edit: ClearThinking) -> int:
     if edit.keeps_all or (edit.keep is None and request.model.keeps_old_thinking):
         return 0
     turns: list[list[int]] = [[]]  # a turn runs through its tool rounds
@@ -104,11 +104,11 @@ def _clear_thinking(request: Request, edit: ClearThinking) -> int:
     old_turns = [turn for turn in turns if turn][:-keep]
     for index in (index for turn in old_turns for index in turn):
         kept = tuple(block for block in request.messages[index].blocks if block.kind not in THINKING)
-        request.messages[index] = Message("assistant", kept)
+        request.messages[index] = SentMessage("assistant", kept)
     return len(old_turns)
 
 
-def _clear_tool_uses(request: Request, edit: ClearToolUses) -> int:
+def _clear_tool_uses(request: MessagesRequest, edit: ClearToolUses) -> int:
     before = request.tokens()
     calls = [block for block in request.blocks() if block.kind == "tool_use"]
     if (len(calls) if edit.trigger.type == "tool_uses" else before) <= edit.trigger.value:
@@ -117,7 +117,7 @@ def _clear_tool_uses(request: Request, edit: ClearToolUses) -> int:
     ids = {call.call_id for call in older if call.name not in (edit.exclude_tools or ())}
     inputs = edit.clear_tool_inputs or []
 
-    def cleared(block: Block) -> Block:
+    def cleared(block: SentBlock) -> SentBlock:
         if block.call_id not in ids:
             return block
         if block.kind == "tool_result":
@@ -130,7 +130,9 @@ def _clear_tool_uses(request: Request, edit: ClearToolUses) -> int:
         return replace(block, cache_key=key, tokens=min(tokens, block.tokens), pages=0)
 
     originals = request.messages
-    request.messages = [Message(message.role, tuple(map(cleared, message.blocks))) for message in originals]
+    request.messages = [
+        SentMessage(message.role, tuple(map(cleared, message.blocks))) for message in originals
+    ]
     if edit.clear_at_least and before - request.tokens() < edit.clear_at_least.value:
         request.messages = originals
         return 0

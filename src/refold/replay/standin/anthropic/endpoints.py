@@ -12,22 +12,22 @@ from refold.replay.standin.anthropic.compaction import (
 )
 from refold.replay.standin.anthropic.edits import Compact, Edit, apply_clearing, read_edits
 from refold.replay.standin.anthropic.pairing import check_pairing
-from refold.replay.standin.anthropic.request import Request, read_request
+from refold.replay.standin.anthropic.request import MessagesRequest, read_request
 from refold.replay.standin.anthropic.rules import check_order, check_parameters, check_size, merge_turns
 from refold.replay.standin.anthropic.stream import message_events
 from refold.replay.standin.anthropic.thinking import BINDING_BETA, Binding, check_thinking, sign_thinking
 from refold.replay.standin.anthropic.threads import join_thread, save_thread
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.script import Call, Json, Reply
-from refold.replay.standin.simulation import Outcome, Simulation
+from refold.replay.standin.simulation import SimulatedResponse, Simulation
 from refold.replay.standin.tokens import count_tokens
 
 
-def create(simulation: Simulation, call: Call) -> Outcome:
+def create(simulation: Simulation, call: Call) -> SimulatedResponse:
     request = read_request(call)
     body = request.body
     if body.max_tokens is None:
-        raise Refusal("max_tokens: Field required")
+        raise BrokenRule("max_tokens: Field required")
     edits = read_edits(request)
     thread = join_thread(simulation, call, request, edits)
     find_markers(request, request.blocks())
@@ -51,23 +51,23 @@ def create(simulation: Simulation, call: Call) -> Outcome:
         message["input_transformations"] = binding.dropped
     if body.thread is not None:
         save_thread(simulation, call, request, message, thread)
-    return Outcome(message, message_events(message) if body.stream else None)
+    return SimulatedResponse(message, message_events(message) if body.stream else None)
 
 
-def count(simulation: Simulation, call: Call) -> Outcome:
+def count(simulation: Simulation, call: Call) -> SimulatedResponse:
     request = read_request(call)
     if request.body.thread is not None:
-        raise Refusal("thread: cannot be used when counting tokens")
+        raise BrokenRule("thread: cannot be used when counting tokens")
     edits = read_edits(request)
     original = request.tokens()
     _admit(call, request, edits)
     apply_clearing(request, edits)
     call.prompt_tokens = request.tokens()
     edited = {"context_management": {"original_input_tokens": original}} if edits else {}
-    return Outcome({"input_tokens": call.prompt_tokens, **edited})
+    return SimulatedResponse({"input_tokens": call.prompt_tokens, **edited})
 
 
-def _admit(call: Call, request: Request, edits: list[Edit]) -> Binding:
+def _admit(call: Call, request: MessagesRequest, edits: list[Edit]) -> Binding:
     skipped = start_at_summary(request, edits)
     check_parameters(request, call.headers.get("anthropic-version", ""))
     turns = merge_turns(request.messages)
@@ -76,7 +76,7 @@ def _admit(call: Call, request: Request, edits: list[Edit]) -> Binding:
     return check_thinking(request, skipped)
 
 
-def _sample(simulation: Simulation, call: Call, request: Request, binding: Binding) -> Json:
+def _sample(simulation: Simulation, call: Call, request: MessagesRequest, binding: Binding) -> Json:
     """The script's turn: its content, its stop reason and the passes that it took."""
     warms_cache = request.body.max_tokens == 0
     reply = Reply([], "max_tokens", native=True) if warms_cache else simulation.answer(call)
@@ -97,7 +97,7 @@ def _sample(simulation: Simulation, call: Call, request: Request, binding: Bindi
 
 
 def _compact_and_sample(
-    simulation: Simulation, call: Call, request: Request, binding: Binding, edit: Compact
+    simulation: Simulation, call: Call, request: MessagesRequest, binding: Binding, edit: Compact
 ) -> Json:
     summary, usage = run_summary_pass(simulation, call, request)
     block = {"type": "compaction", "content": summary}
@@ -110,7 +110,7 @@ def _compact_and_sample(
     return {**turn, "content": [block, *turn["content"]], "passes": [usage, *turn["passes"]]}
 
 
-def _message(call: Call, request: Request, turn: Json, *, itemised: bool) -> Json:
+def _message(call: Call, request: MessagesRequest, turn: Json, *, itemised: bool) -> Json:
     # The top level leaves compaction out: its cost shows only in `iterations`.
     last = turn["passes"][-1]
     usage = dict(last) if last["type"] == "message" else {**input_usage(), "output_tokens": 0}

@@ -1,8 +1,8 @@
 """Calls and their results: the client's tools, async tools and the server's own."""
 
-from refold.replay.standin.anthropic.blocks import Block
+from refold.replay.standin.anthropic.blocks import SentBlock
 from refold.replay.standin.anthropic.request import Tools
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
@@ -11,11 +11,11 @@ def is_server_result(kind: str) -> bool:
     return kind.endswith("_tool_result")
 
 
-def check_pairing(turns: list[tuple[str, tuple[Block, ...]]], tools: Tools) -> None:
+def check_pairing(turns: list[tuple[str, tuple[SentBlock, ...]]], tools: Tools) -> None:
     seen: set[str] = set()
     waiting: set[str] = set()
     running: set[str] = set()
-    on_server: dict[str, Block] = {}
+    on_server: dict[str, SentBlock] = {}
     for index, (role, blocks) in enumerate(turns):
         if role == "assistant":
             for block in blocks:
@@ -24,7 +24,7 @@ def check_pairing(turns: list[tuple[str, tuple[Block, ...]]], tools: Tools) -> N
                     continue
                 if kind == "tool_use" or kind in SERVER_CALLS:
                     if block.call_id in seen:
-                        raise Refusal(f"messages.{index}: `tool_use` ids must be unique: {block.call_id}")
+                        raise BrokenRule(f"messages.{index}: `tool_use` ids must be unique: {block.call_id}")
                     seen.add(block.call_id)
                     if kind == "tool_use":
                         waiting.add(block.call_id)
@@ -48,13 +48,13 @@ def check_pairing(turns: list[tuple[str, tuple[Block, ...]]], tools: Tools) -> N
                 raise _orphan(index, block, "tool_use")
             if block.status == "running":
                 if not tools.can_wait:
-                    raise Refusal(f"messages.{index}: a `running` result requires the `wait` tool")
+                    raise BrokenRule(f"messages.{index}: a `running` result requires the `wait` tool")
                 running.add(block.call_id)
         if waiting:
             raise _unanswered(index - 1, waiting)
         if on_server and not only_results:
             call = next(iter(on_server.values()))
-            raise Refusal(
+            raise BrokenRule(
                 f"messages.{index - 1}: `{call.name}` tool use with id `{call.call_id}` was found"
                 " without a corresponding result block"
             )
@@ -62,22 +62,22 @@ def check_pairing(turns: list[tuple[str, tuple[Block, ...]]], tools: Tools) -> N
         raise _unanswered(len(turns) - 1, waiting)
     for call in on_server.values():
         if call.kind == "server_tool_use" and not any(name in call.name for name in tools.names):
-            raise Refusal(f"tools: `{call.name}` has a pending call, so it must stay declared")
+            raise BrokenRule(f"tools: `{call.name}` has a pending call, so it must stay declared")
 
 
-def _unanswered(index: int, ids: set[str]) -> Refusal:
-    return Refusal(
+def _unanswered(index: int, ids: set[str]) -> BrokenRule:
+    return BrokenRule(
         f"messages.{index}: `tool_use` ids were found without `tool_result` blocks immediately after:"
         f" {', '.join(sorted(ids))}."
     )
 
 
-def _misplaced(index: int) -> Refusal:
-    return Refusal(f"messages.{index}: `tool_result` blocks must come before any other content")
+def _misplaced(index: int) -> BrokenRule:
+    return BrokenRule(f"messages.{index}: `tool_result` blocks must come before any other content")
 
 
-def _orphan(index: int, block: Block, call_kind: str) -> Refusal:
-    return Refusal(
+def _orphan(index: int, block: SentBlock, call_kind: str) -> BrokenRule:
+    return BrokenRule(
         f"messages.{index}: unexpected `tool_use_id` found in `{block.kind}` blocks: {block.call_id}."
         f" Each must answer a `{call_kind}` block that is still waiting for its result."
     )

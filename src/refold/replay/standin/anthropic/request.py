@@ -8,14 +8,14 @@ import msgspec
 from msgspec import Raw
 
 from refold.replay.standin.anthropic.blocks import (
-    Block,
-    Message,
+    SentBlock,
+    SentMessage,
     read_content,
     read_message,
     read_tool,
     stand_for,
 )
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.memory import by_bytes
 from refold.replay.standin.models import Model, find_model
 from refold.replay.standin.script import Call, Json
@@ -24,7 +24,7 @@ _MODEL_IN_PATH = re.compile(r"/models?/(?!count-tokens:)(.+?)(?:/invoke|:rawPred
 _ATTRIBUTION = "x-anthropic-billing-header"
 
 
-class Body(msgspec.Struct):
+class MessagesBody(msgspec.Struct):
     messages: list[Raw]
     model: str = ""
     max_tokens: int | None = None
@@ -48,26 +48,26 @@ class Body(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Tools:
-    loaded: tuple[Block, ...]
-    deferred: dict[str, Block]
+    loaded: tuple[SentBlock, ...]
+    deferred: dict[str, SentBlock]
     names: frozenset[str]
     can_wait: bool
 
 
 @dataclass
-class Request:
-    body: Body
+class MessagesRequest:
+    body: MessagesBody
     model: Model
     betas: frozenset[str]
     tools: Tools
-    system: tuple[Block, ...]
-    messages: list[Message]
+    system: tuple[SentBlock, ...]
+    messages: list[SentMessage]
 
     @property
-    def head(self) -> tuple[Block, ...]:
+    def head(self) -> tuple[SentBlock, ...]:
         return self.tools.loaded + self.system
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[SentBlock]:
         return [*self.head, *[block for message in self.messages for block in message.blocks]]
 
     def tokens(self) -> int:
@@ -75,34 +75,34 @@ class Request:
 
     def require_beta(self, beta: str, feature: str) -> None:
         if beta not in self.betas:
-            raise Refusal(f"{feature}: requires the `anthropic-beta` header `{beta}`")
+            raise BrokenRule(f"{feature}: requires the `anthropic-beta` header `{beta}`")
 
 
-def read_request(call: Call) -> Request:
+def read_request(call: Call) -> MessagesRequest:
     try:
         body = _decode_body(call.content)
         tools, system = _read_tools(body.tools), _read_system(body.system)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Refusal(f"The request body is not valid: {error}") from None
+        raise BrokenRule(f"The request body is not valid: {error}") from None
     if in_path := _MODEL_IN_PATH.search(call.path):
         body.model = in_path[1]
     if not body.model:
-        raise Refusal("model: Field required")
-    messages: list[Message] = []
+        raise BrokenRule("model: Field required")
+    messages: list[SentMessage] = []
     try:
         for raw in body.messages:
             messages.append(_read_message(raw))
-    except Refusal as refusal:
-        raise Refusal(f"messages.{len(messages)}.{refusal}", code=refusal.code) from None
+    except BrokenRule as refusal:
+        raise BrokenRule(f"messages.{len(messages)}.{refusal}", code=refusal.code) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Refusal(f"messages.{len(messages)}: {error}") from None
+        raise BrokenRule(f"messages.{len(messages)}: {error}") from None
     betas = frozenset([*call.headers.get_list("anthropic-beta", split_commas=True), *body.anthropic_beta])
     if tools.deferred:
         messages = [_with_loaded_tools(message, tools) for message in messages]
-    return Request(body, find_model(body.model), betas, tools, system, messages)
+    return MessagesRequest(body, find_model(body.model), betas, tools, system, messages)
 
 
-def _with_loaded_tools(message: Message, tools: Tools) -> Message:
+def _with_loaded_tools(message: SentMessage, tools: Tools) -> SentMessage:
     """A deferred tool joins the prefix at the result that refers to it."""
     if not any(block.references for block in message.blocks):
         return message
@@ -116,26 +116,26 @@ def _with_loaded_tools(message: Message, tools: Tools) -> Message:
                 block, digest=whole.digest, cache_key=whole.cache_key, tokens=tokens
             )
         blocks.append(block)
-    return Message(message.role, tuple(blocks))
+    return SentMessage(message.role, tuple(blocks))
 
 
-_decode_body = msgspec.json.Decoder(Body).decode
+_decode_body = msgspec.json.Decoder(MessagesBody).decode
 
 
 @by_bytes
-def _read_message(raw: Raw) -> Message:
+def _read_message(raw: Raw) -> SentMessage:
     return read_message(msgspec.json.decode(raw))
 
 
 @by_bytes
-def _read_system(raw: Raw) -> tuple[Block, ...]:
+def _read_system(raw: Raw) -> tuple[SentBlock, ...]:
     system = msgspec.json.decode(raw, type=str | list[Json] | None)
     if isinstance(system, list) and system and str(system[0].get("text")).startswith(_ATTRIBUTION):
         system = system[1:]  # Claude Code's attribution line never reaches the model
     try:
         return read_content(system, "system")
-    except Refusal as refusal:
-        raise Refusal(f"system{refusal}") from None
+    except BrokenRule as refusal:
+        raise BrokenRule(f"system{refusal}") from None
 
 
 @by_bytes
@@ -143,7 +143,7 @@ def _read_tools(raw: Raw) -> Tools:
     tools = msgspec.json.decode(raw, type=list[Json] | None) or []
     names = [str(tool["name"]) for tool in tools if "name" in tool]
     if len(set(names)) < len(names):
-        raise Refusal("tools: Tool names must be unique.")
+        raise BrokenRule("tools: Tool names must be unique.")
     return Tools(
         loaded=tuple(read_tool(tool) for tool in tools if not tool.get("defer_loading")),
         deferred={str(tool.get("name")): read_tool(tool) for tool in tools if tool.get("defer_loading")},

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 
-from refold.replay.standin.anthropic.blocks import THINKING, Block, Message, read_block
-from refold.replay.standin.anthropic.request import Request
+from refold.replay.standin.anthropic.blocks import THINKING, SentBlock, SentMessage, read_block
+from refold.replay.standin.anthropic.request import MessagesRequest
 from refold.replay.standin.anthropic.seals import SummarySeal, ThinkingSeal, fingerprint, sign
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.memory import extend_digest
 from refold.replay.standin.script import Json
 
@@ -24,7 +24,7 @@ class Binding:
     dropped: list[Json] = field(default_factory=list)
 
 
-def check_thinking(request: Request, skipped: int = 0) -> Binding:
+def check_thinking(request: MessagesRequest, skipped: int = 0) -> Binding:
     """Refuse or drop the thinking that is no longer valid. `skipped` messages came before a compaction."""
     drops = _drops_blocks(request)
     _check_latest_is_whole(request.messages)
@@ -53,7 +53,7 @@ def check_thinking(request: Request, skipped: int = 0) -> Binding:
             path = f"messages.{skipped + index}.content.{place}"
             dropped.append({"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"})
         if stale:
-            request.messages[index] = Message(
+            request.messages[index] = SentMessage(
                 message.role, tuple(b for b in message.blocks if b not in stale)
             )
     return Binding(head, prefix, previous, dropped)
@@ -76,11 +76,11 @@ def sign_thinking(content: list[Json], binding: Binding) -> list[Json]:
     return signed
 
 
-def _extend(prefix: int, blocks: Iterable[Block]) -> int:
+def _extend(prefix: int, blocks: Iterable[SentBlock]) -> int:
     return reduce(extend_digest, [block.digest for block in blocks], prefix)
 
 
-def _summarized_prefix(summary: Block, head: int, messages: list[Message]) -> int:
+def _summarized_prefix(summary: SentBlock, head: int, messages: list[SentMessage]) -> int:
     """The prefix that a signed summary stands for, if the kept turns can follow it directly; else 0."""
     seal = summary.seal
     kept = messages if len(messages[0].blocks) > 1 else messages[1:]
@@ -90,34 +90,34 @@ def _summarized_prefix(summary: Block, head: int, messages: list[Message]) -> in
     return 0
 
 
-def _drops_blocks(request: Request) -> bool:
+def _drops_blocks(request: MessagesRequest) -> bool:
     thinking = request.body.thinking or {}
     if (control := thinking.get("block_binding")) is None:
         return False
     request.require_beta(BINDING_BETA, "thinking.block_binding")
     if thinking.get("type") == "disabled":
-        raise Refusal("thinking.block_binding: requires thinking to be on")
+        raise BrokenRule("thinking.block_binding: requires thinking to be on")
     behavior = control.get("prefix_mismatch_behavior") if isinstance(control, dict) else control
     if not isinstance(control, dict) or behavior not in (None, "error", "drop_block"):
-        raise Refusal(
+        raise BrokenRule(
             "thinking.block_binding.prefix_mismatch_behavior: Input should be 'error' or 'drop_block'"
         )
     return behavior == "drop_block"
 
 
-def _check_latest_is_whole(messages: list[Message]) -> None:
+def _check_latest_is_whole(messages: list[SentMessage]) -> None:
     latest = next((message.blocks for message in reversed(messages) if message.role == "assistant"), ())
     seals = [block.seal for block in latest if isinstance(block.seal, ThinkingSeal)]
     whole = [place for seal in seals if seal.place == 0 for place in range(seal.total)]
     if [seal.place for seal in seals] != whole:
-        raise Refusal(
+        raise BrokenRule(
             "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified."
         )
 
 
-def _bound_elsewhere(messages: list[Message], index: int, place: int) -> Refusal:
+def _bound_elsewhere(messages: list[SentMessage], index: int, place: int) -> BrokenRule:
     turn = sum(messages[i].role != messages[i + 1].role for i in range(index))
-    return Refusal(
+    return BrokenRule(
         f"messages.{turn}.content.{place}: Invalid `signature` in `thinking` block."
         " The block is bound to a different conversation."
     )

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from refold.replay.standin.memory import Expiring, extend_digest
 from refold.replay.standin.models import find_model
-from refold.replay.standin.openai.items import Item
+from refold.replay.standin.openai.items import InputItem
 
 MAX_WRITES = 4
 _LIFETIMES = {"30m": 1800, "12h": 43_200}
@@ -27,7 +27,7 @@ class InputUsage(NamedTuple):
 
 
 def bill_input(
-    items: list[Item], name: str, options: CacheOptions, cache: Expiring[int], now: float
+    items: list[InputItem], name: str, options: CacheOptions, cache: Expiring[int], now: float
 ) -> InputUsage:
     model = find_model(name)
     seed = xxh3_64_intdigest(name.encode())

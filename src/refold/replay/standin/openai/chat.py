@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Raw
 
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.openai.caching import CacheOptions, bill_input
-from refold.replay.standin.openai.items import Item, decode_body, read_head, read_items
+from refold.replay.standin.openai.items import InputItem, decode_body, read_head, read_items
 from refold.replay.standin.openai.rules import check_chat_messages, check_images, window_of
 from refold.replay.standin.script import Call, Json, Reply
-from refold.replay.standin.simulation import Outcome, Simulation, in_pieces
+from refold.replay.standin.simulation import SimulatedResponse, Simulation, in_pieces
 from refold.replay.standin.tokens import as_json_text, count_tokens
 
 _FINISH_REASONS = {
@@ -22,7 +22,7 @@ _FINISH_REASONS = {
 }
 
 
-class _Body(msgspec.Struct):
+class _ChatBody(msgspec.Struct):
     model: str
     messages: list[Raw]
     tools: Raw = Raw(b"null")
@@ -31,12 +31,12 @@ class _Body(msgspec.Struct):
     prompt_cache_options: CacheOptions | None = None
 
 
-def create(simulation: Simulation, call: Call) -> Outcome:
-    body = decode_body(call, _Body)
+def create(simulation: Simulation, call: Call) -> SimulatedResponse:
+    body = decode_body(call, _ChatBody)
     messages = read_items(body.messages)
     check_chat_messages(messages)
     if body.stream_options and not body.stream:
-        raise Refusal("'stream_options' is only allowed when 'stream' is enabled.", param="stream_options")
+        raise BrokenRule("'stream_options' is only allowed when 'stream' is enabled.", param="stream_options")
     items = read_head(body.tools) + messages
     _check_size(simulation, call, body.model, items)
 
@@ -67,14 +67,14 @@ def create(simulation: Simulation, call: Call) -> Outcome:
         },
     }
     with_usage = bool((body.stream_options or {}).get("include_usage"))
-    return Outcome(completion, _chunks(completion, with_usage) if body.stream else None)
+    return SimulatedResponse(completion, _chunks(completion, with_usage) if body.stream else None)
 
 
-def _check_size(simulation: Simulation, call: Call, model: str, items: list[Item]) -> None:
+def _check_size(simulation: Simulation, call: Call, model: str, items: list[InputItem]) -> None:
     check_images(simulation, items)
     call.prompt_tokens = sum([item.tokens for item in items])
     if call.prompt_tokens > (window := window_of(simulation, model)):
-        raise Refusal(
+        raise BrokenRule(
             f"Input tokens exceed the configured limit of {window} tokens."
             f" Your messages resulted in {call.prompt_tokens} tokens.",
             code="context_length_exceeded",

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.memory import by_bytes
 from refold.replay.standin.script import Call, Json
 from refold.replay.standin.tokens import count_pages, count_tokens
@@ -19,7 +19,7 @@ REPLACES_HISTORY = "gAAA"
 _NOT_IN_PROMPT = ("id", "status", "type", "prompt_cache_breakpoint")
 
 
-class Item(msgspec.Struct, frozen=True, gc=False):
+class InputItem(msgspec.Struct, frozen=True, gc=False):
     kind: str
     digest: int
     tokens: int
@@ -39,24 +39,24 @@ def decode_body(call: Call, shape: type[T]) -> T:
     return _checked(lambda: msgspec.json.decode(call.content, type=shape))
 
 
-def read_items(raws: list[Raw]) -> list[Item]:
+def read_items(raws: list[Raw]) -> list[InputItem]:
     return _checked(lambda: list(map(_read_item, raws)))
 
 
-def read_head(tools: Raw, instructions: str | None = None) -> list[Item]:
+def read_head(tools: Raw, instructions: str | None = None) -> list[InputItem]:
     """What comes before the history, as items, so that the cache treats it alike."""
     head = [_checked(lambda: _read_tools(tools))]
     return [*head, to_item({"role": "system", "content": instructions})] if instructions else head
 
 
-def to_item(item: Json) -> Item:
+def to_item(item: Json) -> InputItem:
     kind, role = str(item.get("type") or "message"), str(item.get("role") or "")
     content = item.get("content") or item.get("output")
     if isinstance(content, str):
         content = [{"text": content}]
     parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
     plain = _plain({**item, "content": content, "output": None})
-    return Item(
+    return InputItem(
         kind,
         xxh3_64_intdigest(msgspec.json.encode([kind, plain], order="sorted")),
         count_tokens(item),
@@ -78,7 +78,7 @@ def _checked(read: Callable[[], T]) -> T:
     try:
         return read()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.DecodeError) as error:
-        raise Refusal(f"The request body is not valid: {error!r}") from None
+        raise BrokenRule(f"The request body is not valid: {error!r}") from None
 
 
 def _plain(value: Any) -> Any:
@@ -102,10 +102,10 @@ def _declared(tools: list[Json], namespace: str | None = None) -> Iterator[Json]
 
 
 @by_bytes
-def _read_item(raw: Raw) -> Item:
+def _read_item(raw: Raw) -> InputItem:
     return to_item(msgspec.json.decode(raw, type=Json))
 
 
 @by_bytes
-def _read_tools(raw: Raw) -> Item:
+def _read_tools(raw: Raw) -> InputItem:
     return to_item({"type": "tools", "tools": msgspec.json.decode(raw, type=list[Json] | None)})

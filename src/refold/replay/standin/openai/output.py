@@ -2,7 +2,7 @@
 
 import base64
 
-from refold.replay.standin.openai.items import REPLACES_HISTORY, Item
+from refold.replay.standin.openai.items import REPLACES_HISTORY, InputItem
 from refold.replay.standin.openai.rules import id_after_reasoning
 from refold.replay.standin.script import Call, Json, Reply
 from refold.replay.standin.tokens import as_json_text
@@ -10,7 +10,7 @@ from refold.replay.standin.tokens import as_json_text
 _ID_PREFIXES = {"message": "msg", "function_call": "fc", "custom_tool_call": "ctc"}
 
 
-def output_items(reply: Reply, call: Call, history: list[Item], thinking: bool) -> list[Json]:
+def output_items(reply: Reply, call: Call, history: list[InputItem], thinking: bool) -> list[Json]:
     blocks = reply.blocks(call, "call")
     if reply.native:
         return blocks
@@ -39,7 +39,7 @@ def compaction_item(call: Call, summary: str, *, replaces_history: bool) -> Json
     return {"id": call.make_id("cmp"), "type": "compaction", "encrypted_content": encrypted}
 
 
-def user_messages(call: Call, history: list[Item]) -> list[Json]:
+def user_messages(call: Call, history: list[InputItem]) -> list[Json]:
     """What an explicit compaction keeps beside its summary."""
     return [
         {

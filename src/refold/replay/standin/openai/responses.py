@@ -7,14 +7,14 @@ import httpx2
 import msgspec
 from msgspec import Raw
 
-from refold.replay.standin.errors import Refusal, ScriptedResponse
+from refold.replay.standin.errors import BrokenRule, ScriptedResponse
 from refold.replay.standin.openai.caching import CacheOptions, bill_input
-from refold.replay.standin.openai.items import Item, decode_body, read_head, read_items, to_item
+from refold.replay.standin.openai.items import InputItem, decode_body, read_head, read_items, to_item
 from refold.replay.standin.openai.output import compaction_item, output_items, user_messages
 from refold.replay.standin.openai.rules import CALL_KINDS, check_images, check_items, window_of
 from refold.replay.standin.openai.stream import response_events
 from refold.replay.standin.script import Call, Json, Reply
-from refold.replay.standin.simulation import Outcome, Simulation
+from refold.replay.standin.simulation import SimulatedResponse, Simulation
 from refold.replay.standin.tokens import count_tokens
 
 STORED_SECONDS = 30 * 24 * 3600
@@ -31,7 +31,7 @@ class _Edit(msgspec.Struct):
     compact_threshold: int | None = None
 
 
-class _Body(msgspec.Struct):
+class _ResponsesBody(msgspec.Struct):
     model: str
     input: list[Raw] | str | None = None
     instructions: str | None = None
@@ -48,16 +48,16 @@ class _Body(msgspec.Struct):
 
 @dataclass
 class _Request:
-    body: _Body
-    head: list[Item]
-    history: list[Item]
+    body: _ResponsesBody
+    head: list[InputItem]
+    history: list[InputItem]
 
     @property
-    def items(self) -> list[Item]:
+    def items(self) -> list[InputItem]:
         return self.head + self.history
 
 
-def create(simulation: Simulation, call: Call) -> Outcome:
+def create(simulation: Simulation, call: Call) -> SimulatedResponse:
     request = _read_request(simulation, call)
     _fit_window(simulation, call, request)
     body = request.body
@@ -77,14 +77,14 @@ def create(simulation: Simulation, call: Call) -> Outcome:
     if key := _conversation_id(body) or (response["store"] and response["id"]):
         history = [*request.history, *map(to_item, output)]
         simulation.conversations.put(key, history, until=call.at + STORED_SECONDS)
-    return Outcome(response, response_events(response) if body.stream else None)
+    return SimulatedResponse(response, response_events(response) if body.stream else None)
 
 
-def compact(simulation: Simulation, call: Call) -> Outcome:
+def compact(simulation: Simulation, call: Call) -> SimulatedResponse:
     request = _read_request(simulation, call)
     _fit_window(simulation, call, request)
     compaction = _explicit_compaction(simulation, call)
-    return Outcome(
+    return SimulatedResponse(
         {
             "id": call.make_id("resp"),
             "object": "response.compaction",
@@ -95,18 +95,18 @@ def compact(simulation: Simulation, call: Call) -> Outcome:
     )
 
 
-def count(simulation: Simulation, call: Call) -> Outcome:
+def count(simulation: Simulation, call: Call) -> SimulatedResponse:
     _read_request(simulation, call)
-    return Outcome({"object": "response.input_tokens", "input_tokens": call.prompt_tokens})
+    return SimulatedResponse({"object": "response.input_tokens", "input_tokens": call.prompt_tokens})
 
 
 def _read_request(simulation: Simulation, call: Call) -> _Request:
-    body = decode_body(call, _Body)
+    body = decode_body(call, _ResponsesBody)
     given = body.input or []
     new = [to_item({"role": "user", "content": given})] if isinstance(given, str) else read_items(given)
     history = _stored_history(simulation, call, body) + new
     if not history:
-        raise Refusal(
+        raise BrokenRule(
             "Missing required parameter: 'input'.", param="input", code="missing_required_parameter"
         )
     cut = max([index for index, item in enumerate(history) if item.replaces_history], default=0)
@@ -117,15 +117,15 @@ def _read_request(simulation: Simulation, call: Call) -> _Request:
     return request
 
 
-def _stored_history(simulation: Simulation, call: Call, body: _Body) -> list[Item]:
+def _stored_history(simulation: Simulation, call: Call, body: _ResponsesBody) -> list[InputItem]:
     conversation, previous = _conversation_id(body), body.previous_response_id
     if conversation and previous:
-        raise Refusal(
+        raise BrokenRule(
             "'conversation' and 'previous_response_id' are mutually exclusive.", param="conversation"
         )
     stored = simulation.conversations.get(conversation or previous, call.at)
     if previous and not isinstance(stored, list):
-        raise Refusal(
+        raise BrokenRule(
             f"Previous response with id '{previous}' not found.",
             param="previous_response_id",
             code="previous_response_not_found",
@@ -133,7 +133,7 @@ def _stored_history(simulation: Simulation, call: Call, body: _Body) -> list[Ite
     return stored or []
 
 
-def _conversation_id(body: _Body) -> str | None:
+def _conversation_id(body: _ResponsesBody) -> str | None:
     return str(body.conversation.get("id")) if isinstance(body.conversation, dict) else body.conversation
 
 
@@ -143,7 +143,7 @@ def _fit_window(simulation: Simulation, call: Call, request: _Request) -> None:
     while call.prompt_tokens > window and request.body.truncation == "auto" and len(request.history) > 1:
         call.prompt_tokens -= request.history.pop(0).tokens
     if call.prompt_tokens > window:
-        raise Refusal(
+        raise BrokenRule(
             "Your input exceeds the context window of this model.",
             code="context_length_exceeded",
             param="input",
@@ -157,7 +157,7 @@ def _explicit_compaction(simulation: Simulation, call: Call) -> Json:
     return compaction_item(call, summary, replaces_history=False)
 
 
-def _threshold_compaction(simulation: Simulation, call: Call, body: _Body) -> Json | None:
+def _threshold_compaction(simulation: Simulation, call: Call, body: _ResponsesBody) -> Json | None:
     thresholds = [
         edit.compact_threshold for edit in body.context_management or () if edit.type == "compaction"
     ]
@@ -167,7 +167,7 @@ def _threshold_compaction(simulation: Simulation, call: Call, body: _Body) -> Js
     return None
 
 
-def _response(call: Call, body: _Body, output: list[Json], incomplete_reason: str | None) -> Json:
+def _response(call: Call, body: _ResponsesBody, output: list[Json], incomplete_reason: str | None) -> Json:
     return {
         "id": call.make_id("resp"),
         "object": "response",

@@ -2,9 +2,9 @@
 
 import re
 
-from refold.replay.standin.errors import Refusal
+from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.models import find_model
-from refold.replay.standin.openai.items import Item
+from refold.replay.standin.openai.items import InputItem
 from refold.replay.standin.simulation import Simulation
 
 _CHAT_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -27,24 +27,24 @@ def window_of(simulation: Simulation, model: str) -> int:
     return simulation.window or find_model(model).window
 
 
-def check_images(simulation: Simulation, items: list[Item]) -> None:
+def check_images(simulation: Simulation, items: list[InputItem]) -> None:
     limit = simulation.max_images
     if limit is not None and (pages := sum([item.pages for item in items])) > limit:
-        raise Refusal(f"Too many images in the request: {pages} > {limit} maximum.")
+        raise BrokenRule(f"Too many images in the request: {pages} > {limit} maximum.")
 
 
-def check_chat_messages(messages: list[Item]) -> None:
+def check_chat_messages(messages: list[InputItem]) -> None:
     if not messages:
-        raise Refusal("Invalid 'messages': empty array.", param="messages", code="empty_array")
+        raise BrokenRule("Invalid 'messages': empty array.", param="messages", code="empty_array")
     waiting: set[str] = set()
     for index, message in enumerate(messages):
         if message.role not in _CHAT_ROLES:
-            raise Refusal(
+            raise BrokenRule(
                 f"Invalid value: '{message.role}'.", param=f"messages[{index}].role", code="invalid_value"
             )
         if message.role == "tool":
             if message.call_id not in waiting:
-                raise Refusal(
+                raise BrokenRule(
                     "Invalid parameter: messages with role 'tool' must be a response to a preceding message"
                     f" with 'tool_calls'. Nothing is waiting for '{message.call_id}'.",
                     param=f"messages.[{index}].role",
@@ -55,24 +55,24 @@ def check_chat_messages(messages: list[Item]) -> None:
         else:
             waiting.update(message.calls)
     if waiting:
-        raise Refusal(
+        raise BrokenRule(
             "An assistant message with 'tool_calls' must be followed by tool messages responding to each"
             f" 'tool_call_id'. These had no response: {', '.join(sorted(waiting))}",
             param="messages",
         )
 
 
-def check_items(items: list[Item]) -> None:
+def check_items(items: list[InputItem]) -> None:
     _check_calls(items)
     _check_reasoning(items)
     for index, item in enumerate(items):
         if item.kind == "message" and item.role not in _ITEM_ROLES and not item.id:
-            raise Refusal(
+            raise BrokenRule(
                 f"Invalid value: '{item.role}'.", param=f"input[{index}].role", code="invalid_value"
             )
 
 
-def _check_calls(items: list[Item]) -> None:
+def _check_calls(items: list[InputItem]) -> None:
     called: set[str] = set()
     waiting: dict[str, str] = {}
     for item in items:
@@ -86,20 +86,20 @@ def _check_calls(items: list[Item]) -> None:
         elif item.kind in _CALL_OF_OUTPUT:
             if item.call_id not in called:
                 what = item.kind.replace("_", " ")
-                raise Refusal(f"No tool call found for {what} with call_id {item.call_id}.", param="input")
+                raise BrokenRule(f"No tool call found for {what} with call_id {item.call_id}.", param="input")
             waiting.pop(item.call_id, None)
     if waiting:
         call_id, kind = next(iter(waiting.items()))
-        raise Refusal(f"No tool output found for {kind.replace('_', ' ')} {call_id}.", param="input")
+        raise BrokenRule(f"No tool output found for {kind.replace('_', ' ')} {call_id}.", param="input")
 
 
-def _check_reasoning(items: list[Item]) -> None:
+def _check_reasoning(items: list[InputItem]) -> None:
     seen: set[str] = set()
     for index, item in enumerate(items):
         if not item.id:
             continue
         if item.id in seen:
-            raise Refusal(f"Duplicate item found with id {item.id}.", param="input")
+            raise BrokenRule(f"Duplicate item found with id {item.id}.", param="input")
         seen.add(item.id)
         if item.kind == "reasoning":
             if index + 1 == len(items) or not _is_from_model(items[index + 1]):
@@ -108,11 +108,11 @@ def _check_reasoning(items: list[Item]) -> None:
             raise _without(item, f"'reasoning' item: 'rs_{follower[1]}'")
 
 
-def _is_from_model(item: Item) -> bool:
+def _is_from_model(item: InputItem) -> bool:
     return item.role in ("assistant", "") and item.kind not in _CALL_OF_OUTPUT
 
 
-def _without(item: Item, missing: str) -> Refusal:
-    return Refusal(
+def _without(item: InputItem, missing: str) -> BrokenRule:
+    return BrokenRule(
         f"Item '{item.id}' of type '{item.kind}' was provided without its required {missing}.", param="input"
     )

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from refold.replay.transcripts.lines import value_of
-from refold.replay.transcripts.model import Compaction, Failure, Json, ModelCall, Transcript, TypedText
+from refold.hosts.logs.lines import value_of
+from refold.hosts.logs.transcript import FailedCall, HostCompaction, Json, ModelCall, Transcript, TypedText
 
 UNTIMED_START = 1_767_225_600.0
 UNTIMED_GAP = 10.0  # seconds between calls where the file has no clock: the cache stays warm
@@ -36,7 +36,7 @@ class _Said:
 class History:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._events: list[_Said | Compaction] = []
+        self._events: list[_Said | HostCompaction] = []
         self._results: dict[str, _Result] = {}
         self._called: set[str] = set()
         self._marks: dict[object, int] = {}
@@ -80,7 +80,7 @@ class History:
         """Name the place before whatever is added next."""
         self._marks[key] = len(self._events)
 
-    def compaction(self, compaction: Compaction, keeps: object = None) -> None:
+    def compaction(self, compaction: HostCompaction, keeps: object = None) -> None:
         """Add a compaction, whatever its position says. It left in view what follows the mark `keeps`."""
         if keeps is not None and keeps in self._marks:
             self._kept_from[len(self._events)] = self._marks[keeps]
@@ -94,7 +94,7 @@ class History:
             messages = transcript.messages
             joins = bool(messages) and isinstance(event, _Said) and messages[-1]["role"] == event.role
             positions.append(len(messages) - joins)
-            if isinstance(event, Compaction):
+            if isinstance(event, HostCompaction):
                 kept_from = positions[self._kept_from[index]] if index in self._kept_from else None
                 placed = replace(event, position=len(messages), mid_step=mid_step, kept_from=kept_from)
                 transcript.compactions.append(replace(placed, typed_before=len(transcript.typed)))
@@ -102,7 +102,7 @@ class History:
                 self._add_user(event)
                 mid_step = mid_step and not event.typed
             elif event:
-                if isinstance(following, Compaction):
+                if isinstance(following, HostCompaction):
                     self._supply_lost_results(event)
                 self._add_reply(event, is_last=following is None)
                 mid_step = any(block["type"] == "tool_use" for block in event.blocks)
@@ -133,7 +133,7 @@ class History:
         transcript.typed += [TypedText(position, text) for text in said.typed if text.strip()]
         if said.failed and transcript.calls and transcript.calls[-1].inputs:
             action = transcript.calls[-1].inputs[-1]
-            transcript.failures.append(Failure(position, "bash", action, text_of(said.blocks)))
+            transcript.failures.append(FailedCall(position, "bash", action, text_of(said.blocks)))
 
     def _add_reply(self, said: _Said, is_last: bool) -> None:
         transcript = self._transcript
@@ -156,7 +156,7 @@ class History:
                 self._extend("user", [result.block], [result.item] if result.item else [])
                 if result.failed:
                     output = text_of(result.block["content"])
-                    transcript.failures.append(Failure(position + 1, use["name"], use["input"], output))
+                    transcript.failures.append(FailedCall(position + 1, use["name"], use["input"], output))
 
     def _ran(self, use: Json, is_last: bool) -> bool:
         """Whether to keep a call: one with no result never ran, unless the recording ends on it."""

@@ -5,9 +5,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from refold.errors import InvalidInput
-from refold.replay.transcripts.lines import Lines, seconds, value_of
-from refold.replay.transcripts.model import Json
-from refold.replay.transcripts.usage import Boundary, RecordedUsage, UsageLog, recorded_passes
+from refold.hosts.logs.lines import Lines, seconds, value_of
+from refold.hosts.logs.transcript import Json
+from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog, recorded_passes
 
 _WRAPPERS = ("response", "body", "result", "message", "extra", "messages", "responses")
 _TIMES = ("timestamp", "created", "created_at", "time")

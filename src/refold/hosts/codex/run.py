@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from refold.proxy.access import PROJECT_PREFIX, TOKEN_HEADER
-from refold.proxy.run.wiring import Door, Launch, Wiring, option_values
-from refold.proxy.upstreams import Upstreams
+from refold.hosts.codex import HOME_VARIABLE
+from refold.hosts.wiring import PROJECT_PREFIX, TOKEN_HEADER, Door, Launch, Wiring, option_values
 
 _BUILT_IN = "openai"
 _TOKEN_VARIABLE = "REFOLD_TOKEN"
@@ -38,7 +37,7 @@ class Codex(Wiring):
         return ["Codex's calls do not pass through refold: list its provider under model_providers."]
 
     @contextmanager
-    def launch(self, door: Door, upstreams: Upstreams) -> Iterator[Launch]:
+    def launch(self, door: Door) -> Iterator[Launch]:
         if not self._can_redirect:
             yield Launch(self.command, dict(self.environment))
             return
@@ -55,7 +54,7 @@ class Codex(Wiring):
 
     def _configuration(self) -> dict[str, Any]:
         """By dotted key."""
-        home = Path(self.environment.get("CODEX_HOME") or Path.home() / ".codex")
+        home = Path(self.environment.get(HOME_VARIABLE) or Path.home() / ".codex")
         config = _read(home / "config.toml")
         for _, profile in option_values(self.command, "-p", "--profile"):
             config |= _read(home / f"{profile}.config.toml")
@@ -67,6 +66,9 @@ class Codex(Wiring):
                 value = text.strip()
             config |= _flattened({key.strip(): value})
         return config
+
+
+WIRING = Codex
 
 
 def _read(path: Path) -> dict[str, Any]:

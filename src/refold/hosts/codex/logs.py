@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from refold.replay.transcripts.codex_usage import Facts, compaction_id, read_usage, typed_texts, undo
-from refold.replay.transcripts.history import History, openai_blocks, text_of, tool_use
-from refold.replay.transcripts.lines import Lines, seconds
-from refold.replay.transcripts.model import Compaction, Json, Transcript
+from refold.hosts.codex.usage import Facts, compaction_id, read_usage, typed_texts, undo
+from refold.hosts.logs.history import History, openai_blocks, text_of, tool_use
+from refold.hosts.logs.lines import Lines, seconds
+from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
 
 __all__ = ["has_failed", "read", "read_usage", "recognises"]
 
@@ -92,19 +92,19 @@ def _facts(line: _Line) -> Facts:
         return Facts()
 
 
-def _compaction(line: _Line, prompt_tokens: int | None) -> Compaction:
+def _compaction(line: _Line, prompt_tokens: int | None) -> HostCompaction:
     items = line.payload.get("replacement_history")
     kept = (
         [item.get("content") for item in items if isinstance(item, dict)] if isinstance(items, list) else []
     )
     retained = "\n".join(text_of(openai_blocks(content)) for content in kept)
     summary = text_of(line.payload.get("message")) or None
-    return Compaction(
+    return HostCompaction(
         0, seconds(line.timestamp), summary, prompt_tokens, compaction_id(line.timestamp), retained=retained
     )
 
 
-def _wrote_the_summary(reply: list[_Line], compaction: Compaction) -> bool:
+def _wrote_the_summary(reply: list[_Line], compaction: HostCompaction) -> bool:
     """Where Codex has the model write a summary, it logs that as a reply like any other."""
     said = "".join(text_of(openai_blocks(line.payload.get("content"))) for line in reply).strip()
     return bool(said) and (compaction.summary or "").strip().endswith(said)

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from refold.replay.transcripts.claude_code_tree import SYNTHETIC, CompactMetadata, Node, main_branch
-from refold.replay.transcripts.history import text_of
-from refold.replay.transcripts.lines import Lines, seconds, value_of
-from refold.replay.transcripts.usage import (
+from refold.hosts.claude_code.lines import SYNTHETIC, CompactMetadata, Node, main_branch
+from refold.hosts.logs.history import text_of
+from refold.hosts.logs.lines import Lines, seconds, value_of
+from refold.hosts.logs.usage import (
     Boundary,
     Count,
     Delegation,
@@ -122,16 +122,16 @@ _decode_blocks = msgspec.json.Decoder(list[_Block]).decode
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
-    reader = _Reader()
+    reader = _SessionUsage()
     for line in lines.decoded(_Line):
         if line.uuid not in reader.nodes:  # a resumed file repeats lines
             reader.add(line)
-    log = UsageLog(path, "claude-code", reader.finish(), reader.delegations, broken_lines=lines.broken)
+    log = UsageLog(path, "claude-code", reader.finish(), reader.delegations)
     log.subagent = bool(reader.nodes) and all(node.is_sidechain for node in reader.nodes.values())
     return log
 
 
-class _Reader:
+class _SessionUsage:
     def __init__(self) -> None:
         self.nodes: dict[str | None, _Line] = {}
         self.delegations: list[Delegation] = []

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from refold.replay.transcripts.history import History, blocks_of, text_of, tool_use
-from refold.replay.transcripts.lines import Lines, branch_ending_at, seconds
-from refold.replay.transcripts.model import Compaction, Json, Transcript
-from refold.replay.transcripts.usage import Boundary, Count, RecordedUsage, UsageLog
+from refold.hosts.logs.history import History, blocks_of, text_of, tool_use
+from refold.hosts.logs.lines import Lines, branch_ending_at, seconds
+from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
+from refold.hosts.logs.usage import Boundary, Count, RecordedUsage, UsageLog
 
 
-class _Usage(msgspec.Struct, rename="camel", gc=False):
+class _PiUsage(msgspec.Struct, rename="camel", gc=False):
     input: Count = 0
     output: Count = 0
     cache_read: Count = 0
@@ -20,10 +20,10 @@ class _Usage(msgspec.Struct, rename="camel", gc=False):
 
 class _Billed(msgspec.Struct, gc=False):
     model: str | None = None
-    usage: _Usage | None = None
+    usage: _PiUsage | None = None
 
 
-class _Message(msgspec.Struct, rename="camel"):
+class _PiMessage(msgspec.Struct, rename="camel"):
     role: str = ""
     content: str | list[Json] | None = None
     model: str | None = None
@@ -50,12 +50,12 @@ class _Node(msgspec.Struct, rename="camel", gc=False):
 
 class _BriefEntry(_Node, gc=False):
     message: _Billed | None = None
-    usage: _Usage | None = None  # of the pass that wrote a summary
+    usage: _PiUsage | None = None  # of the pass that wrote a summary
 
 
 class _Entry(_Node):
     cwd: str | None = None
-    message: _Message = msgspec.field(default_factory=_Message)
+    message: _PiMessage = msgspec.field(default_factory=_PiMessage)
     content: str | list[Json] | None = None
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
@@ -80,11 +80,11 @@ def read(path: Path, lines: Lines) -> Transcript:
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
     entries = list(lines.decoded(_BriefEntry))
-    log = UsageLog(path, "pi", broken_lines=lines.broken)
+    log = UsageLog(path, "pi")
     on_branch, model = set(_main_branch(entries)), None
     for index, entry in enumerate(entries):
         usage = entry.message.usage if entry.message else entry.usage
-        if usage and usage != _Usage():  # a turn aborted before it began reports zeros
+        if usage and usage != _PiUsage():  # a turn aborted before it began reports zeros
             model = (entry.message and entry.message.model) or model
             tokens = (usage.input, usage.cache_read, usage.cache_write, usage.output)
             key, time = entry.key and f"{entry.key}:{tokens}", seconds(entry.timestamp)
@@ -110,7 +110,9 @@ def _add(history: History, entry: _Entry) -> None:
     message = entry.message
     if entry.type == "compaction":
         history.compaction(
-            Compaction(0, seconds(entry.timestamp), entry.summary or None, entry.tokens_before, entry.key),
+            HostCompaction(
+                0, seconds(entry.timestamp), entry.summary or None, entry.tokens_before, entry.key
+            ),
             keeps=entry.first_kept_entry_id or entry.first_kept_entry_index,
         )
     elif entry.type in ("branch_summary", "custom_message"):

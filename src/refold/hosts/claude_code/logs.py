@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from refold.replay.transcripts.claude_code_tree import SYNTHETIC, CompactMetadata, Node, main_branch
-from refold.replay.transcripts.claude_code_usage import read_usage
-from refold.replay.transcripts.history import History, blocks_of, text_of
-from refold.replay.transcripts.lines import Lines, seconds
-from refold.replay.transcripts.model import Compaction, Json, Transcript
+from refold.hosts.claude_code.lines import SYNTHETIC, CompactMetadata, Node, main_branch
+from refold.hosts.claude_code.usage import read_usage
+from refold.hosts.logs.history import History, blocks_of, text_of
+from refold.hosts.logs.lines import Lines, seconds
+from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
 
 __all__ = ["read", "read_usage", "recognises"]
 
@@ -81,7 +81,7 @@ def read(path: Path, source: Lines) -> Transcript:
         elif line.subtype == "compact_boundary":
             about, summary = line.compact_metadata or CompactMetadata(), _summary_after(branch, index)
             history.compaction(
-                Compaction(0, seconds(line.timestamp), summary or None, about.pre_tokens, line.uuid),
+                HostCompaction(0, seconds(line.timestamp), summary or None, about.pre_tokens, line.uuid),
                 keeps=about.preserved_segment and about.preserved_segment.head_uuid,
             )
         elif line.type == "user" and not line.is_compact_summary:

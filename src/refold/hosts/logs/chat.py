@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from refold.replay.transcripts.history import History, openai_blocks, text_of, tool_use
-from refold.replay.transcripts.lines import seconds
-from refold.replay.transcripts.model import Json, Transcript
+from refold.hosts.logs.history import History, openai_blocks, text_of, tool_use
+from refold.hosts.logs.lines import seconds
+from refold.hosts.logs.transcript import Json, Transcript
 
 _OTHER_NAMES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
@@ -24,7 +24,7 @@ class _ToolCall(msgspec.Struct):
     custom: _Function | None = None
 
 
-class Message(msgspec.Struct):
+class LoggedMessage(msgspec.Struct):
     role: str
     content: str | list[Json | str] | None = None
     tool_calls: list[_ToolCall] | None = None
@@ -37,7 +37,7 @@ class Message(msgspec.Struct):
 
 
 class _Choice(msgspec.Struct):
-    message: Message
+    message: LoggedMessage
 
 
 class Completion(msgspec.Struct):
@@ -49,7 +49,7 @@ class Completion(msgspec.Struct):
 class Log(Completion):
     """A request, with the fields of its response either beside its own or under `response`."""
 
-    messages: list[Message] = msgspec.field(default_factory=list)
+    messages: list[LoggedMessage] = msgspec.field(default_factory=list)
     system: str | list[Json] | None = None
     response: Completion | None = None
 
@@ -60,7 +60,7 @@ class ChatHistory(History):
         self._started = False
         self._uses: Counter[str] = Counter()
 
-    def add(self, message: Message) -> None:
+    def add(self, message: LoggedMessage) -> None:
         blocks = openai_blocks(message.content)
         if message.role in ("system", "developer"):
             self._add_instruction(text_of(blocks))
@@ -82,7 +82,7 @@ class ChatHistory(History):
                 else:
                     self.user([block], typed=[text_of([block])])
 
-    def reply_blocks(self, message: Message) -> list[Json]:
+    def reply_blocks(self, message: LoggedMessage) -> list[Json]:
         blocks = openai_blocks(message.content)
         for call in message.tool_calls or ():
             if tool := call.function or call.custom:
@@ -103,6 +103,10 @@ class ChatHistory(History):
             self.operator(text)
         else:
             self._transcript.system = "\n\n".join(filter(None, [self._transcript.system, text]))
+
+
+def recognises(line: Json) -> bool:
+    return "role" in line
 
 
 def read(path: Path, log: Log) -> Transcript:

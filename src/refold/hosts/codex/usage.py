@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from refold.replay.transcripts.history import openai_blocks, text_of
-from refold.replay.transcripts.lines import Lines, seconds, value_of
-from refold.replay.transcripts.model import Json
-from refold.replay.transcripts.usage import Boundary, Count, RecordedUsage, UsageLog
+from refold.hosts.logs.history import openai_blocks, text_of
+from refold.hosts.logs.lines import Lines, seconds, value_of
+from refold.hosts.logs.transcript import Json
+from refold.hosts.logs.usage import Boundary, Count, RecordedUsage, UsageLog
 
 _NULL = msgspec.Raw(b"null")
 _HOST_TEXT = re.compile(
@@ -66,10 +66,9 @@ class _Line(msgspec.Struct, gc=False):
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
-    reader = _Reader(UsageLog(path, "codex"))
+    reader = _RolloutUsage(UsageLog(path, "codex"))
     for line in lines.decoded(_Line):
         reader.add(line)
-    reader.log.broken_lines = lines.broken
     return reader.log
 
 
@@ -91,7 +90,7 @@ def compaction_id(timestamp: str | float | None) -> str | None:
     return None if timestamp is None else str(timestamp)
 
 
-class _Reader:
+class _RolloutUsage:
     def __init__(self, log: UsageLog) -> None:
         self.log = log
         self._turn_starts: list[int] = []

@@ -12,7 +12,7 @@ from refold.errors import Conflict, InvalidInput
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingChange:
     file: str
     action: Literal["add", "remove"]
     setting: str
@@ -22,7 +22,7 @@ class Change:
 class SettingsFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.changes: list[Change] = []
+        self.changes: list[SettingChange] = []
         self._original = self._read()
         try:
             self.text = self._original.decode("utf-8-sig")
@@ -30,7 +30,7 @@ class SettingsFile:
             raise self.unusable("it is not UTF-8 text") from error
 
     def note(self, action: Literal["add", "remove"], setting: str, value: Any) -> None:
-        self.changes.append(Change(str(self.path), action, setting, value))
+        self.changes.append(SettingChange(str(self.path), action, setting, value))
 
     def unusable(self, cause: str) -> InvalidInput:
         return InvalidInput(f"cannot edit {self.path}: {cause}. No file was changed.")

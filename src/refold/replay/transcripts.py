@@ -6,42 +6,24 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
 from refold.errors import InvalidInput
-from refold.replay.transcripts import chat, claude_code, codex, mini_swe_agent, pi, responses
-from refold.replay.transcripts.lines import Lines, decode, value_of
-from refold.replay.transcripts.model import Compaction, Failure, ModelCall, Transcript, TypedText
-from refold.replay.transcripts.usage import Boundary, Delegation, RecordedUsage, UsageLog
+from refold.hosts.logs import chat, responses
+from refold.hosts.logs.lines import Lines, decode, value_of
+from refold.hosts.logs.transcript import NoReply, Transcript
+from refold.hosts.logs.usage import RecordedUsage, UsageLog
+from refold.hosts.registry import HOSTS
 from refold.wire.size import BYTES_PER_TOKEN
-
-__all__ = [
-    "Boundary",
-    "Compaction",
-    "Delegation",
-    "Failure",
-    "ModelCall",
-    "NoReply",
-    "RecordedUsage",
-    "Transcript",
-    "TypedText",
-    "UsageLog",
-    "find_transcripts",
-    "read_transcript",
-    "read_usage",
-]
 
 Result = TypeVar("Result")
 
-_HOSTS = (claude_code, codex, pi)
+_OF_LINES = [host.module("logs") for host in HOSTS if host.logs and not host.logs.is_one_document]
+_OF_DOCUMENTS = [host.module("logs") for host in HOSTS if host.logs and host.logs.is_one_document]
 _LINES_TO_TELL = 2_000
 _FOREIGN = "JSON, but neither a known transcript nor a list of messages"
-
-
-class NoReply(InvalidInput):
-    """A session that ended before a model had answered."""
 
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
@@ -91,7 +73,7 @@ def _one_to_a_line(lines: Lines) -> Lines:
     except msgspec.DecodeError:
         return lines
     joined = Lines(io.BytesIO(b"\n".join(msgspec.json.format(bytes(value), indent=-1) for value in values)))
-    return joined if _reader_of(joined) in (*_HOSTS, responses) else lines
+    return joined if _reader_of(joined) in (*_OF_LINES, responses) else lines
 
 
 def _spans_lines(first: bytes) -> bool:
@@ -102,10 +84,10 @@ def _spans_lines(first: bytes) -> bool:
 def _transcript(path: Path, lines: Lines) -> Transcript:
     reader = _reader_of(lines)
     transcript: Transcript
-    if reader and reader in _HOSTS:
+    if reader and reader in _OF_LINES:
         transcript = reader.read(path, lines)
     elif reader is chat:
-        transcript = chat.read(path, chat.Log(messages=list(lines.decoded(chat.Message))))
+        transcript = chat.read(path, chat.Log(messages=list(lines.decoded(chat.LoggedMessage))))
     elif reader is responses and _has_several(lines):
         raise ValueError("a log of responses, which does not hold their conversation")
     else:
@@ -118,28 +100,30 @@ def _transcript(path: Path, lines: Lines) -> Transcript:
 
 
 def _from_document(path: Path, document: object) -> Transcript:
+    if reader := _recognising(_OF_DOCUMENTS, document):
+        return cast(Transcript, reader.read(path, document))
     if isinstance(document, list):
         document = {"messages": document}
     if not isinstance(document, dict) or "messages" not in document:
         raise ValueError(_FOREIGN)
-    if mini_swe_agent.recognises(document):
-        return mini_swe_agent.read(path, document)
     return chat.read(path, msgspec.convert(document, chat.Log, strict=False))
 
 
 def _usage(path: Path, lines: Lines) -> UsageLog:
     reader = _reader_of(lines)
     log: UsageLog
-    if reader and reader in _HOSTS:
+    if reader and reader in _OF_LINES:
         log = reader.read_usage(path, lines)
     elif next(iter(lines), b"").startswith((b"event:", b"data:")):
         log = responses.read_usage(path, responses.stream_events(lines))
+    elif reader:
+        log = responses.read_usage(path, lines.decoded(dict))
+        log.has_history = reader is chat
+    elif reader := _recognising(_OF_DOCUMENTS, document := _document(lines)):
+        log = reader.read_usage(path, document)
     else:
-        log = responses.read_usage(path, lines.decoded(dict) if reader else [document := _document(lines)])
-        log.broken_lines += lines.broken
-        if reader is None and isinstance(document, dict) and mini_swe_agent.recognises(document):
-            log.format, log.in_order = "mini-swe-agent", True
-        log.has_history = reader is chat or log.format != "responses"
+        log = responses.read_usage(path, [document])
+    log.broken_lines += lines.broken
     if not log.events:
         broken, log = log.broken_lines, _estimated(_transcript(path, lines))
         log.broken_lines = broken
@@ -166,17 +150,14 @@ def _reader_of(lines: Lines) -> ModuleType | None:
     for number, raw in enumerate(islice(lines, _LINES_TO_TELL)):
         if number == 0 and _spans_lines(raw):
             break
-        if raw[:200].lstrip().startswith(b"{") and isinstance(line := value_of(raw), dict):
-            for reader in _HOSTS:
-                if reader.recognises(line):
-                    return reader
-            if mini_swe_agent.recognises(line):
-                break
-            if responses.recognises(line):
-                return responses
-            if "role" in line:
-                return chat
+        line = raw[:200].lstrip().startswith(b"{") and value_of(raw)
+        if reader := _recognising([*_OF_LINES, *_OF_DOCUMENTS, responses, chat], line):
+            return None if reader in _OF_DOCUMENTS else reader
     return None
+
+
+def _recognising(readers: list[ModuleType], value: object) -> ModuleType | None:
+    return next((reader for reader in readers if isinstance(value, dict) and reader.recognises(value)), None)
 
 
 def _has_several(lines: Lines) -> bool:

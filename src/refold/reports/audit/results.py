@@ -125,7 +125,7 @@ class Waste(msgspec.Struct):
     dollars: float = 0.0
 
 
-class Session(msgspec.Struct, kw_only=True):
+class AuditedSession(msgspec.Struct, kw_only=True):
     source: str  # a file, or a session of the ledger
     format: str
     subagent: bool
@@ -153,14 +153,28 @@ class Skipped(msgspec.Struct):
 
 
 class Audit(msgspec.Struct):
-    sessions: list[Session] = []
+    sessions: list[AuditedSession] = []
     skipped: list[Skipped] = []
     copies: list[str] = []  # files whose every response was counted in another
     unanswered: list[str] = []  # sessions in which no model replied
     with_losses: bool = True
 
-    def compactions(self) -> Iterator[tuple[Session, CompactionReport]]:
+    def compactions(self) -> Iterator[tuple[AuditedSession, CompactionReport]]:
         return ((session, each) for session in self.sessions for each in session.compactions)
+
+
+class Simulated(msgspec.Struct):
+    dollars: float
+    mean_window: float | None
+    words_kept: float | None
+    failures_kept: float | None
+
+
+class ReplayedAudit(msgspec.Struct):
+    model: str
+    sessions: int
+    left_out: list[str]  # those that hold no conversation, or that a manager could not play to the end
+    managers: dict[str, Simulated]
 
 
 class Bill(msgspec.Struct):
@@ -177,7 +191,7 @@ class Bill(msgspec.Struct):
         return self.parts.get("main", Charge())
 
 
-def bill_of(sessions: Iterable[Session]) -> Bill:
+def bill_of(sessions: Iterable[AuditedSession]) -> Bill:
     charges: defaultdict[tuple[str, Part], Charge] = defaultdict(Charge)
     waste: defaultdict[Cause, Waste] = defaultdict(Waste)
     for session in sessions:
@@ -202,7 +216,7 @@ def bill_of(sessions: Iterable[Session]) -> Bill:
     return Bill(logged + estimated, logged, estimated, dict(models), parts, dict(waste))
 
 
-class Losses(msgspec.Struct):
+class CompactionTotals(msgspec.Struct):
     """Every compaction together."""
 
     compactions: int = 0
@@ -224,8 +238,8 @@ class Losses(msgspec.Struct):
     reread: int = 0
 
 
-def losses_of(audit: Audit) -> Losses:
-    losses = Losses()
+def losses_of(audit: Audit) -> CompactionTotals:
+    losses = CompactionTotals()
     for _, each in audit.compactions():
         losses.compactions += 1
         losses.cost += each.cost or 0.0

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from refold.billing.usage import passes
-from refold.replay.transcripts.model import Json
+from refold.hosts.logs.transcript import Json
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
@@ -39,7 +39,7 @@ class RecordedUsage(msgspec.Struct, gc=False):
 class Boundary(msgspec.Struct, gc=False):
     """A compaction, at its place among the passes."""
 
-    id: str | None  # that of the transcript's `Compaction`
+    id: str | None  # that of the transcript's `HostCompaction`
     time: float | None
     tokens_before: int | None
     summary_length: int | None = None

@@ -7,15 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from refold.proxy.run.wiring import (
-    Door,
-    Launch,
-    Wiring,
-    anthropic_variables,
-    option_values,
-    unseen_routes,
-)
-from refold.proxy.upstreams import Upstreams
+from refold.hosts.claude_code import HOME_VARIABLE
+from refold.hosts.wiring import Door, Launch, Wiring, anthropic_variables, option_values, unseen_routes
 from refold.wire.message import Json
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
@@ -35,8 +28,8 @@ class ClaudeCode(Wiring):
         return unseen_routes({**self.environment, **self._set_by_settings})
 
     @contextmanager
-    def launch(self, door: Door, upstreams: Upstreams) -> Iterator[Launch]:
-        changes = anthropic_variables(door, upstreams, {**self.environment, **self._set_by_settings})
+    def launch(self, door: Door) -> Iterator[Launch]:
+        changes = anthropic_variables(door, {**self.environment, **self._set_by_settings})
         environment = self.environment_with(changes)
         if _BASE_URL not in self._set_by_settings:
             yield Launch(self.command, environment)
@@ -51,7 +44,7 @@ class ClaudeCode(Wiring):
 
     def _settings_files(self) -> list[str]:
         """Weakest first."""
-        home = Path(self.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+        home = Path(self.environment.get(HOME_VARIABLE) or Path.home() / ".claude")
         files = {
             "user": home / "settings.json",
             "project": Path(".claude/settings.json"),
@@ -59,6 +52,9 @@ class ClaudeCode(Wiring):
         }
         chosen = [value.split(",") for _, value in option_values(self.command, "--setting-sources")]
         return [str(path) for source, path in files.items() if not chosen or source in chosen[-1]]
+
+
+WIRING = ClaudeCode
 
 
 def _settings(source: str) -> Json:

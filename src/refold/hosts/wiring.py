@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from refold.proxy.access import TOKEN_PATH
-from refold.proxy.upstreams import PROVIDER_PATH, Upstreams
+from refold.hosts.registry import HOSTS
 
-# Claude Code turns these off when its base URL is not Anthropic's, in case a gateway cannot carry them.
-_KEPT_FEATURES = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
-_UNSEEN_ROUTES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+# Followed by a provider's name, this stands for that provider's base URL, and nothing is guessed.
+PROVIDER_PATH = "/to/"
+TOKEN_HEADER = "x-refold-token"
+TOKEN_PATH = "/token/"  # for clients that can be given a base URL but no header
+# Codex's built-in provider takes neither safely: its base URL would show in the process list. It does fill
+# this header from the environment, so `refold run` wraps the user's value as PREFIX + token + ":" + value.
+PROJECT_HEADER = "openai-project"
+PROJECT_PREFIX = "refold:"
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Door:
 
     url: str
     token: str
+    leads_to_anthropic: bool  # as opposed to a gateway of the user's
 
     def open_url(self, provider: str) -> str:
         return f"{self.url}{PROVIDER_PATH}{provider}"
@@ -46,8 +51,8 @@ class Wiring:
         return unseen_routes(self.environment)
 
     @contextmanager
-    def launch(self, door: Door, upstreams: Upstreams) -> Iterator[Launch]:
-        changes = anthropic_variables(door, upstreams, self.environment)
+    def launch(self, door: Door) -> Iterator[Launch]:
+        changes = anthropic_variables(door, self.environment)
         changes["OPENAI_BASE_URL"] = door.secret_url("openai")
         if "OPENAI_API_BASE" in self.environment:  # the older name, which some frameworks read first
             changes["OPENAI_API_BASE"] = door.secret_url("openai")
@@ -62,17 +67,19 @@ class Wiring:
         return environment
 
 
-def anthropic_variables(door: Door, upstreams: Upstreams, present: Mapping[str, str]) -> dict[str, str]:
+def anthropic_variables(door: Door, present: Mapping[str, str]) -> dict[str, str]:
     changes = {"ANTHROPIC_BASE_URL": door.secret_url("anthropic")}
-    if upstreams.is_anthropic_itself:  # behind the user's own gateway they were off already
-        changes |= {name: value for name, value in _KEPT_FEATURES.items() if name not in present}
+    if door.leads_to_anthropic:  # behind the user's own gateway they were off already
+        for host in HOSTS:
+            changes |= {name: value for name, value in host.kept_features.items() if name not in present}
     return changes
 
 
 def unseen_routes(environment: Mapping[str, str]) -> list[str]:
     return [
-        f"{name} is set, so Claude Code's calls do not pass through refold."
-        for name in _UNSEEN_ROUTES
+        f"{name} is set, so {host.title}'s calls do not pass through refold."
+        for host in HOSTS
+        for name in host.bypass_variables
         if environment.get(name, "").lower() not in ("", "0", "false")
     ]
 

@@ -4,54 +4,31 @@ import json
 import os
 import re
 import shlex
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import InlineTable
-
-from refold.adapters.hosts import json_text
-from refold.adapters.hosts.settings_file import Change, SettingsFile
+from refold.hosts.host import Host
+from refold.hosts.settings import json_text
+from refold.hosts.settings.file import SettingChange, SettingsFile
 
 SERVER_NAME = "refold"
 
 # In seconds. Codex allows the end of a session three at most.
 _TIMEOUTS = {"SessionStart": 15, "PreCompact": 15, "SessionEnd": 3}
 _OWN_COMMAND = re.compile(r"""(?:^|[/\\\s'"])refold(?:\.exe)?['"]? hook(?: |$)""")
-# The blank line before it, its header, and every line up to its last setting.
-_OWN_TABLE = re.compile(
-    rf"(?:^\r?\n)?^\[mcp_servers\.{SERVER_NAME}[.\]].*\n"
-    r"(?:(?:[ \t]*(?:#.*|\r)?\n)*[ \t]*[^\s#\[].*(?:\n|\Z))*",
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
 class Commands:
-    server: Sequence[str]
+    server: dict[str, Any]  # its "command" and "args"
     hook: Sequence[str]
 
 
-def configure(host: str, commands: Commands | None, *, dry_run: bool = False) -> list[Change]:
+def configure(host: Host, commands: Commands | None, *, dry_run: bool = False) -> list[SettingChange]:
     """Make the host's settings run these commands; with None, none of refold's. Returns what that changes."""
-    server = {"command": commands.server[0], "args": list(commands.server[1:])} if commands else None
-    if host == "codex":
-        folder = _folder("CODEX_HOME") or Path.home() / ".codex"
-        hooks, servers = SettingsFile(folder / "hooks.json"), SettingsFile(folder / "config.toml")
-        _set_toml_server(servers, server)
-    else:
-        moved = _folder("CLAUDE_CONFIG_DIR")
-        hooks = SettingsFile((moved or Path.home() / ".claude") / "settings.json")
-        servers = SettingsFile((moved or Path.home()) / ".claude.json")
-        _set_json_server(servers, server)
-    for event, timeout in _TIMEOUTS.items():
-        _set_hook(hooks, event, _handler(commands.hook, timeout) if commands else None)
-
-    changed = [file for file in (hooks, servers) if file.changes]
+    changed = [file for file in host.module("settings").edited(commands) if file.changes]
     for file in changed:
         file.check_writable()
     for file in () if dry_run else changed:
@@ -59,12 +36,16 @@ def configure(host: str, commands: Commands | None, *, dry_run: bool = False) ->
     return [change for file in changed for change in file.changes]
 
 
-def _folder(variable: str) -> Path | None:
+def moved_home(variable: str) -> Path | None:
     return Path(os.environ[variable]).expanduser() if os.environ.get(variable) else None
 
 
-def _handler(command: Sequence[str], timeout: int) -> dict[str, Any]:
-    return {"type": "command", "command": shlex.join(command), "timeout": timeout}
+def set_hooks(file: SettingsFile, commands: Commands | None) -> None:
+    for event, timeout in _TIMEOUTS.items():
+        command = shlex.join(commands.hook) if commands else None
+        _set_hook(
+            file, event, {"type": "command", "command": command, "timeout": timeout} if command else None
+        )
 
 
 def _set_hook(file: SettingsFile, event: str, wanted: dict[str, Any] | None) -> None:
@@ -86,10 +67,10 @@ def _set_hook(file: SettingsFile, event: str, wanted: dict[str, Any] | None) -> 
         file.note("add", f"hooks.{event}", wanted["command"])
 
 
-def _set_json_server(file: SettingsFile, wanted: dict[str, Any] | None) -> None:
-    path = ["mcpServers", SERVER_NAME]
+def set_json_server(file: SettingsFile, key: str, wanted: dict[str, Any] | None) -> None:
+    path = [key, SERVER_NAME]
     present = _value(file, path, dict)
-    if not _note_server(file, ".".join(path), present, wanted):
+    if not note_server(file, ".".join(path), present, wanted):
         return
     if SERVER_NAME in _value(file, path[:1], dict):
         _remove(file, path)
@@ -97,41 +78,7 @@ def _set_json_server(file: SettingsFile, wanted: dict[str, Any] | None) -> None:
         _add(file, path[:1], SERVER_NAME, {"type": "stdio", **present, **wanted})
 
 
-def _set_toml_server(file: SettingsFile, wanted: dict[str, Any] | None) -> None:
-    try:
-        document: Any = tomlkit.parse(file.text)
-    except TOMLKitError as error:
-        raise file.unusable(f"it is not valid TOML ({error})") from error
-    servers = document.get("mcp_servers", {})
-    if not isinstance(servers, Mapping) or not isinstance(present := servers.get(SERVER_NAME, {}), Mapping):
-        raise file.unusable("mcp_servers does not hold tables")
-    if not _note_server(file, f"mcp_servers.{SERVER_NAME}", present, wanted):
-        return
-    if not wanted:
-        del document["mcp_servers"][SERVER_NAME]
-        file.text = _without_own_tables(file.text, tomlkit.dumps(document))
-    elif SERVER_NAME in servers:
-        document["mcp_servers"][SERVER_NAME].update(wanted)
-        file.text = tomlkit.dumps(document)
-    elif isinstance(servers, InlineTable):
-        servers[SERVER_NAME] = wanted
-        file.text = tomlkit.dumps(document)
-    else:  # at the very end, no comment is parted from the table that it describes
-        table = tomlkit.dumps({"mcp_servers": {SERVER_NAME: wanted}})
-        gap = "" if not file.text else "\n" if file.text.endswith("\n") else "\n\n"
-        file.text += (gap + table).replace("\n", "\r\n" if "\r\n" in file.text else "\n")
-
-
-def _without_own_tables(text: str, by_tomlkit: str) -> str:
-    """tomlkit also deletes the comments above the next table, so cut lines wherever that is enough."""
-    cut = _OWN_TABLE.sub("", text)
-    try:
-        return cut if tomllib.loads(cut) == tomllib.loads(by_tomlkit) else by_tomlkit
-    except tomllib.TOMLDecodeError:
-        return by_tomlkit
-
-
-def _note_server(
+def note_server(
     file: SettingsFile, setting: str, present: Mapping[str, Any], wanted: Mapping[str, Any] | None
 ) -> bool:
     """Whether the server's entry has to change. Its other fields are the user's, and may hold secrets."""

@@ -4,7 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from refold.errors import InvalidInput
+
 Json = dict[str, Any]
+
+
+class NoReply(InvalidInput):
+    """A session that ended before a model had answered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +31,7 @@ class TypedText:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class FailedCall:
     """A failed tool call, flagged or not, whose output is in `messages[position]`."""
 
     position: int
@@ -35,7 +41,7 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class Compaction:
+class HostCompaction:
     """The host replaced `messages[:position]` by a summary."""
 
     position: int
@@ -62,8 +68,8 @@ class Transcript:
     messages: list[Json] = field(default_factory=list)
     calls: list[ModelCall] = field(default_factory=list)
     typed: list[TypedText] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    compactions: list[Compaction] = field(default_factory=list)
+    failures: list[FailedCall] = field(default_factory=list)
+    compactions: list[HostCompaction] = field(default_factory=list)
     items: list[list[Json]] | None = None  # for each message, the Responses items that it was made from
     model: str | None = None
     system: str | None = None

@@ -11,48 +11,45 @@ from pathlib import Path
 import xxhash
 
 from refold.errors import InvalidInput
+from refold.hosts.registry import HOSTS, LOG_FOLDERS
 
 _BLOCK_BYTES = 1 << 16
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt", ".log", ".sse")
+_LOGS = [host.logs for host in HOSTS if host.logs]
 # What tools printed can look like a response, which nobody was billed for.
-_NOT_SEARCHED = frozenset({".git", "node_modules", "tool-results"})
+_NOT_SEARCHED = frozenset({".git", "node_modules", *(logs.output_folder for logs in _LOGS)})
 
 
 @dataclass
-class Found:
+class LogFiles:
     files: dict[Path, int] = field(default_factory=dict)  # with their sizes
     passed_over: dict[Path, str] = field(default_factory=dict)  # with the reasons
 
 
 def host_folders() -> list[Path]:
-    """Where Claude Code, Codex and pi keep their sessions, whether or not the folders exist."""
-    home = Path.home()
-    config = _moved("XDG_CONFIG_HOME") or [home / ".config"]
-    claude = _moved("CLAUDE_CONFIG_DIR") or [home / ".claude", config[0] / "claude"]
-    codex = _moved("CODEX_HOME") or [home / ".codex"]
-    pi = _moved("PI_CODING_AGENT_DIR") or [home / ".pi" / "agent"]
-    return [
-        *(folder / "projects" for folder in claude),
-        *(folder / name for folder in codex for name in ("sessions", "archived_sessions")),
-        *(folder / "sessions" for folder in pi),
-    ]
+    """Where the hosts keep their sessions, whether or not the folders exist."""
+    return [folder for folders in LOG_FOLDERS.values() for folder in folders()]
 
 
-def find_files(paths: Iterable[Path], *, of_hosts: bool = False) -> Found:
+def subagent_ids(paths: Iterable[Path]) -> set[str]:
+    """Those of the subagents that have a file of their own."""
+    prefixes = [logs.subagent_prefix for logs in _LOGS if logs.subagent_prefix]
+    return {path.stem.removeprefix(each) for path in paths for each in prefixes if path.stem.startswith(each)}
+
+
+def find_files(paths: Iterable[Path], *, of_hosts: bool = False) -> LogFiles:
     """The files that may be transcripts, each once. A session's file brings those of its subagents.
 
     The folders `of_hosts` hold settings and notes as well, which are not worth a mention.
     """
-    found = Found()
+    found = LogFiles()
     seen: set[tuple[int, int] | Path] = set()
     for path in paths:
         try:
             path.stat()
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from error
-        is_folder = path.is_dir()
-        subagents = () if is_folder else sorted((path.parent / path.stem / "subagents").rglob("*.jsonl"))
-        for file in _walk(path, found, of_hosts) if is_folder else [path, *subagents]:
+        for file in _walk(path, found, of_hosts) if path.is_dir() else [path, *_subagents(path)]:
             try:
                 status = file.stat()
             except OSError as error:
@@ -95,7 +92,12 @@ def encodable(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def _walk(folder: Path, found: Found, of_hosts: bool) -> Iterator[Path]:
+def _subagents(path: Path) -> list[Path]:
+    folders = [path.parent / path.stem / logs.subagents_folder for logs in _LOGS if logs.subagents_folder]
+    return sorted(file for folder in folders for file in folder.rglob("*.jsonl"))
+
+
+def _walk(folder: Path, found: LogFiles, of_hosts: bool) -> Iterator[Path]:
     def unlisted(error: OSError) -> None:
         found.passed_over[Path(error.filename)] = str(error.strerror)
 
@@ -106,9 +108,3 @@ def _walk(folder: Path, found: Found, of_hosts: bool) -> Iterator[Path]:
                 yield Path(parent, name)
             elif not of_hosts and not name.endswith(".DS_Store"):
                 found.passed_over[Path(parent, name)] = "not JSON, going by its name"
-
-
-def _moved(variable: str) -> list[Path]:
-    return [
-        Path(each.strip()).expanduser() for each in os.environ.get(variable, "").split(",") if each.strip()
-    ]

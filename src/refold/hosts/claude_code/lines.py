@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
-from refold.replay.transcripts.lines import branch_ending_at
-from refold.replay.transcripts.usage import Count
+from refold.hosts.logs.lines import branch_ending_at
+from refold.hosts.logs.usage import Count
 
 _LINE_BEFORE = "the line before"  # no line has this id
 SYNTHETIC = "<synthetic>"  # the model of a local error, which was not a call

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from refold.replay.transcripts.chat import ChatHistory, Completion, Message
-from refold.replay.transcripts.history import text_of
-from refold.replay.transcripts.lines import seconds
-from refold.replay.transcripts.model import Json, Transcript
+from refold.hosts.logs import responses
+from refold.hosts.logs.chat import ChatHistory, Completion, LoggedMessage
+from refold.hosts.logs.history import text_of
+from refold.hosts.logs.lines import seconds
+from refold.hosts.logs.transcript import Json, Transcript
+from refold.hosts.logs.usage import UsageLog
 
 _ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 _FAILED = re.compile(r"\s*<returncode>-?[1-9]")
@@ -18,16 +20,21 @@ class _Extra(msgspec.Struct):
     response: Completion | None = None
 
 
-class _Message(Message):
+class _TrajectoryMessage(LoggedMessage):
     extra: _Extra | None = None
 
 
 class _Trajectory(msgspec.Struct):
-    messages: list[_Message]
+    messages: list[_TrajectoryMessage]
 
 
 def recognises(document: Json) -> bool:
     return str(document.get("trajectory_format")).startswith("mini-swe-agent")
+
+
+def read_usage(path: Path, document: Json) -> UsageLog:
+    log = responses.read_usage(path, [document])
+    return msgspec.structs.replace(log, format="mini-swe-agent", in_order=True, has_history=True)
 
 
 def read(path: Path, document: Json) -> Transcript:

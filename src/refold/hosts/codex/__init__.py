@@ -1,0 +1,34 @@
+"""Codex.
+
+It is why the proxy takes compressed requests, which it sends when signed in with ChatGPT, and answers a
+WebSocket with 426, on which it falls back to HTTP at once.
+"""
+
+from pathlib import Path
+
+from refold.hosts.host import Hooks, Host, Logs, Markers, folders_in
+
+HOME_VARIABLE = "CODEX_HOME"
+
+
+def _log_folders() -> list[Path]:
+    homes = folders_in(HOME_VARIABLE) or [Path.home() / ".codex"]
+    return [home / name for home in homes for name in ("sessions", "archived_sessions")]
+
+
+HOST = Host(
+    __name__,
+    "codex",
+    "Codex",
+    Markers(
+        output_tags="turn_aborted|subagent_notification|user_shell_command",
+        summary="Another language model started to solve this problem",
+        summary_request="You are performing a CONTEXT CHECKPOINT COMPACTION",
+        standing=r"# AGENTS\.md instructions|<(?:environment_context|user_instructions|skill)>",
+    ),
+    Logs(_log_folders),
+    Hooks("Restart Codex and trust the hooks with /hooks. Until then it skips them without a word."),
+    program="codex",
+    session_headers=("session-id", "session_id"),
+    openai_backends={"chatgpt-account-id": "https://chatgpt.com/backend-api/codex"},
+)

@@ -1,0 +1,64 @@
+"""What a host's folder declares. Every command and hook loads this, so the rest is imported on demand."""
+
+import os
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Literal, NamedTuple
+
+
+class Markers(NamedTuple):
+    """Regular expressions for the user-role text that the host wrote itself."""
+
+    note_tags: str = ""  # of the notes that it joins to what a person typed
+    output_tags: str = ""
+    output: str = ""  # how other output begins
+    summary: str = ""  # how its summary of the history begins
+    summary_request: str = ""
+    standing: str = ""  # how instructions that stay in force begin
+    standing_note: str = ""  # found, in any case, early in a note that stays in force
+
+
+class Logs(NamedTuple):
+    """Its `logs.py` has `recognises(object)`, `read(path, source)` and `read_usage(path, source)`.
+
+    The source is the file's `Lines`, or the decoded object if the log `is_one_document`.
+    """
+
+    folders: Callable[[], list[Path]] | None = None  # whether or not they exist
+    is_one_document: bool = False
+    subagents_folder: str = ""  # in the folder that is named after a session's file
+    subagent_prefix: str = ""  # of a subagent's file name, before its id
+    output_folder: str = ""  # where it saves what tools printed
+
+
+class Hooks(NamedTuple):
+    """Its `settings.py` has `edited(commands)`, which returns the `SettingsFile`s for `refold install`."""
+
+    next_step: str  # what the user has to do once they are installed
+    project_variable: str = ""  # it names the project's folder, and shows that this host ran the hook
+
+
+class Host(NamedTuple):
+    package: str
+    name: str  # in commands and reports
+    title: str  # in sentences
+    markers: Markers = Markers()
+    logs: Logs | None = None
+    hooks: Hooks | None = None
+    program: str = ""  # its command; its `run.py` then has `WIRING`, a subclass of `Wiring`
+    session_headers: tuple[str, ...] = ()
+    openai_backends: Mapping[str, str] = {}  # the base URL for requests that carry each header
+    # Any program may have the host inside it, so these two hold for every command that is run.
+    kept_features: Mapping[str, str] = {}  # variables that undo what it turns off behind a gateway
+    bypass_variables: tuple[str, ...] = ()  # each sends its calls past the base URL
+
+    def module(self, part: Literal["logs", "settings", "run"]) -> ModuleType:
+        return import_module(f"{self.package}.{part}")
+
+
+def folders_in(variable: str) -> list[Path]:
+    """Those that an environment variable lists, with commas between them."""
+    names = map(str.strip, os.environ.get(variable, "").split(","))
+    return [Path(name).expanduser() for name in names if name]

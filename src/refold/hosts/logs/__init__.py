@@ -1,0 +1,1 @@
+"""What the readers of every host's logs share, and the formats that belong to no host."""

@@ -1,0 +1,1 @@
+"""Editing a host's settings files, and leaving the rest of them as the user wrote it."""
