@@ -1,6 +1,14 @@
-"""Amounts, counts and times, as people read them."""
+"""Amounts, counts, times and untrusted text, as people read them."""
 
+import re
 from datetime import datetime
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could drive a terminal, or hide or reorder the text around them."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def dollars(amount: float | None, places: int = 2) -> str:

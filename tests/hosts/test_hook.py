@@ -13,6 +13,7 @@ import pytest
 
 from refold import Refold
 from refold.adapters.hosts import hooks, spool
+from refold.cli.hook import _archive
 from refold.memory.scopes import repository_scope
 from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session, write_transcript
 
@@ -177,3 +178,13 @@ def test_a_handover_that_nobody_takes_does_not_linger(scratch_home):
     os.utime(left, (0, 0))
     respond([], hook_event_name="SessionStart", source="startup")
     assert not left.exists()
+
+
+def test_a_hook_archives_a_session_with_its_recorded_times(tmp_path):
+    line = {"type": "assistant", "uuid": "a", "timestamp": 1e9, "message": {"content": "It is done."}}
+    (tmp_path / "session.jsonl").write_text(json.dumps(line))
+    store = tmp_path / "timed.db"
+    _archive(str(store), "project", "session", str(tmp_path / "session.jsonl"), False)
+
+    with closing(sqlite3.connect(store)) as connection:
+        assert connection.execute("select distinct at from entries").fetchall() == [(1e9,)]

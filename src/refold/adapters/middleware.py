@@ -12,6 +12,7 @@ import msgspec
 from refold.adapters.transport import Transport
 from refold.exchange.engine import Engine
 from refold.exchange.options import OWN_HEADER_PREFIX
+from refold.memory.ingest import dump_sdk_object
 from refold.wire.dialects import route
 
 _NOWHERE = httpx2.URL("http://middleware.invalid")  # the client chooses the real address
@@ -73,7 +74,7 @@ class _Attempt(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             "POST",
             _NOWHERE.join(request.url),
             headers={name: value for name, value in request.headers.items() if isinstance(value, str)},
-            content=msgspec.json.encode(request.json, enc_hook=_sdk_object),
+            content=msgspec.json.encode(request.json, enc_hook=dump_sdk_object),
         )
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -117,9 +118,3 @@ def _omissions(request: anthropic.APIRequest) -> dict[str, anthropic.Omit]:
 def _without_own_headers(request: anthropic.APIRequest) -> anthropic.APIRequest:
     omissions = _omissions(request)
     return request.copy(headers={**request.headers, **omissions}) if omissions else request
-
-
-def _sdk_object(value: Any) -> Any:
-    if not hasattr(value, "model_dump"):
-        raise TypeError(f"a {type(value).__name__} is not JSON")
-    return value.model_dump(mode="json", by_alias=True, exclude_unset=True)

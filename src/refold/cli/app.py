@@ -7,8 +7,8 @@ import typer
 
 from refold import __version__
 from refold.cli import audit, demo, hosts, memory, proxy, replay, ui
-from refold.cli.common import printable
 from refold.errors import RefoldError
+from refold.figures import printable
 
 app = typer.Typer(
     help="Let an AI agent run for as long as it needs without forgetting.",

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JsonOption, print_json, printable
+from refold.cli.common import JsonOption, print_json
 from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
+from refold.figures import printable
 from refold.hosts.registry import LOG_FOLDERS, listed
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import typer
 
-from refold.cli.common import printable
-from refold.figures import counted, dollars, moment, tokens
+from refold.figures import counted, dollars, moment, printable, tokens
 from refold.reports.audit.report import KIND_NAMES, Report, amount, name_of, payback
 from refold.reports.audit.results import (
     KINDS,

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JsonOption, print_json, printable
+from refold.cli.common import JsonOption, print_json
+from refold.figures import printable
 
 if TYPE_CHECKING:
     from refold.replay.demo.run import Demo

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from refold.adapters.hosts import hooks
 from refold.adapters.hosts.spool import Spool
-from refold.cli.common import printable
 from refold.cli.memory_options import opened
 from refold.errors import InvalidInput, RefoldError
+from refold.figures import printable
 from refold.memory.scopes import check_scope, repository_scope
 
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from refold.cli.common import print_json, printable
+from refold.cli.common import print_json
 from refold.cli.memory_options import opened, say
 from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
-from refold.figures import counted
+from refold.figures import counted, printable
 from refold.hosts.logs.folders import find_files, host_folders
 from refold.hosts.logs.lines import Lines
 from refold.memory.export_reader import format_of

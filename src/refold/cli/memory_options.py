@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from refold.cli.common import printable
 from refold.errors import StoreError
+from refold.figures import printable
 
 if TYPE_CHECKING:
     from refold.memory.service import Memory

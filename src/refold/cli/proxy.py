@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from refold.cli.common import StoreOption, printable
+from refold.cli.common import StoreOption
 from refold.cli.memory_options import EmbeddingsOption
 from refold.cli.upkeep import BYTES, SECONDS, quantity
+from refold.figures import printable
 from refold.hosts.registry import PROGRAMS, listed
 
 if TYPE_CHECKING:

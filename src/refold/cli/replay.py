@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JsonOption, print_json, printable
+from refold.cli.common import JsonOption, print_json
 from refold.errors import InvalidInput
+from refold.figures import printable
 
 if TYPE_CHECKING:
     from refold.replay.compare import Comparison, FileReport

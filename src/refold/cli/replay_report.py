@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.table import Table
 
-from refold.cli.common import printable
+from refold.figures import counted, printable
 from refold.replay.compare import REFOLD, UNIT, Comparison, FileReport, corpus_totals, relative_bill
 from refold.replay.results import Totals
 
@@ -51,20 +51,20 @@ def print_tables(reports: Sequence[FileReport], comparison: Comparison) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     read = [report for report in reports if not report.error]
     for report in read:
-        broken = f", {_count(report.broken_lines, 'broken line')} skipped" if report.broken_lines else ""
+        broken = f", {counted(report.broken_lines, 'broken line')} skipped" if report.broken_lines else ""
         console.print(
-            f"{_name(report)} ({report.format}, {_count(report.calls, 'call')}{broken})", style="bold"
+            f"{_name(report)} ({report.format}, {counted(report.calls, 'call')}{broken})", style="bold"
         )
         console.print(_table(report.totals))
         for name, totals in report.totals.items():
             if name in report.stopped:
                 console.print(f"{name} stopped early: {printable(report.stopped[name])}")
             elif totals.refusals:
-                console.print(f"{name} recovered from {_count(totals.refusals, 'refused request')}")
+                console.print(f"{name} recovered from {counted(totals.refusals, 'refused request')}")
         console.print()
     if len(read) > 1:
         calls = sum(report.calls for report in read)
-        console.print(f"Total ({len(read):,} files, {_count(calls, 'call')})", style="bold")
+        console.print(f"Total ({len(read):,} files, {counted(calls, 'call')})", style="bold")
         console.print(_table(corpus_totals(read)))
         console.print()
     if read:
@@ -118,7 +118,3 @@ def _percent(share: float | None) -> str:
 
 def _name(report: FileReport) -> str:
     return printable(os.fspath(report.path))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from refold.cli.common import JsonOption, StoreOption, print_json, printable
+from refold.cli.common import JsonOption, StoreOption, print_json
 from refold.cli.memory_options import named_or_any, opened, say
 from refold.errors import InvalidInput, StoreError
+from refold.figures import printable
 from refold.hosts.registry import LOG_FOLDERS, listed
 
 commands = typer.Typer()

@@ -63,13 +63,13 @@ def _chained(scope: str, messages: Sequence[Any], times: Sequence[float]) -> lis
 
 def _encoded(message: Any, number: int) -> tuple[bytes, Json]:
     try:
-        raw = msgspec.json.encode(message, enc_hook=_sdk_object)
+        raw = msgspec.json.encode(message, enc_hook=dump_sdk_object)
         return raw, msgspec.json.decode(raw, type=dict)
     except MALFORMED as error:
         raise _unreadable(number, error) from error
 
 
-def _sdk_object(value: Any) -> Any:
+def dump_sdk_object(value: Any) -> Any:
     if not hasattr(value, "model_dump"):
         raise TypeError(f"a {type(value).__name__} is not JSON")
     return value.model_dump(mode="json", by_alias=True, exclude_unset=True)

@@ -15,12 +15,12 @@ class ClosedSteps:
     def __init__(self, transcript: Transcript) -> None:
         self._messages = transcript.messages
         self._branch = Branch(DIALECTS["anthropic"], "")
-        self._dossier = Activity()
+        self._activity = Activity()
         self._read = 0
 
     def is_closed(self, position: int) -> bool:
         """Whether the call that was sent `messages[:position]` followed a closed step."""
         unread, self._read = self._messages[self._read : position], position
         self._branch.extend([msgspec.json.encode(message) for message in unread], KnownMessages())
-        self._dossier.read_on(self._branch)
-        return work_state_of(self._dossier) == "closed"
+        self._activity.read_on(self._branch)
+        return work_state_of(self._activity) == "closed"

@@ -1,22 +1,16 @@
 """Numbers, times and untrusted text, as the pages show them."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from markupsafe import Markup
 
-from refold.figures import counted, dollars, duration, moment, tokens
+from refold.figures import counted, dollars, duration, moment, printable, tokens
 from refold.wire.chain import ref_of
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def visible(value: Any) -> Any:
-    """Spell out control characters, which would otherwise hide or reorder the text around them."""
-    if not isinstance(value, str) or isinstance(value, Markup):
-        return value
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], value.replace("\r\n", "\n"))
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def tone(gain: float | None) -> str:

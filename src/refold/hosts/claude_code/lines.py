@@ -1,4 +1,7 @@
-"""The tree that the lines of a Claude Code session form."""
+"""The lines of a Claude Code session, and the tree that they form.
+
+Each reader adds the fields that it alone needs, since what is not declared is not decoded.
+"""
 
 from typing import TypeVar
 
@@ -8,7 +11,7 @@ from refold.hosts.logs.lines import branch_ending_at
 from refold.hosts.logs.usage import Count
 
 _LINE_BEFORE = "the line before"  # no line has this id
-SYNTHETIC = "<synthetic>"  # the model of a local error, which was not a call
+_SYNTHETIC = "<synthetic>"  # the model of a local error, which was not a call
 
 
 class _Segment(msgspec.Struct, rename="camel", gc=False):
@@ -21,7 +24,12 @@ class CompactMetadata(msgspec.Struct, rename="camel", gc=False):
     preserved_segment: _Segment | None = None
 
 
-class Node(msgspec.Struct, rename="camel", gc=False):
+class ClaudeMessage(msgspec.Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+
+
+class ClaudeLine(msgspec.Struct, rename="camel", gc=False):
     type: str
     subtype: str | None = None
     uuid: str | None = None
@@ -31,9 +39,14 @@ class Node(msgspec.Struct, rename="camel", gc=False):
     is_sidechain: bool | None = None
     is_compact_summary: bool | None = None
     compact_metadata: CompactMetadata | None = None
+    message: ClaudeMessage | None = None
+
+    @property
+    def is_response(self) -> bool:
+        return self.type == "assistant" and not (self.message and self.message.model == _SYNTHETIC)
 
 
-Line = TypeVar("Line", bound=Node)
+Line = TypeVar("Line", bound=ClaudeLine)
 
 
 def main_branch(lines: list[Line]) -> list[Line]:
@@ -49,5 +62,5 @@ def main_branch(lines: list[Line]) -> list[Line]:
     return [own[index] for index in branch_ending_at(last, links)]
 
 
-def _is_spoken(line: Node) -> bool:
+def _is_spoken(line: ClaudeLine) -> bool:
     return line.type in ("user", "assistant") or line.subtype == "compact_boundary"

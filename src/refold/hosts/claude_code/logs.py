@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from refold.hosts.claude_code.lines import SYNTHETIC, CompactMetadata, Node, main_branch
+from refold.hosts.claude_code.lines import ClaudeLine, ClaudeMessage, CompactMetadata, main_branch
 from refold.hosts.claude_code.usage import read_usage
 from refold.hosts.logs.history import History, blocks_of, text_of
 from refold.hosts.logs.lines import Lines, seconds
@@ -19,9 +19,7 @@ _HOST_TEXT = re.compile(
 )
 
 
-class _Message(msgspec.Struct):
-    id: str | None = None
-    model: str | None = None
+class _SaidMessage(ClaudeMessage):
     content: str | list[Json] | None = None
 
 
@@ -30,18 +28,16 @@ class _Attachment(msgspec.Struct):
     prompt: str | list[Json] | None = None
 
 
-class _Line(Node):
+class _SaidLine(ClaudeLine):
     cwd: str | None = None
     is_meta: bool | None = None
-    message: _Message = msgspec.field(default_factory=_Message)
+    message: _SaidMessage = msgspec.field(default_factory=_SaidMessage)
     attachment: _Attachment | None = None
 
     @property
     def response_id(self) -> str | None:
         """None unless the line is part of a model's response."""
-        if self.type != "assistant" or self.message.model == SYNTHETIC:
-            return None
-        return self.message.id or self.uuid
+        return (self.message.id or self.uuid) if self.is_response else None
 
 
 def recognises(line: Json) -> bool:
@@ -51,9 +47,9 @@ def recognises(line: Json) -> bool:
 
 
 def read(path: Path, source: Lines) -> Transcript:
-    decoded = source.decoded(_Line)
+    decoded = source.decoded(_SaidLine)
     lines = list({line.uuid: line for line in decoded if line.uuid}.values())  # a resumed file repeats lines
-    responses: dict[str, list[_Line]] = {}
+    responses: dict[str, list[_SaidLine]] = {}
     for line in lines:
         if line.response_id:
             responses.setdefault(line.response_id, []).append(line)
@@ -91,7 +87,7 @@ def read(path: Path, source: Lines) -> Transcript:
     return history.finish()
 
 
-def _summary_after(branch: list[_Line], boundary: int) -> str | None:
+def _summary_after(branch: list[_SaidLine], boundary: int) -> str | None:
     for line in branch[boundary + 1 :]:
         if line.is_compact_summary:
             return text_of(line.message.content)
@@ -100,7 +96,7 @@ def _summary_after(branch: list[_Line], boundary: int) -> str | None:
     return None
 
 
-def _add_prompt(history: History, content: object, line: _Line) -> None:
+def _add_prompt(history: History, content: object, line: _SaidLine) -> None:
     blocks = [block for block in blocks_of(content) if block["type"] != "tool_result"]
     texts = [] if line.is_meta else [block["text"] for block in blocks if block["type"] == "text"]
     history.user(blocks, typed=[text for text in texts if not _HOST_TEXT.match(text)])

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from refold.hosts.claude_code.lines import SYNTHETIC, CompactMetadata, Node, main_branch
+from refold.hosts.claude_code.lines import ClaudeLine, ClaudeMessage, CompactMetadata, main_branch
 from refold.hosts.logs.history import text_of
 from refold.hosts.logs.lines import Lines, seconds, value_of
 from refold.hosts.logs.usage import (
@@ -31,8 +31,8 @@ class _ServerTools(msgspec.Struct, gc=False):
     web_search_requests: Count | None = None
 
 
-class _Usage(msgspec.Struct, gc=False):
-    """The whole of a usage, or one of its iterations."""
+class _ClaudeUsage(msgspec.Struct, gc=False):
+    """A usage or one of its iterations. Reading plain ones with `billing` makes a log a third slower."""
 
     type: str | None = None
     model: str | None = None
@@ -44,7 +44,7 @@ class _Usage(msgspec.Struct, gc=False):
     server_tool_use: _ServerTools | None = None
     speed: str | None = None
     service_tier: str | None = None
-    iterations: "list[_Usage] | None" = None
+    iterations: "list[_ClaudeUsage] | None" = None
 
     def recorded(self, response_id: str | None, model: str | None, time: float | None) -> list[RecordedUsage]:
         if self.iterations and (len(self.iterations) > 1 or self.iterations[0].type != "message"):
@@ -67,15 +67,13 @@ class _Usage(msgspec.Struct, gc=False):
         return [usage]
 
 
-class _Message(msgspec.Struct, gc=False):
-    id: str | None = None
-    model: str | None = None
+class _BilledMessage(ClaudeMessage, gc=False):
     stop_reason: str | None = None
-    usage: _Usage | None = None
+    usage: _ClaudeUsage | None = None
     content: msgspec.Raw = _NULL
 
 
-class _Outcome(msgspec.Struct, rename="camel", gc=False):
+class _SubagentResult(msgspec.Struct, rename="camel", gc=False):
     """Any tool may write any object here. These fields are those of a finished subagent."""
 
     agent_id: Any = None
@@ -83,18 +81,18 @@ class _Outcome(msgspec.Struct, rename="camel", gc=False):
     total_tool_use_count: Any = None
 
 
-class _Line(Node, gc=False):
+class _BilledLine(ClaudeLine, gc=False):
     agent_id: str | None = None
-    message: _Message | None = None
+    message: _BilledMessage | None = None
     data: msgspec.Raw = _NULL
-    tool_use_result: _Outcome | list[msgspec.Raw] | str | float | bool | None = None
+    tool_use_result: _SubagentResult | list[msgspec.Raw] | str | float | bool | None = None
 
 
 class _Progress(msgspec.Struct, rename="camel", gc=False):
     """A subagent's line, relayed in its parent's file."""
 
     agent_id: str | None = None
-    message: _Line | str | None = None
+    message: _BilledLine | str | None = None
 
 
 class _Block(msgspec.Struct, gc=False):
@@ -110,7 +108,7 @@ class _Response(msgspec.Struct, gc=False):
     model: str | None
     stamp: str | float | None
     agent: str
-    usage: _Usage
+    usage: _ClaudeUsage
     written: int = 0  # characters, counted only where the stream was not seen to end
     ended: bool = False
     in_tree: bool = False
@@ -123,7 +121,7 @@ _decode_blocks = msgspec.json.Decoder(list[_Block]).decode
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
     reader = _SessionUsage()
-    for line in lines.decoded(_Line):
+    for line in lines.decoded(_BilledLine):
         if line.uuid not in reader.nodes:  # a resumed file repeats lines
             reader.add(line)
     log = UsageLog(path, "claude-code", reader.finish(), reader.delegations)
@@ -133,7 +131,7 @@ def read_usage(path: Path, lines: Lines) -> UsageLog:
 
 class _SessionUsage:
     def __init__(self) -> None:
-        self.nodes: dict[str | None, _Line] = {}
+        self.nodes: dict[str | None, _BilledLine] = {}
         self.delegations: list[Delegation] = []
         self._events: list[_Response | Boundary] = []
         self._responses: dict[object, _Response] = {}
@@ -141,7 +139,7 @@ class _SessionUsage:
         self._boundary: Boundary | None = None
         self._unmeasured: list[tuple[_Response, msgspec.Raw]] = []
 
-    def add(self, line: _Line) -> None:
+    def add(self, line: _BilledLine) -> None:
         agent = self._agent_of(line) if line.is_sidechain else ""
         if line.type == "assistant":
             self._add_response(line, agent)
@@ -155,7 +153,7 @@ class _SessionUsage:
             self._events.append(self._boundary)
         elif line.is_compact_summary and self._boundary and line.message:
             self._boundary.summary_length = len(text_of(value_of(bytes(line.message.content))))
-        elif type(line.tool_use_result) is _Outcome and line.tool_use_result.usage:
+        elif type(line.tool_use_result) is _SubagentResult and line.tool_use_result.usage:
             self._add_delegation(line.tool_use_result, seconds(line.timestamp))
         # These point into the file's bytes, and would keep them all in memory.
         line.message, line.data, line.tool_use_result = None, _NULL, None
@@ -182,15 +180,15 @@ class _SessionUsage:
                 usage.unlogged_output = event.written // BYTES_PER_TOKEN - usage.output
         return events
 
-    def _agent_of(self, line: _Line) -> str:
+    def _agent_of(self, line: _BilledLine) -> str:
         if not line.agent_id:  # older logs tell subagents apart only by their roots
             parent = self.nodes.get(line.parent_uuid)
             line.agent_id = (parent and parent.agent_id) or line.uuid or "subagent"
         return line.agent_id
 
-    def _add_response(self, line: _Line, agent: str) -> None:
+    def _add_response(self, line: _BilledLine, agent: str) -> None:
         message = line.message
-        if message is None or message.usage is None or message.model == SYNTHETIC:
+        if message is None or message.usage is None or not line.is_response:
             return
         response_id = message.id or line.uuid
         response = self._responses.get(response_id) if response_id else None
@@ -215,19 +213,20 @@ class _SessionUsage:
                 response.written += _characters(content)
         self._unmeasured.clear()
 
-    def _add_relayed(self, line: _Line) -> None:
+    def _add_relayed(self, line: _BilledLine) -> None:
         with suppress(ValueError, msgspec.DecodeError):
             progress = _decode_progress(line.data)
             relayed = progress.message
-            if isinstance(relayed, _Line) and relayed.type == "assistant":
+            if isinstance(relayed, _BilledLine) and relayed.type == "assistant":
                 if relayed.uuid and relayed.uuid in self._response_on:
                     return
                 self._add_response(relayed, progress.agent_id or "subagent")
 
-    def _add_delegation(self, outcome: _Outcome, time: float | None) -> None:
+    def _add_delegation(self, outcome: _SubagentResult, time: float | None) -> None:
         with suppress(msgspec.ValidationError):
             usage, tool_calls, agent = msgspec.convert(
-                (outcome.usage, outcome.total_tool_use_count, outcome.agent_id), tuple[_Usage, Count, str]
+                (outcome.usage, outcome.total_tool_use_count, outcome.agent_id),
+                tuple[_ClaudeUsage, Count, str],
             )
             last = usage.recorded(None, None, time)[-1]
             if last.prompt:

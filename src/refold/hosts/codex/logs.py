@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from refold.hosts.codex.usage import Facts, compaction_id, read_usage, typed_texts, undo
+from refold.hosts.codex.usage import BilledFields, RolloutLine, read_usage, typed_texts, undo
 from refold.hosts.logs.history import History, openai_blocks, text_of, tool_use
 from refold.hosts.logs.lines import Lines, seconds
 from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
@@ -21,10 +21,7 @@ _ERROR_PREFIX = re.compile(
 )
 
 
-class _Line(msgspec.Struct):
-    type: str
-    payload: Json
-    timestamp: str | float | None = None
+_Line = RolloutLine[Json]
 
 
 def recognises(line: Json) -> bool:
@@ -44,7 +41,7 @@ def read(path: Path, source: Lines) -> Transcript:
         if index in rewound:
             continue
         if item.get("type") == "token_count":
-            info = _facts(line).info
+            info = _billed(line).info
             prompt_tokens = (
                 info and info.last_token_usage and info.last_token_usage.input_tokens
             ) or prompt_tokens
@@ -80,16 +77,16 @@ def _rolled_back(lines: list[_Line]) -> set[int]:
         if line.type == "response_item" and typed_texts(line.payload):
             turn_starts.append(index)
         elif line.payload.get("type") == "thread_rolled_back":
-            undone.update(range(undo(turn_starts, _facts(line).num_turns, index), index))
+            undone.update(range(undo(turn_starts, _billed(line).num_turns, index), index))
     return undone
 
 
-def _facts(line: _Line) -> Facts:
+def _billed(line: _Line) -> BilledFields:
     fields = {name: line.payload[name] for name in ("info", "num_turns") if name in line.payload}
     try:
-        return msgspec.convert(fields, Facts, strict=False)
+        return msgspec.convert(fields, BilledFields, strict=False)
     except msgspec.ValidationError:
-        return Facts()
+        return BilledFields()
 
 
 def _compaction(line: _Line, prompt_tokens: int | None) -> HostCompaction:
@@ -99,9 +96,7 @@ def _compaction(line: _Line, prompt_tokens: int | None) -> HostCompaction:
     )
     retained = "\n".join(text_of(openai_blocks(content)) for content in kept)
     summary = text_of(line.payload.get("message")) or None
-    return HostCompaction(
-        0, seconds(line.timestamp), summary, prompt_tokens, compaction_id(line.timestamp), retained=retained
-    )
+    return HostCompaction(0, seconds(line.timestamp), summary, prompt_tokens, line.key, retained=retained)
 
 
 def _wrote_the_summary(reply: list[_Line], compaction: HostCompaction) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -10,6 +10,8 @@ from refold.hosts.logs.history import openai_blocks, text_of
 from refold.hosts.logs.lines import Lines, seconds, value_of
 from refold.hosts.logs.transcript import Json
 from refold.hosts.logs.usage import Boundary, Count, RecordedUsage, UsageLog
+
+Payload = TypeVar("Payload")
 
 _NULL = msgspec.Raw(b"null")
 _HOST_TEXT = re.compile(
@@ -41,7 +43,7 @@ class _TokenInfo(msgspec.Struct, gc=False):
     last_token_usage: _Tokens | None = None
 
 
-class Facts(msgspec.Struct, gc=False):
+class BilledFields(msgspec.Struct, gc=False):
     """The few fields of any payload that bear on the bill."""
 
     type: str | None = None
@@ -59,10 +61,17 @@ class Facts(msgspec.Struct, gc=False):
     message: msgspec.Raw = _NULL
 
 
-class _Line(msgspec.Struct, gc=False):
+class RolloutLine(msgspec.Struct, Generic[Payload], gc=False):
     type: str
-    payload: Facts
+    payload: Payload
     timestamp: str | float | None = None
+
+    @property
+    def key(self) -> str | None:
+        return None if self.timestamp is None else str(self.timestamp)
+
+
+_Line = RolloutLine[BilledFields]
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
@@ -86,10 +95,6 @@ def undo(turn_starts: list[int], turns: int, end: int) -> int:
     return end
 
 
-def compaction_id(timestamp: str | float | None) -> str | None:
-    return None if timestamp is None else str(timestamp)
-
-
 class _RolloutUsage:
     def __init__(self, log: UsageLog) -> None:
         self.log = log
@@ -103,29 +108,29 @@ class _RolloutUsage:
         self._last_item = ""
 
     def add(self, line: _Line) -> None:
-        facts, events = line.payload, self.log.events
+        payload, events = line.payload, self.log.events
         if line.type == "response_item":
-            self._last_item = facts.role or ""
-            if facts.role == "user" and typed_texts(
-                {"role": "user", "content": value_of(bytes(facts.content))}
+            self._last_item = payload.role or ""
+            if payload.role == "user" and typed_texts(
+                {"role": "user", "content": value_of(bytes(payload.content))}
             ):
                 self._turn_starts.append(len(events))
-        elif facts.info:
-            if facts.info.total_token_usage != self._total:  # the event repeats
-                self._add_count(line, facts.info)
-        elif line.type == "token_usage_record" and facts.usage:
-            self._response_id = facts.response_id
-            self._record = (facts.usage, self._add_pass(facts.response_id, line, facts.usage))
+        elif payload.info:
+            if payload.info.total_token_usage != self._total:  # the event repeats
+                self._add_count(line, payload.info)
+        elif line.type == "token_usage_record" and payload.usage:
+            self._response_id = payload.response_id
+            self._record = (payload.usage, self._add_pass(payload.response_id, line, payload.usage))
         elif line.type == "turn_context":
-            self._model = facts.model or self._model
+            self._model = payload.model or self._model
         elif line.type == "session_meta":
-            if self._family is None and isinstance(facts.source, dict) and "subagent" in facts.source:
-                self.log.subagent, self._agent = True, str(facts.id)
-            self._family = facts.forked_from_id or facts.id
+            if self._family is None and isinstance(payload.source, dict) and "subagent" in payload.source:
+                self.log.subagent, self._agent = True, str(payload.id)
+            self._family = payload.forked_from_id or payload.id
         elif line.type == "compacted":
             self._add_boundary(line)
-        elif facts.type == "thread_rolled_back":
-            for event in events[undo(self._turn_starts, facts.num_turns, len(events)) :]:
+        elif payload.type == "thread_rolled_back":
+            for event in events[undo(self._turn_starts, payload.num_turns, len(events)) :]:
                 if isinstance(event, RecordedUsage):
                     event.rewound = True
 
@@ -148,13 +153,11 @@ class _RolloutUsage:
         return usage
 
     def _add_boundary(self, line: _Line) -> None:
-        facts, events = line.payload, self.log.events
-        length = len(text_of(value_of(bytes(facts.message)))) or None
-        boundary = Boundary(
-            compaction_id(line.timestamp), seconds(line.timestamp), None, length, agent=self._agent
-        )
+        payload, events = line.payload, self.log.events
+        length = len(text_of(value_of(bytes(payload.message)))) or None
+        boundary = Boundary(line.key, seconds(line.timestamp), None, length, agent=self._agent)
         # Newer logs name the pass. In older ones a readable summary was the reply just before.
-        named = facts.compaction_response_id
+        named = payload.compaction_response_id
         is_logged = named == self._response_id if named else bool(length) and self._last_item == "assistant"
         if is_logged and events and isinstance(last := events[-1], RecordedUsage):
             last.kind, boundary.prompt, boundary.tokens_before = "compaction", "logged", last.prompt

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import msgspec
 
@@ -34,31 +35,27 @@ class _PiMessage(msgspec.Struct, rename="camel"):
     exclude_from_context: bool = False
 
 
-class _Node(msgspec.Struct, rename="camel", gc=False):
+Message = TypeVar("Message", _Billed, _PiMessage)  # the bill needs none of what was said
+
+
+class _Entry(msgspec.Struct, Generic[Message], rename="camel", gc=False):
     type: str
     id: str | None = None
     parent_id: str | None = None
     timestamp: str | float | None = None
     summary: str | None = None
     tokens_before: Count | None = None
+    cwd: str | None = None
+    message: Message | None = None
+    content: str | list[Json] | None = None
+    usage: _PiUsage | None = None  # of the pass that wrote a summary
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
 
     @property
     def key(self) -> str | None:
         """A branched session copies entries with their times. Their ids are short, or missing."""
         return None if self.timestamp is None else f"{self.timestamp}:{self.id}"
-
-
-class _BriefEntry(_Node, gc=False):
-    message: _Billed | None = None
-    usage: _PiUsage | None = None  # of the pass that wrote a summary
-
-
-class _Entry(_Node):
-    cwd: str | None = None
-    message: _PiMessage = msgspec.field(default_factory=_PiMessage)
-    content: str | list[Json] | None = None
-    first_kept_entry_id: str | None = None
-    first_kept_entry_index: int | None = None
 
 
 def recognises(line: Json) -> bool:
@@ -67,19 +64,20 @@ def recognises(line: Json) -> bool:
 
 
 def read(path: Path, lines: Lines) -> Transcript:
-    entries = list(lines.decoded(_Entry))
+    entries = list(lines.decoded(_Entry[_PiMessage]))
     transcript = Transcript(path, "pi", folder=next((entry.cwd for entry in entries if entry.cwd), None))
     history = History(transcript)
     for index in _main_branch(entries):
         history.mark(index)
         history.mark(entries[index].id)
-        _add(history, entries[index])
-        transcript.model = entries[index].message.model or transcript.model
+        message = entries[index].message or _PiMessage()
+        _add(history, entries[index], message)
+        transcript.model = message.model or transcript.model
     return history.finish()
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
-    entries = list(lines.decoded(_BriefEntry))
+    entries = list(lines.decoded(_Entry[_Billed]))
     log = UsageLog(path, "pi")
     on_branch, model = set(_main_branch(entries)), None
     for index, entry in enumerate(entries):
@@ -98,7 +96,7 @@ def read_usage(path: Path, lines: Lines) -> UsageLog:
     return log
 
 
-def _main_branch(entries: Sequence[_Node]) -> list[int]:
+def _main_branch(entries: Sequence[_Entry[Message]]) -> list[int]:
     own = [index for index, entry in enumerate(entries) if entry.type != "session"]
     links = [(entries[index].id, entries[index].parent_id) for index in own]
     if not any(parent for _, parent in links):
@@ -106,8 +104,7 @@ def _main_branch(entries: Sequence[_Node]) -> list[int]:
     return [own[index] for index in branch_ending_at(len(own) - 1, links)]
 
 
-def _add(history: History, entry: _Entry) -> None:
-    message = entry.message
+def _add(history: History, entry: _Entry[_PiMessage], message: _PiMessage) -> None:
     if entry.type == "compaction":
         history.compaction(
             HostCompaction(

@@ -3,7 +3,7 @@
 from refold.billing.cache import is_miss
 from refold.billing.prices import Rates
 from refold.hosts.logs.usage import Boundary, RecordedUsage
-from refold.reports.audit.pricing import Prices, Till, dollars_of, premium
+from refold.reports.audit.pricing import Prices, TokenSums, dollars_of, premium
 from refold.reports.audit.results import CEILING, AuditedSession, Cause, CompactionReport, Miss
 from refold.wire.size import BYTES_PER_TOKEN
 
@@ -16,9 +16,9 @@ class Context:
     """Follows a conversation or one subagent. Passes that another file was billed for only set the scene."""
 
     def __init__(
-        self, session: AuditedSession, prices: Prices, till: Till, *, side: bool, in_order: bool
+        self, session: AuditedSession, prices: Prices, sums: TokenSums, *, side: bool, in_order: bool
     ) -> None:
-        self._session, self._prices, self._till = session, prices, till
+        self._session, self._prices, self._sums = session, prices, sums
         self._side, self._in_order = side, in_order
         self.calls = 0
         self.last: RecordedUsage | None = None
@@ -137,7 +137,7 @@ class Context:
         output = length // BYTES_PER_TOKEN if length else _UNREADABLE_SUMMARY_TOKENS
         usage = RecordedUsage(None, like.model, None, size - read, read, 0, output, speed=like.speed)
         rates = self._prices.rates(usage, size)
-        self._till.add(usage, "compaction_passes", rates, calls=0)
+        self._sums.add(usage, "compaction_passes", rates, calls=0)
         return dollars_of(usage, rates) if rates else None
 
     def _close_compaction(self) -> None:

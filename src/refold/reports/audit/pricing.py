@@ -35,7 +35,7 @@ class Prices:
         ]
 
 
-class Till:
+class TokenSums:
     """Adds up tokens that share their rates, and prices them once."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from refold.billing.prices import Catalog
 from refold.hosts.logs.usage import Boundary, Delegation, RecordedUsage, UsageLog
 from refold.reports.audit.context import Context
-from refold.reports.audit.pricing import Prices, Till
+from refold.reports.audit.pricing import Prices, TokenSums
 from refold.reports.audit.results import AuditedSession, Part
 
 _CALLS = frozenset({"message", "hidden", "unlogged"})  # the passes that were sent the conversation itself
@@ -35,7 +35,7 @@ class Tally:
             has_history=log.has_history,
             broken_lines=log.broken_lines,
         )
-        till, rates_of, seen = Till(), self._prices.rates, self._seen
+        sums, rates_of, seen = TokenSums(), self._prices.rates, self._seen
         contexts: dict[str, Context] = {}
         times, windows = [], []
         for event in log.events:
@@ -46,7 +46,7 @@ class Tally:
             context = contexts.get(agent)
             if context is None:
                 context = contexts[agent] = Context(
-                    session, self._prices, till, side=side, in_order=log.in_order
+                    session, self._prices, sums, side=side, in_order=log.in_order
                 )
             key = hash((type(event) is Boundary, event.id))
             is_new = event.id is None or key not in seen
@@ -57,10 +57,10 @@ class Tally:
             prompt = event.prompt
             rates = rates_of(event, prompt)
             if is_new:
-                till.add(event, _part_of(event), rates, calls=event.kind in ("message", "unlogged"))
+                sums.add(event, _part_of(event), rates, calls=event.kind in ("message", "unlogged"))
                 if event.unlogged_output:
                     output = RecordedUsage(None, event.model, None, 0, 0, 0, event.unlogged_output)
-                    till.add(output, "output", rates, calls=0)
+                    sums.add(output, "output", rates, calls=0)
                 if event.time is not None:
                     times.append(event.time)
             if event.kind in _CALLS:
@@ -71,7 +71,7 @@ class Tally:
                 context.side_pass(event, rates)
         for context in contexts.values():
             context.finish()
-        till.empty_into(session.charges)
+        sums.empty_into(session.charges)
         if log.subagent:
             self._filed_agents.update(contexts)
         if not session.charges and not session.compactions:
@@ -87,9 +87,9 @@ class Tally:
         """Add the subagents whose own logs never turned up."""
         for session, usage, size in self._delegations:
             if usage.agent not in self._filed_agents:
-                till = Till()
-                till.add(usage, "subagent_calls", self._prices.rates(usage, size), calls=0)
-                till.empty_into(session.charges)
+                sums = TokenSums()
+                sums.add(usage, "subagent_calls", self._prices.rates(usage, size), calls=0)
+                sums.empty_into(session.charges)
 
     def _note_delegation(
         self, session: AuditedSession, delegation: Delegation, contexts: dict[str, Context]
