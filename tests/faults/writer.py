@@ -7,7 +7,7 @@ import signal
 import sys
 from contextlib import contextmanager
 
-from refold.exchange.fold.folder import Folder
+from refold.exchange.fold import ways
 from refold.exchange.planner import Planner
 from refold.replay.standin import tool_call
 from refold.store.database import Database
@@ -52,7 +52,7 @@ class Trap:
                 yield connection
 
         if phase == "fold":
-            Folder.fold = self.armed()(Folder.fold)
+            ways.apply = self.armed()(ways.apply)
         elif phase == "hidden turn":
             Planner.answer = self.armed()(Planner.answer)
         elif phase == "write":

@@ -3,6 +3,7 @@
 import secrets
 
 import msgspec
+from msgspec.structs import replace
 
 from refold.billing.cost import Cost, cost
 from refold.billing.prices import Rates
@@ -15,23 +16,22 @@ from refold.exchange.turn import Turn
 from refold.store.ledger import PassRow
 from refold.store.log import CallRow
 from refold.window.policy import Decision
-from refold.window.view import DROPPED
-from refold.wire.dialect import Piece, Reply
+from refold.window.view import DROPPED, View
+from refold.wire.dialect import DecodedReply, Piece
 from refold.wire.message import Call
 
 
 class Accounts:
     def __init__(self, turn: Turn) -> None:
-        self._turn = turn
         self._costs: list[tuple[str, Cost]] = []
         self._output = 0
         self._saved_before = turn.view.meter.unmanaged - turn.view.meter.spent
         self.closed = False
         self.link: str | None = None
 
-    def add(self, reply: Reply, purpose: str, estimate: int | None = None) -> None:
+    def add(self, turn: Turn, decoded: DecodedReply, purpose: str, estimate: int | None = None) -> View:
         """Count one upstream response. `estimate` is refold's size for its prompt, to learn from."""
-        turn, meter = self._turn, self._turn.view.meter
+        view, reply = turn.view, decoded.reply
         model = reply.body.get("model")
         try:
             priced = cost(reply.usage, turn.request.model, turn.engine.catalog)
@@ -42,36 +42,42 @@ class Accounts:
             turn.engine.say_once(
                 f"Replies from {turn.request.model} report no usage, so the ledger lacks them."
             )
-            return
+            return view
         self._costs.append((purpose, priced))
-        meter.spent += _dollars(priced.tokens, turn.rates(size)) if priced.total is None else priced.total
+        paid = _dollars(priced.tokens, turn.rates(size)) if priced.total is None else priced.total
+        view = view.metered(spent=view.meter.spent + paid)
         if purpose == "message":
             self._output = priced.tokens.output
-        if estimate is not None and size and not priced.compaction and not self._sums_passes(reply):
-            meter.reported, meter.estimated = size, estimate
+        # A server's tool loop reads the window once for each call, and may report only the sum.
+        summed = not reply.usage.get("iterations") and any(call.by_server for call in decoded.of(Call))
+        if estimate is None or not size or priced.compaction or summed:
+            return view
+        return view.metered(reported=size, estimated=estimate)
 
-    def _sums_passes(self, reply: Reply) -> bool:
-        """A server's tool loop reads the window once for each call, and may report only the sum."""
-        calls = (call for message in reply.messages for call in self._turn.dialect.read(message).of(Call))
-        return not reply.usage.get("iterations") and any(call.by_server for call in calls)
-
-    def close(self, status: int, decision: Decision, shown: Reply | None, sent: list[Piece] | None) -> None:
+    def close(
+        self,
+        turn: Turn,
+        status: int,
+        decision: Decision,
+        shown: DecodedReply | None,
+        sent: list[Piece] | None,
+    ) -> None:
         """`shown` is the reply as the client has it, and `sent` as the provider has it, if that differs."""
-        turn, branch, view = self._turn, self._turn.branch, self._turn.view
+        branch, view = turn.branch, turn.view
         self.closed = True
-        decision = msgspec.structs.replace(decision, shadow=turn.engine.policy.shadow)
-        turn.release()
+        decision = replace(decision, shadow=turn.engine.policy.shadow)
         length = len(branch)
         if shown:
-            self._count_unmanaged(decision)
-            turn.gauge.learn_floor(forced=decision.forced)
-            view.meter.rent += 0 if decision.fold else decision.saving
-            branch.extend([msgspec.json.encode(message) for message in shown.messages], turn.engine.known)
-        replied = len(branch) > length
+            rent = view.meter.rent + (0 if decision.fold else decision.saving)
+            floor = turn.gauge.floor(forced=decision.forced)
+            view = self._with_unmanaged(turn, decision).metered(rent=rent, floor=floor)
+            pieces = shown.pieces
+            branch.extend([each.raw for each in pieces], turn.engine.known, [each.shape for each in pieces])
+        replied, patches = len(branch) > length, dict(view.patches)
         if replied and sent is not None:
-            view.patches |= dict.fromkeys(range(length + 1, len(branch)), DROPPED)
-            view.patches[length] = turn.session.keep_pieces(sent, branch.ids[-1])
-        view.seen = len(branch)
+            patches |= dict.fromkeys(range(length + 1, len(branch)), DROPPED)
+            patches[length] = turn.session.keep_pieces(sent, branch.ids[-1])
+        view = replace(view, patches=patches, seen=len(branch))
         call = CallRow(
             id=secrets.token_hex(8),
             scope=branch.scope,
@@ -91,29 +97,29 @@ class Accounts:
             link=(summary_key(branch, length) if replied else None) or self.link,
             reply_key=reply_key(branch, range(length, len(branch))),
         )
-        turn.session.commit(call, self._rows(call))
+        turn.session.commit(view, call, self._rows(call))
         if decision.fold and not turn.session.failure:
             turn.engine.memory.index.catch_up_soon(branch.scope)
-        self._report(call, decision)
+        self._report(turn.seeing(view), call, decision)
 
-    def _count_unmanaged(self, decision: Decision) -> None:
+    def _with_unmanaged(self, turn: Turn, decision: Decision) -> View:
         """What the same call, cached, would have cost with its whole history."""
-        turn, meter = self._turn, self._turn.view.meter
+        meter, spent = turn.view.meter, 0.0
         size = turn.unfolded_estimate
         size = size * meter.reported // meter.estimated if meter.estimated else size
         rates = turn.rates(size)
         paid = sum(_dollars(priced.tokens, rates) for purpose, priced in self._costs if purpose == "message")
         if turn.engine.policy.shadow or turn.request.remote_history:
-            meter.unmanaged += paid
+            bare = paid
             if turn.engine.policy.shadow:  # what was spent is then what refold would have spent
-                left_out = (size - turn.size()) * (rates.cache_write if turn.cold else rates.cache_read)
-                meter.spent += decision.price * decision.fold - left_out
+                left_out = (size - turn.size) * (rates.cache_write if turn.cold else rates.cache_read)
+                spent = decision.price * decision.fold - left_out
         elif turn.view.layers or turn.view.patches:
             read = 0 if turn.cold else min(meter.unfolded, size)
-            meter.unmanaged += _dollars(Tokens(0, read, size - read, 0, self._output), rates)
+            bare = _dollars(Tokens(0, read, size - read, 0, self._output), rates)
         else:  # the window is the history, so only refold's own additions are taken off
-            meter.unmanaged += paid * min(size / max(meter.reported, 1), 1)
-        meter.unfolded = size
+            bare = paid * min(size / max(meter.reported, 1), 1)
+        return turn.view.metered(unmanaged=meter.unmanaged + bare, spent=meter.spent + spent, unfolded=size)
 
     def _rows(self, call: CallRow) -> list[PassRow]:
         return [
@@ -131,7 +137,7 @@ class Accounts:
             for each in priced.passes
         ]
 
-    def _report(self, call: CallRow, decision: Decision) -> None:
+    def _report(self, turn: Turn, call: CallRow, decision: Decision) -> None:
         report = CallReport(
             call.session,
             call.scope,
@@ -140,10 +146,10 @@ class Accounts:
             decision,
             [priced for _, priced in self._costs],
             hidden_turns=sum(purpose == "hidden" for purpose, _ in self._costs),
-            store_failed=self._turn.session.failure is not None,
-            saving=self._turn.view.meter.unmanaged - self._turn.view.meter.spent - self._saved_before,
+            store_failed=turn.session.failure is not None,
+            saving=turn.view.meter.unmanaged - turn.view.meter.spent - self._saved_before,
         )
-        for listener in self._turn.engine.listeners:
+        for listener in turn.engine.listeners:
             try:
                 listener(report)
             except Exception:

@@ -18,7 +18,7 @@ from refold.exchange.turn import Turn
 from refold.exchange.upstream import Response, Upstream
 from refold.window.branch import Branch
 from refold.window.view import Sequel
-from refold.wire.dialect import MALFORMED, Dialect, Endpoint, Piece, Reply, SideCall
+from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, Endpoint, Piece, Reply, SideCall
 from refold.wire.dialects import route
 from refold.wire.message import Call, Json
 
@@ -89,8 +89,9 @@ def _open(
         return original
     try:
         session = Session(engine, branch, request, options.label, dry=endpoint == "count")
-        session.resume()
-        exchange = Exchange(Planner(Turn(engine, session, request), options.steer), original)
+        turn = Turn(session, request, session.resume()).with_cache_checked()
+        exchange = Exchange(Planner(turn, options.steer), original)
+        exchange.prepare()
     except Exception:
         logger.exception("refold failed to manage a request, and passed it on unchanged.")
         return original
@@ -99,14 +100,21 @@ def _open(
 
 class Exchange:
     def __init__(self, planner: Planner, original: Send) -> None:
-        self._planner = planner
-        self._turn = turn = planner.turn
-        self._original = original
+        self._planner, turn = planner, planner.turn
+        self._original = self.next_request = original
         self._only_watches = turn.engine.policy.shadow or turn.request.remote_history
         self._accounts = Accounts(turn)
         self._headers = {name.lower(): value for name, value in original.headers}
-        self._side_call = planner.prepare(self._headers)
+
+    @property
+    def _turn(self) -> Turn:
+        return self._planner.turn
+
+    def prepare(self) -> None:
+        """It may fold and write, and so may block."""
+        self._planner.prepare(self._headers)
         self._render()
+        turn = self._turn
         self._own = frozenset() if self._only_watches else frozenset(tool.name for tool in turn.tools)
         # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.
         self._last_pass_only = turn.request.structured and bool(self._own)
@@ -114,8 +122,8 @@ class Exchange:
 
     def steps(self) -> Steps[None]:
         try:
-            while self._side_call:
-                yield from self._call_aside(self._side_call)
+            while call := self._planner.side_call:
+                yield from self._call_aside(call)
             yield from self._converse()
         except Exception as error:
             if not self._accounts.closed:
@@ -134,26 +142,26 @@ class Exchange:
         except Exception as error:
             logger.warning("refold's %s call failed: %s", call.purpose, type(error).__name__)
         else:
-            reply, refused = response.reply if response.whole else None, response.head.status in (400, 404)
-            if response.reply:
-                self._accounts.add(response.reply, call.purpose)
+            reply, refused = response.decoded if response.whole else None, response.head.status in (400, 404)
+            if response.decoded:
+                self._planner.see(self._accounts.add(turn, response.decoded, call.purpose))
         yield from work(partial(self._conclude, reply, refused))
 
     def _converse(self) -> Steps[None]:
         passes: list[Reply] = []
         while True:
             response = yield from self._pass()
-            reply = response.reply
-            if reply is None or not response.whole:
+            decoded = response.decoded
+            if decoded is None or not response.whole:
                 return (yield from self._fail(response))
-            calls = [call for message in reply.messages for call in self._turn.dialect.read(message).of(Call)]
+            reply, calls = decoded.reply, decoded.of(Call)
             own = [call for call in calls if call.name in self._own and not call.by_server]
             for_client = any(not call.by_server and call.name not in self._own for call in calls)
             answers = bool(own) and reply.awaits_results and not self._planner.out_of_turns
             passes = [reply] if self._last_pass_only else [*passes, reply]
-            self._count(reply, "hidden" if answers and not for_client else "message")
+            self._count(decoded, "hidden" if answers and not for_client else "message")
             if answers:
-                yield from work(partial(self._answer, reply, own, go_again=not for_client))
+                yield from work(partial(self._answer, decoded, own, go_again=not for_client))
             if not answers or for_client:
                 return (yield from self._finish(response, passes, answered=answers, hid=bool(own)))
 
@@ -173,25 +181,23 @@ class Exchange:
     def _finish(self, response: Response, passes: list[Reply], *, answered: bool, hid: bool) -> Steps[None]:
         turn, dialect, relay = self._turn, self._turn.dialect, self._upstream.relay
         altered = hid or bool(turn.hidden)
-        shown = dialect.shown(passes, self._own) if altered else passes[-1]
-        sent: list[Piece] | None = None
-        if turn.hidden:
-            last = (
-                []
-                if answered
-                else dialect.shown(passes[-1:], self._own).messages
+        assert response.decoded
+        shown = dialect.decoded(dialect.shown(passes, self._own)) if altered else response.decoded
+        sent = list(turn.hidden) or None
+        if sent and not answered:
+            sent += (
+                map(dialect.piece, dialect.shown(passes[-1:], self._own).messages)
                 if hid
-                else passes[-1].messages
+                else response.decoded.pieces
             )
-            sent = [*turn.hidden, *map(dialect.piece, last)]
         if turn.request.is_stored:
             self._note_stored_ids(passes, streamed=relay is not None, answered=answered)
         # Recorded first: the client may send its next request as soon as it has the last byte.
         yield from work(partial(self._close, 200, shown, sent))
         if relay:
-            content = response.content + relay.finish(shown if altered else None)
+            content = response.content + relay.finish(shown.reply if altered else None)
         else:
-            content = msgspec.json.encode(shown.body) if altered else response.content
+            content = msgspec.json.encode(shown.reply.body) if altered else response.content
         yield from self._upstream.emit(response.head, content)
 
     def _note_stored_ids(self, passes: list[Reply], *, streamed: bool, answered: bool) -> None:
@@ -200,7 +206,8 @@ class Exchange:
         known, last = (str(reply.body.get("id")) for reply in (passes[0 if streamed else -1], passes[-1]))
         self._accounts.link = response_key(turn.branch.scope, known)
         if known != last or answered:
-            turn.view.sequel = turn.session.keep(Sequel(last, self._planner.last_results if answered else []))
+            sequel = turn.session.keep(Sequel(last, self._planner.last_results if answered else []))
+            self._planner.see(msgspec.structs.replace(turn.view, sequel=sequel))
 
     def _fail(self, response: Response) -> Steps[None]:
         turn, upstream, head, content = self._turn, self._upstream, response.head, response.content
@@ -213,15 +220,15 @@ class Exchange:
         ):
             message = f"The request does not fit, and refold cannot fold it now: {cause}"
             head, content = Head(503, [*_JSON, ("retry-after", "2")]), turn.dialect.error(503, message)
-        if response.reply:
-            self._count(response.reply, "message")
+        if response.decoded:
+            self._count(response.decoded, "message")
         yield from work(
             partial(self._close, head.status if head.status != 200 else _UPSTREAM_FAILED, None, None)
         )
         if upstream.relay and upstream.responding and (head.status != 200 or response.refusal):
             too_long = turn.dialect.error(400, "The request exceeds the context window.")
             content = upstream.relay.fail(too_long if head.status == 200 else content)
-        elif upstream.relay and response.reply:
+        elif upstream.relay and response.decoded:
             content += upstream.relay.finish(None)
             if not response.gave_error:  # or the SDKs would take half a reply for a whole one
                 content += upstream.relay.fail(turn.dialect.error(502, "The upstream broke off its answer."))
@@ -240,6 +247,7 @@ class Exchange:
         if self._only_watches:
             self.next_request, self._estimate = original, turn.unfolded_estimate
             return
+        self._planner.turn = turn = turn.with_thinking_settled()
         window = turn.window()
         self._estimate = turn.gauge.estimate(window.pieces)
         content, changes = turn.dialect.render(turn.request, window, self._headers)
@@ -250,8 +258,8 @@ class Exchange:
             changes.items()
         )
 
-    def _conclude(self, reply: Reply | None, refused: bool) -> None:
-        self._side_call = self._planner.conclude(reply, refused=refused)
+    def _conclude(self, reply: DecodedReply | None, refused: bool) -> None:
+        self._planner.conclude(reply, refused=refused)
         self._render()
 
     def _recover(self, response: Response) -> None:
@@ -259,22 +267,22 @@ class Exchange:
         self._planner.recover(response.refusal)
         self._render()
 
-    def _answer(self, reply: Reply, calls: list[Call], *, go_again: bool) -> None:
+    def _answer(self, reply: DecodedReply, calls: list[Call], *, go_again: bool) -> None:
         self._planner.answer(reply, calls)
         if go_again:
             self._planner.go_again()
             self._render()
 
-    def _count(self, reply: Reply, purpose: str) -> None:
-        self._accounts.add(reply, purpose, self._estimate)
+    def _count(self, reply: DecodedReply, purpose: str) -> None:
+        self._planner.see(self._accounts.add(self._turn, reply, purpose, self._estimate))
 
     def _abandon(self, status: int) -> None:
         if partial_reply := self._upstream.partial_reply():
             self._count(partial_reply, "message")
         self._close(status, None, None)
 
-    def _close(self, status: int, shown: Reply | None, sent: list[Piece] | None) -> None:
+    def _close(self, status: int, shown: DecodedReply | None, sent: list[Piece] | None) -> None:
         try:
-            self._accounts.close(status, self._planner.decision, shown, sent)
+            self._accounts.close(self._turn, status, self._planner.decision, shown, sent)
         except Exception:
             logger.exception("refold failed to record a call. The reply is passed on all the same.")

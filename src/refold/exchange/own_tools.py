@@ -1,7 +1,8 @@
 """The tools that refold answers itself."""
 
-from collections.abc import Callable
 from functools import cache
+
+from msgspec.structs import replace
 
 from refold.errors import StoreError
 from refold.exchange.engine import logger
@@ -9,14 +10,14 @@ from refold.exchange.turn import Turn
 from refold.memory import tools as memory_tools
 from refold.memory.caller import Caller
 from refold.window.checkpoint.prompts import LONGEST_NOTE
-from refold.window.policy import Decision
+from refold.window.view import View
 from refold.wire.message import Call, Result, ToolSpec
 from refold.wire.size import tokens_in
 
 _MOST_HELD = 200  # records
 MOST_CALLS_PER_TURN = 10
 
-_FOLD = ToolSpec(
+FOLD = ToolSpec(
     "refold_fold",
     "Archive older turns, keeping your handover note. Use when a sub-task has closed or the work is "
     "converging; not mid-derivation or when stuck.",
@@ -26,34 +27,29 @@ _FOLD = ToolSpec(
 
 @cache
 def specs(scoped: bool) -> list[ToolSpec]:
-    return [*memory_tools.specs(scoped), _FOLD]
+    return [*memory_tools.specs(scoped), FOLD]
 
 
-def answer(turn: Turn, call: Call, room: int, fold: Callable[[str], Decision]) -> Result:
-    session, branch = turn.session, turn.branch
+def answer_from_memory(turn: Turn, call: Call, room: int) -> tuple[Result, View]:
+    session, branch, view = turn.session, turn.branch, turn.view
     try:
-        if call.name == _FOLD.name:
-            return _fold(call, fold)
         if session.archive():
             earlier = [entry_id for each in session.earlier for entry_id in each.ids]
-            folded = len(earlier) + turn.view.cut
+            folded = len(earlier) + view.cut
             caller = Caller(branch.scope, session.id, session.now, earlier + branch.ids, folded, room)
             result = memory_tools.answer(turn.engine.memory, call, caller)
-            held = dict.fromkeys([*turn.view.records, *memory_tools.records_given(result)])
-            turn.view.records = tuple(held)[-_MOST_HELD:]
-            return result
+            held = dict.fromkeys([*view.records, *memory_tools.records_given(result)])
+            return result, replace(view, records=tuple(held)[-_MOST_HELD:])
     except StoreError as error:
         logger.error("%s failed: %s", call.name, error)
     except Exception:
         logger.exception("%s failed.", call.name)
-    return Result(call.id, "refold's store is not available now. Carry on without it.", failed=True)
+    return Result(call.id, "refold's store is not available now. Carry on without it.", failed=True), view
 
 
-def _fold(call: Call, fold: Callable[[str], Decision]) -> Result:
+def note_in(call: Call) -> str | Result:
+    """The note of a call to `FOLD`, or the answer that refuses it."""
     note = call.input.get("note", "") if isinstance(call.input, dict) else None
     if not isinstance(note, str) or tokens_in(note) > LONGEST_NOTE:
         return Result(call.id, f"Give `note` as text of at most {LONGEST_NOTE} tokens.", failed=True)
-    decision = fold(note.strip())
-    return Result(
-        call.id, "Folded. Carry on." if decision.fold else f"Not folded: {decision.reason}. Carry on."
-    )
+    return note.strip()

@@ -1,7 +1,11 @@
-"""Deciding what goes upstream. Every method may block, and none fails for refold's own faults."""
+"""Deciding what goes upstream: the one place where a request moves on from one view to the next.
+
+Every method may block, and none fails for refold's own faults.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
@@ -9,12 +13,14 @@ from refold.exchange import inserts, own_tools
 from refold.exchange.advice import advise_on_compaction
 from refold.exchange.engine import logger
 from refold.exchange.fold import fitting
-from refold.exchange.fold.folder import Folder
-from refold.exchange.fold.pointers import expand_pointers
-from refold.exchange.fold.ways import way_for
+from refold.exchange.fold.applying import Applied, Question, apply
+from refold.exchange.fold.pointers import with_pointers_expanded
+from refold.exchange.fold.ways import WAYS
+from refold.exchange.fold.weighing import weigh
 from refold.exchange.turn import Turn
 from refold.window.policy import Decision, Steer
-from refold.wire.dialect import Refusal, Reply, SideCall
+from refold.window.view import View
+from refold.wire.dialect import DecodedReply, Refusal, SideCall
 from refold.wire.message import Call, Json, Result
 
 MOST_HIDDEN_TURNS = 8
@@ -28,116 +34,127 @@ class Planner:
         self.decision = Decision(reason="the history is kept by the provider")
         self.fault = ""  # why refold could not make the window smaller
         self.last_results: list[Json] = []
-        self._folder = Folder(turn)
-        self._way = way_for(turn, self._folder)
+        self._way = WAYS[turn.engine.policy.checkpoint]
+        self._question: Question | None = None
         self._steer = steer
         self._hidden_turns = 0
 
-    def prepare(self, headers: Mapping[str, str]) -> SideCall | None:
-        """Settle the window, or give the call that has to come first."""
-        turn = self.turn
-        if turn.request.remote_history:
-            return None
-        turn.declare(own_tools.specs(bool(turn.branch.scope)))
-        with self._guarded("prepare the new messages"):
-            advise_on_compaction(turn)
-            expand_pointers(turn, turn.view.seen)
-            if turn.session.follows_summary:
-                inserts.carry_over(turn, self._folder.budget)
-            if not turn.session.failure:
-                inserts.brief(turn)
-        with self._guarded("fold"):
-            self.decision = decision = self._way.weigh(self._steer)
-            if decision.fold and self._may_wait(decision) and inserts.invite_fold(turn):
-                self.decision = replace(
-                    decision, fold=False, reason="the agent was invited to choose the moment"
-                )
-            elif decision.fold:
-                if call := self._way.side_call(decision, headers):
-                    return call
-                self.decision = self._way.fold(decision)
-            self._settle()
-        return None
-
-    def conclude(self, reply: Reply | None, *, refused: bool) -> SideCall | None:
-        """Go on after a side call."""
-        with self._guarded("fold"):
-            outcome = self._way.fold_with(self.decision, reply, refused=refused)
-            if isinstance(outcome, SideCall):
-                return outcome
-            self.decision = outcome
-            self._settle()
-        return None
-
-    def _settle(self) -> None:
-        turn = self.turn
-        if self.decision.fold:
-            expand_pointers(turn, turn.view.cut)
-        if self.decision.forced:
-            fitting.fit(turn, self._folder, refused=False)
-        if turn.paused:
-            turn.consider_long_cache(turn.view.meter.unfolded - turn.size())
-
-    def recover(self, refusal: Refusal) -> None:
-        """Change the window after the provider has refused it."""
-        turn = self.turn
-        if refusal.kind == "stale_thinking":
-            turn.view.stripped = turn.view.stale = turn.length
-            return
-        with self._guarded("fold harder"):
-            turn.gauge.learn(refusal, turn.pieces())
-            decision = self._folder.weigh("now")
-            reason = f"the provider said that the request was {refusal.kind.replace('_', ' ')}"
-            self._keep(self._folder.fold(replace(decision, reason=reason), settled=True))
-            fitting.fit(turn, self._folder, refused=True)
-
-    def answer(self, reply: Reply, calls: Sequence[Call]) -> None:
-        """Run refold's tools, and add the reply and their results to the hidden turns."""
-        turn = self.turn
-        self._hidden_turns += 1
-        turn.hidden += map(turn.dialect.piece, reply.messages)
-        room = min(
-            _LARGEST_ANSWER, max((turn.gauge.ceiling - turn.size()) // len(calls), turn.gauge.room // 8)
-        )
-        results = [
-            own_tools.answer(turn, call, room, self._fold_on_request)
-            if index < own_tools.MOST_CALLS_PER_TURN
-            else Result(call.id, "Too many calls at once.", failed=True)
-            for index, call in enumerate(calls)
-        ]
-        if self._hidden_turns == MOST_HIDDEN_TURNS - 1:
-            results[-1] = replace(results[-1], text=results[-1].text + _LAST_LOOK)
-        self.last_results = turn.dialect.results(results)
-        turn.hidden += map(turn.dialect.piece, self.last_results)
-
-    def go_again(self) -> None:
-        """Before another pass. A model that will not stop calling refold's tools loses them for this turn."""
-        turn = self.turn
-        if not turn.gauge.fits(turn.pieces()):
-            with self._guarded("fold"):
-                self._keep(self._folder.fold(self._folder.weigh(None)))
-        if self._hidden_turns >= MOST_HIDDEN_TURNS:
-            turn.declare(())
+    @property
+    def side_call(self) -> SideCall | None:
+        """The call that has to come before the window is settled."""
+        return self._question.call if self._question else None
 
     @property
     def out_of_turns(self) -> bool:
         return self._hidden_turns >= MOST_HIDDEN_TURNS
 
-    def _fold_on_request(self, note: str) -> Decision:
+    def see(self, view: View) -> None:
+        self.turn = self.turn.seeing(view)
+
+    def prepare(self, headers: Mapping[str, str]) -> None:
+        if self.turn.request.remote_history:
+            return
+        self.turn = self.turn.offering(own_tools.specs(bool(self.turn.branch.scope)))
+        with self._guarded("prepare the new messages"):
+            advise_on_compaction(self.turn)
+            self.turn = with_pointers_expanded(self.turn, self.turn.view.seen)
+            if self.turn.session.follows_summary:
+                self.see(inserts.carried_over(self.turn))
+            if not self.turn.session.failure:
+                self.see(inserts.briefed(self.turn))
+        with self._guarded("fold"):
+            plan = self._way.weigh(self.turn, self._steer)
+            if not plan.decision.fold:
+                self._take(Applied(self.turn.view, plan.decision))
+            elif self._may_wait(plan.decision) and (invited := inserts.inviting_fold(self.turn)):
+                self._take(
+                    Applied(invited, plan.declined("the agent was invited to choose the moment").decision)
+                )
+            else:
+                self.decision = plan.decision
+                self._take(self._way.fold(self.turn, plan, headers))
+
+    def conclude(self, reply: DecodedReply | None, *, refused: bool) -> None:
+        """Go on after the side call, whose reply is None if it failed."""
+        question, self._question = self._question, None
+        assert question
+        with self._guarded("fold"):
+            self._take(question.then(self.turn, reply, refused))
+
+    def _take(self, step: Applied | Question) -> None:
+        self.see(step.view)
+        if isinstance(step, Question):
+            self._question = step
+            return
+        self.decision = step.decision
+        if step.decision.fold:
+            self.turn = with_pointers_expanded(self.turn, step.view.cut)
+        if step.decision.forced:
+            self.turn = fitting.fitted(self.turn, refused=False)
+        if self.turn.paused and self.turn.long_cache_pays:
+            self.see(replace(self.turn.view, long_cache=True))
+
+    def recover(self, refusal: Refusal) -> None:
+        """Change the window after the provider has refused it."""
         turn = self.turn
-        turn.cold = False  # the pass that asked has just written the cache
-        decision = self._folder.weigh("asked")
-        if decision.fold:
-            turn.view.note = ""  # for now the new note is in view, in the call itself
-            decision = self._folder.fold(decision)
-        if decision.fold and note:
-            turn.view.note = turn.session.keep(note)
-        self._keep(decision)
+        if refusal.kind == "stale_thinking":
+            self.see(replace(turn.view, stripped=turn.length, stale=turn.length))
+            return
+        with self._guarded("fold harder"):
+            self.see(replace(turn.view, meter=turn.gauge.after_refusal(refusal, turn.pieces())))
+            plan = weigh(self.turn, "now")
+            reason = f"the provider said that the request was {refusal.kind.replace('_', ' ')}"
+            plan = changed(plan, decision=replace(plan.decision, reason=reason))
+            self._take_another(apply(self.turn, plan, settled=True))
+            self.turn = fitting.fitted(self.turn, refused=True)
+
+    def answer(self, reply: DecodedReply, calls: Sequence[Call]) -> None:
+        """Run refold's tools, and add the reply and their results to the hidden turns."""
+        self._hidden_turns += 1
+        self.turn = turn = changed(self.turn, hidden=[*self.turn.hidden, *reply.pieces])
+        room = min(_LARGEST_ANSWER, max((turn.gauge.ceiling - turn.size) // len(calls), turn.gauge.room // 8))
+        results = [self._result(call, room) for call in calls[: own_tools.MOST_CALLS_PER_TURN]]
+        results += [Result(call.id, "Too many calls at once.", failed=True) for call in calls[len(results) :]]
+        if self._hidden_turns == MOST_HIDDEN_TURNS - 1:
+            results[-1] = replace(results[-1], text=results[-1].text + _LAST_LOOK)
+        self.last_results = turn.dialect.results(results)
+        self.turn = changed(self.turn, hidden=[*turn.hidden, *map(turn.dialect.piece, self.last_results)])
+
+    def go_again(self) -> None:
+        """Before another pass. A model that will not stop calling refold's tools loses them for this turn."""
+        if not self.turn.fits:
+            with self._guarded("fold"):
+                self._take_another(apply(self.turn, weigh(self.turn, None)))
+        if self.out_of_turns:
+            self.turn = self.turn.offering(())
+
+    def _result(self, call: Call, room: int) -> Result:
+        if call.name != own_tools.FOLD.name:
+            result, view = own_tools.answer_from_memory(self.turn, call, room)
+            self.see(view)
+            return result
+        if isinstance(note := own_tools.note_in(call), Result):
+            return note
+        with self._guarded("fold"):
+            decision = self._fold_on_request(note)
+            return Result(
+                call.id, "Folded. Carry on." if decision.fold else f"Not folded: {decision.reason}. Carry on."
+            )
+        return Result(call.id, "refold could not fold now. Carry on.", failed=True)
+
+    def _fold_on_request(self, note: str) -> Decision:
+        self.turn = turn = changed(self.turn, cold=False)  # the pass that asked has just written the cache
+        # For now the new note is in view, in the call itself.
+        view, decision = apply(turn.seeing(replace(turn.view, note="")), weigh(turn, "asked"))
+        kept = turn.view.note if not decision.fold else note and turn.session.keep(note)
+        self._take_another(Applied(replace(view, note=kept), decision))
         return decision
 
-    def _keep(self, decision: Decision) -> None:
-        if decision.fold or not (self.decision.fold or self.decision.forced):
-            self.decision = decision
+    def _take_another(self, applied: Applied) -> None:
+        """A request stores one decision: its last fold, if it had any."""
+        self.see(applied.view)
+        if applied.decision.fold or not (self.decision.fold or self.decision.forced):
+            self.decision = applied.decision
 
     def _may_wait(self, decision: Decision) -> bool:
         urgent = decision.forced or decision.cold or self._steer == "now"

@@ -7,7 +7,7 @@ import msgspec
 
 from refold.exchange.effects import ClientLeft, Emit, Head, Receive, Send, Steps, receive_all
 from refold.exchange.engine import logger
-from refold.wire.dialect import MALFORMED, Dialect, Refusal, Relay, Reply, Request
+from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, Refusal, Relay, Reply, Request
 from refold.wire.message import Call
 from refold.wire.sse import Event, EventSplitter
 
@@ -18,7 +18,7 @@ _UNREADABLE = "refold could not read a reply, and passed it on as it was."
 class Response:
     head: Head
     content: bytes = b""  # of a plain response; of a stream, what has not been relayed
-    reply: Reply | None = None
+    decoded: DecodedReply | None = None
     whole: bool = False
     gave_error: bool = False  # within its stream
     refusal: Refusal | None = None
@@ -33,7 +33,7 @@ class Upstream:
         self._hidden, self._relays = hidden, relays
         self.relay: Relay | None = None
         self.responding = False  # the client has been given a head
-        self._in_stream = False
+        self._in_stream = self._hides = False
 
     def call(self, send: Send) -> Steps[Response]:
         try:
@@ -54,27 +54,26 @@ class Upstream:
             logger.warning(_UNREADABLE)
             return Response(head, content)
 
-    def partial_reply(self) -> Reply | None:
+    def partial_reply(self) -> DecodedReply | None:
         """What had arrived of a stream that was cut off."""
         try:
             return self._billable(self.relay.end_pass()[0]) if self._in_stream and self.relay else None
         except MALFORMED:
             return None
 
-    def _billable(self, unfinished: Reply) -> Reply:
+    def _billable(self, unfinished: Reply) -> DecodedReply:
         try:
             return self._readable(unfinished)
         except MALFORMED:
-            return msgspec.structs.replace(unfinished, messages=[])
+            return DecodedReply(msgspec.structs.replace(unfinished, messages=[]), [], [])
 
-    def _readable(self, reply: Reply) -> Reply:
+    def _readable(self, reply: Reply) -> DecodedReply:
         """Raises one of `MALFORMED` now, while the reply can still be passed on as it is."""
-        for message in reply.messages:
-            self._dialect.piece(message)
-            for call in self._dialect.read(message).of(Call):
-                msgspec.convert((call.id, call.name), tuple[str, str])
-        self._dialect.shown([reply], self._hidden)
-        return reply
+        decoded = self._dialect.decoded(reply)
+        self._hides |= any(call.name in self._hidden for call in decoded.of(Call))
+        if self._hides:
+            self._dialect.shown([reply], self._hidden)
+        return decoded
 
     def _stream(self, head: Head) -> Steps[Response]:
         relay = self.relay = self.relay if self.responding and self.relay else self._new_relay()
@@ -104,7 +103,7 @@ class Upstream:
     def _ended(self, relay: Relay, response: Response) -> Response:
         try:
             reply, whole = relay.end_pass()
-            response.reply, response.whole = (self._readable if whole else self._billable)(reply), whole
+            response.decoded, response.whole = (self._readable if whole else self._billable)(reply), whole
         except MALFORMED:
             logger.warning(_UNREADABLE)
             unread = self._dialect.error(502, "The upstream broke off an answer that refold cannot read.")

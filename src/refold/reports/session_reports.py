@@ -34,7 +34,7 @@ _PROMPT_KINDS = ("message", "hidden", "fallback_message")
 
 
 class _MeteredView(msgspec.Struct):
-    meter: Meter = msgspec.field(default_factory=Meter)
+    meter: Meter = Meter()
 
 
 _decode_decision = msgspec.json.Decoder(Decision).decode

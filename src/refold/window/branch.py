@@ -34,25 +34,25 @@ class KnownMessages:
         self._young: dict[tuple[str, str, int], Link] = {}
         self._old: dict[tuple[str, str, int], Link] = {}
 
-    def links(self, dialect: Dialect, parent: str, raws: Sequence[bytes | Raw]) -> list[Link]:
+    def links(
+        self, dialect: Dialect, parent: str, raws: Sequence[bytes | Raw], shapes: Sequence[Shape]
+    ) -> list[Link]:
         is_aged = time.monotonic() - self._born > _GENERATION_SECONDS
         if len(self._young) > max(_FEW_MESSAGES if is_aged else self._capacity, 2 * len(raws)):
             self._young, self._old, self._born = {}, self._young, time.monotonic()
-        young, links = self._young, []
+        young, links = self._young, list[Link]()
         for raw in raws:
             key = (dialect.name, parent, xxhash.xxh3_128_intdigest(raw, self._secret))
             link = young.get(key)
             if link is None:
-                link = young[key] = self._old.get(key) or _link(dialect, parent, raw)
+                if (link := self._old.get(key)) is None:
+                    shape = shapes[len(links)] if shapes else dialect.shape(raw)
+                    link = chain_id(parent, shape.digest), shape
+                young[key] = link
             links.append(link)
             if not link[1].incidental:
                 parent = link[0]
         return links
-
-
-def _link(dialect: Dialect, parent: str, raw: bytes | Raw) -> Link:
-    shape = dialect.shape(raw)
-    return chain_id(parent, shape.digest), shape
 
 
 class Branch:
@@ -80,8 +80,9 @@ class Branch:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def extend(self, raws: Sequence[bytes | Raw], known: KnownMessages) -> None:
-        links = known.links(self.dialect, self.ids[-1] if self.ids else chain_seed(self.scope), raws)
+    def extend(self, raws: Sequence[bytes | Raw], known: KnownMessages, shapes: Sequence[Shape] = ()) -> None:
+        """`shapes` are those of `raws`, if the caller has them."""
+        links = known.links(self.dialect, self.ids[-1] if self.ids else chain_seed(self.scope), raws, shapes)
         for raw, (entry_id, shape) in zip(raws, links, strict=True):
             if shape.incidental:
                 self._incidental.setdefault(len(self.ids), []).append((entry_id, Piece(raw, shape)))

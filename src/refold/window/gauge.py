@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from refold.billing.prices import Catalog
 from refold.window.policy import Policy
 from refold.window.view import Meter
@@ -16,7 +18,7 @@ _TIER_SHARE = 0.95
 _LEAST_ROOM = 8_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Gauge:
     meter: Meter
     preamble: int  # estimated tokens before the messages
@@ -70,25 +72,24 @@ class Gauge:
             return "the request has too many images"
         return ""
 
-    def fits(self, pieces: Sequence[Piece]) -> bool:
-        return self.size(self.estimate(pieces)) <= self.ceiling and not self.over_limit(pieces)
-
-    def learn_floor(self, *, forced: bool) -> None:
-        """After a reply: note a window that stayed too large for a reason that the estimate cannot see."""
+    def floor(self, *, forced: bool) -> int:
+        """After a reply: a size that the window stays at for a reason that the estimate cannot see."""
         meter = self.meter
         if meter.reported < meter.floor // 2:
-            meter.floor = 0
-        elif forced and meter.reported > max(self.ceiling, 2 * meter.estimated):
-            meter.floor = meter.reported
+            return 0
+        is_stuck = forced and meter.reported > max(self.ceiling, 2 * meter.estimated)
+        return meter.reported if is_stuck else meter.floor
 
-    def learn(self, refusal: Refusal, pieces: Sequence[Piece]) -> None:
-        """Lower the limits so that the refused window no longer fits."""
-        meter = self.meter
+    def after_refusal(self, refusal: Refusal, pieces: Sequence[Piece]) -> Meter:
+        """With limits so low that the refused window no longer fits."""
+        meter, estimate = self.meter, self.estimate(pieces)
         if refusal.kind == "too_large":
-            meter.most_bytes = max(sum(piece.shape.size for piece in pieces) * 6 // 10, 1)
-            meter.most_images = sum(piece.shape.images for piece in pieces) * 6 // 10
-            return
+            most_bytes = max(sum(piece.shape.size for piece in pieces) * 6 // 10, 1)
+            most_images = sum(piece.shape.images for piece in pieces) * 6 // 10
+            return replace(meter, most_bytes=most_bytes, most_images=most_images)
         if refusal.tokens:
-            meter.reported, meter.estimated = refusal.tokens, self.estimate(pieces)
-        size = self.size(self.estimate(pieces))
-        meter.limit = refusal.limit if refusal.limit and refusal.limit < size else size * 8 // 10
+            meter = replace(meter, reported=refusal.tokens, estimated=estimate)
+        size = max(refusal.tokens, estimate // 2) if refusal.tokens else self.size(estimate)
+        return replace(
+            meter, limit=refusal.limit if refusal.limit and refusal.limit < size else size * 8 // 10
+        )

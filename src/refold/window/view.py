@@ -1,13 +1,15 @@
 """The stored state that turns a branch into a window, and the pure function that does so."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from refold.window.branch import Branch
 from refold.wire.dialect import Dialect, Piece
 from refold.wire.message import Json
+from refold.wire.shape import Cut
 
 # The messages that a blob holds, by its id.
 Blobs = Callable[[str], Sequence[Piece]]
@@ -20,10 +22,12 @@ class Layer(msgspec.Struct, frozen=True, array_like=True):
 
     blob: str
     cut: int
-    kind: Literal["lasting", "passing", "cleared", "summary"]
+    kind: Literal[
+        "lasting", "passing", "cleared", "summary"
+    ]  # the first is appended to, the second rewritten
 
 
-class Meter(msgspec.Struct, omit_defaults=True):
+class Meter(msgspec.Struct, frozen=True, omit_defaults=True):
     """What the timing rule knows of the calls so far."""
 
     reported: int = 0  # the last window's size, as the provider counted it
@@ -48,21 +52,22 @@ class Sequel(msgspec.Struct, frozen=True):
     results: list[Json]  # of refold's calls in it, which the client cannot give
 
 
-class View(msgspec.Struct, omit_defaults=True):
+class View(msgspec.Struct, frozen=True, omit_defaults=True):
     """Positions are those of the branch. Text lives in blobs, so that a view stays small."""
 
     tools: str = ""  # blob of the definitions of refold's tools that the branch began with
     withheld: bool = False  # the last request went without them
-    layers: list[Layer] = []
+    layers: tuple[Layer, ...] = ()
     running: tuple[str, ...] = ()  # calls still running at the cut
-    patches: dict[int, str] = {}  # blob sent in place of a message, or DROPPED
-    inserts: dict[int, str] = {}  # blob sent after a message
+    patches: Mapping[int, str] = {}  # blob sent in place of a message, or DROPPED
+    inserts: Mapping[int, str] = {}  # blob sent after a message
     prefix: str = ""  # digest of the system prompt and tools as they were last sent
     stripped: int = 0  # thinking before this position is left out
     stale: int = 0  # thinking before this position was written under another prefix
     dropping: bool = False  # the provider is asked to drop the stale thinking
     seen: int = 0  # messages before this position have been sent upstream
-    forgotten: list[tuple[int, int]] = []  # ranges of positions
+    forgotten: tuple[tuple[int, int], ...] = ()  # ranges of positions
+    must_rebuild: bool = False  # something in the window was forgotten, and no fold has followed
     erasures: int = 0
     records: tuple[str, ...] = ()  # the records that the session has been given
     note: str = ""  # blob of the latest handover note that the model wrote
@@ -74,7 +79,7 @@ class View(msgspec.Struct, omit_defaults=True):
     refused_compactions: tuple[str, ...] = ()  # the methods that this provider lacks
     sequel: str = ""  # blob of a `Sequel`, if the stored response is not the one that the client knows
     earlier: tuple[str, ...] = ()  # tips of the histories that the host compacted into this one
-    meter: Meter = msgspec.field(default_factory=Meter)
+    meter: Meter = Meter()
 
     @property
     def cut(self) -> int:
@@ -84,32 +89,41 @@ class View(msgspec.Struct, omit_defaults=True):
         named = [self.tools, self.note, self.sequel, *(layer.blob for layer in self.layers)]
         return [blob for blob in (*named, *self.patches.values(), *self.inserts.values()) if blob]
 
-    def rename_blobs(self, names: Mapping[str, str]) -> None:
-        self.tools, self.note = names.get(self.tools, ""), names.get(self.note, "")
-        self.layers = [Layer(names.get(each.blob, each.blob), each.cut, each.kind) for each in self.layers]
-        for by_position in (self.patches, self.inserts):
-            by_position.update({position: names.get(blob, blob) for position, blob in by_position.items()})
+    def metered(self, **changes: Any) -> "View":
+        return replace(self, meter=replace(self.meter, **changes))
 
-    def drop_patches(self, start: int) -> bool:
-        """Whether there were any from this position on."""
-        before = len(self.patches)
-        self.patches = {position: blob for position, blob in self.patches.items() if position < start}
-        return len(self.patches) < before
+    def with_blobs_renamed(self, names: Mapping[str, str]) -> "View":
+        return replace(
+            self,
+            tools=names.get(self.tools, ""),
+            note=names.get(self.note, ""),
+            layers=tuple(replace(layer, blob=names.get(layer.blob, layer.blob)) for layer in self.layers),
+            patches={position: names.get(blob, blob) for position, blob in self.patches.items()},
+            inserts={position: names.get(blob, blob) for position, blob in self.inserts.items()},
+        )
 
-    def change_prefix(self, length: int) -> None:
-        """Record that the first `length` messages no longer follow what they were written after."""
-        self.stale = max(self.stale, length)
-        self.dropping = False
+    def with_new_prefix(self, length: int) -> "View":
+        """The first `length` messages no longer follow what they were written after."""
+        return replace(self, stale=max(self.stale, length), dropping=False)
 
+    def with_thinking_settled(self, *, binds: bool, can_drop: bool, round_open: bool) -> "View":
+        """Stale thinking is dealt with for good, in the way that the model allows."""
+        if not binds or self.stale <= self.stripped:
+            return replace(self, dropping=False)
+        dropping = can_drop and (self.dropping or round_open)
+        return replace(self, dropping=dropping, stripped=self.stripped if dropping else self.stale)
 
-def settle_thinking(view: View, *, binds: bool, can_drop: bool, round_open: bool) -> None:
-    """Deal with stale thinking for good, in the way that the model allows."""
-    if binds and view.stale > view.stripped:
-        view.dropping = can_drop and (view.dropping or round_open)
-        if not view.dropping:
-            view.stripped = view.stale
-    else:
-        view.dropping = False
+    def folded(self, cut: Cut, layers: Sequence[Layer]) -> "View":
+        """These layers stand for all that comes before the cut."""
+        return replace(
+            self.metered(rent=0.0),
+            layers=tuple(layers),
+            running=cut.running,
+            patches={position: blob for position, blob in self.patches.items() if position >= cut.position},
+            inserts={position: blob for position, blob in self.inserts.items() if position >= cut.position},
+            noticed=False,
+            must_rebuild=False,
+        )
 
 
 def checkpoint_pieces(view: View, blobs: Blobs) -> list[Piece]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, Thinking, ToolSpec
+from refold.wire.message import Attachment, Call, Json, Message, P, Result, Summary, Text, Thinking, ToolSpec
 from refold.wire.shape import UNSIGNED, Shape
 from refold.wire.size import message_tokens
 from refold.wire.sse import Event
@@ -109,6 +109,17 @@ class Reply(msgspec.Struct):
     body: Json
     awaits_results: bool = False
     finished: bool = False  # the model ended its turn of its own accord
+
+
+class DecodedReply(msgspec.Struct, frozen=True):
+    """A reply with its messages read, once, for all who need them."""
+
+    reply: Reply
+    messages: list[Message]
+    pieces: list[Piece]
+
+    def of(self, kind: type[P]) -> list[P]:
+        return [part for message in self.messages for part in message.of(kind)]
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -268,7 +279,9 @@ class Dialect(ABC):
 
     def shape(self, raw: bytes | Raw) -> Shape:
         original = msgspec.json.decode(raw, type=dict)
-        message = self.read(original)
+        return self.shape_of(original, self.read(original), len(raw))
+
+    def shape_of(self, original: Json, message: Message, size: int) -> Shape:
         results = message.of(Result)
         thinking = message.of(Thinking)
         signatures = "".join(part.signature for part in thinking)
@@ -278,7 +291,7 @@ class Dialect(ABC):
             incidental=essence is None,
             role=message.role,
             tokens=message_tokens(message),
-            size=len(raw),
+            size=size,
             images=sum(not attachment.text for attachment in message.attachments),
             opens=tuple(call.id for call in message.of(Call)),
             closes=tuple(result.call_id for result in results if not result.running),
@@ -296,7 +309,16 @@ class Dialect(ABC):
 
     def piece(self, message: Json) -> Piece:
         raw = msgspec.json.encode(message)
-        return Piece(raw, self.shape(raw))
+        return Piece(raw, self.shape_of(message, self.read(message), len(raw)))
+
+    def decoded(self, reply: Reply) -> DecodedReply:
+        """Raises one of `MALFORMED`."""
+        decoded = DecodedReply(reply, [self.read(original) for original in reply.messages], [])
+        for original, message in zip(reply.messages, decoded.messages, strict=True):
+            raw = msgspec.json.encode(original)
+            decoded.pieces.append(Piece(raw, self.shape_of(original, message, len(raw))))
+        msgspec.convert([(call.id, call.name) for call in decoded.of(Call)], list[tuple[str, str]])
+        return decoded
 
 
 def field(fields: Mapping[str, Raw], name: str, default: Any = None) -> Any:

@@ -12,22 +12,22 @@ from refold.store.database import Connection
 from refold.store.log import Entry
 from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch
-from refold.window.checkpoint.cached_part import Lasting, write_lasting
+from refold.window.checkpoint.cached_part import CachedPart, write_cached_part
 from refold.window.checkpoint.compose import fenced
-from refold.window.checkpoint.rewritten_part import Additions, write_passing
+from refold.window.checkpoint.rewritten_part import Additions, write_rewritten_part
 from refold.window.view import View
 from refold.wire.size import tokens_in
 
 SMALLEST_BUDGET = 500
 
-_LASTING_SHARE = 0.75  # and whatever the rest leaves unused
+_CACHED_SHARE = 0.75  # and whatever the rest leaves unused
 _FRAME_TOKENS = 150  # headings and the fence
 _RECORDS_SHARE = 1 / 3  # so that a hook's budget holds every pinned record
 _SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
 
 
 def latest_tip(connection: Connection, scope: str) -> Entry:
-    """Where the scope's latest session ends, passing over the one-off requests that hosts make."""
+    """Where the scope's latest session ends, rewritten over the one-off requests that hosts make."""
     for shortest in (_SIDE_REQUEST_LENGTH, 0):
         if tip := sessions.newest_entry(connection, scope, shortest):
             return sessions.tip(connection, tip.session) or tip
@@ -73,23 +73,23 @@ def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool)
 
 
 def _write(activity: Activity, records: str, budget: int, can_recall: bool) -> str:
-    def write_parts(lasting_budget: int) -> tuple[Lasting, str]:
-        lasting = write_lasting(
-            activity, range(activity.length), max(lasting_budget, 0), can_recall=can_recall
+    def write_parts(cached_budget: int) -> tuple[CachedPart, str]:
+        cached = write_cached_part(
+            activity, range(activity.length), max(cached_budget, 0), can_recall=can_recall
         )
-        told = "\n".join([*lasting.words, lasting.history])
+        told = "\n".join([*cached.words, cached.history])
         left = max(budget - tokens_in(told), 0)
         additions = Additions(records=records)
-        return lasting, write_passing(
+        return cached, write_rewritten_part(
             activity, activity.length, left, additions, in_view=told, care=1.0, can_recall=can_recall
         )
 
-    share = int((budget - tokens_in(records)) * _LASTING_SHARE)
-    lasting, passing = write_parts(share)
-    if not lasting.whole and (spare := budget - tokens_in(passing) - _FRAME_TOKENS) > share:
-        lasting, passing = write_parts(spare)
-    words = "\n\n".join(lasting.words)
-    text = "\n\n".join([words, fenced("\n".join(filter(None, [passing, lasting.history])))])
+    share = int((budget - tokens_in(records)) * _CACHED_SHARE)
+    cached, rewritten = write_parts(share)
+    if not cached.whole and (spare := budget - tokens_in(rewritten) - _FRAME_TOKENS) > share:
+        cached, rewritten = write_parts(spare)
+    words = "\n\n".join(cached.words)
+    text = "\n\n".join([words, fenced("\n".join(filter(None, [rewritten, cached.history])))])
     # Hosts put added context inside this tag, which nothing that is quoted may close.
     return text.replace("</system-reminder", "<\u200b/system-reminder")
 

@@ -3,30 +3,31 @@
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
-from refold.exchange.fold.folder import Folder
+from refold.exchange.fold.applying import squeezed
 from refold.exchange.turn import Turn
 from refold.window.previews import shortened
 
 _SMALLEST_PREVIEW = 100
 
 
-def fit(turn: Turn, folder: Folder, *, refused: bool) -> None:
+def fitted(turn: Turn, *, refused: bool) -> Turn:
     """Give up the least that it takes. A person's newest words are cut only after a refusal."""
-    gauge = turn.gauge
-    allowance = gauge.room // 3
-    while not gauge.fits(turn.pieces()) and allowance >= _SMALLEST_PREVIEW:
-        if not _shorten_recent(turn, allowance) and not _outputs_fill(turn, allowance):
+    allowance = turn.gauge.room // 3
+    while not turn.fits and allowance >= _SMALLEST_PREVIEW:
+        before, turn = turn, _recent_shortened(turn, allowance)
+        if turn is before and not _outputs_fill(turn, allowance):
             break
         allowance //= 2
-    if gauge.over_limit(turn.pieces()):
-        _drop_attachments(turn)
+    if turn.gauge.over_limit(turn.pieces()):
+        turn = _without_attachments(turn)
     for share in (1.0, 0.4) if refused else (1.0,):
-        if not gauge.fits(turn.pieces()) and (refused or _worth_squeezing(turn)):
-            folder.squeeze(share)
-    if refused and turn.can_recall and not gauge.fits(turn.pieces()):
-        _drop_attachments(turn)
-        _shorten_recent(turn, gauge.room // 3, anything=True)
+        if not turn.fits and (refused or _worth_squeezing(turn)):
+            turn = turn.seeing(squeezed(turn, share))
+    if refused and turn.can_recall and not turn.fits:
+        turn = _recent_shortened(_without_attachments(turn), turn.gauge.room // 3, anything=True)
+    return turn
 
 
 def _outputs_fill(turn: Turn, allowance: int) -> bool:
@@ -40,34 +41,29 @@ def _worth_squeezing(turn: Turn) -> bool:
     return sum(shape.tokens for shape in before_last_reply) > turn.gauge.room // 4
 
 
-def _shorten_recent(turn: Turn, allowance: int, *, anything: bool = False) -> bool:
-    recent = range(turn.view.cut, len(turn.branch))
-    large = [position for position in recent if turn.branch.shapes[position].tokens > allowance]
-    users = [position for position in large if turn.branch.shapes[position].role == "user"]
-    return sum(_shorten(turn, position, allowance, anything=anything) for position in users) > 0
-
-
-def _shorten(turn: Turn, position: int, allowance: int, *, anything: bool = False) -> bool:
-    branch = turn.branch
-    original = branch.original(position)
-    short = shortened(
-        turn.dialect, original, branch.ref(position), allowance, can_recall=turn.can_recall, anything=anything
-    )
-    return short != original and patch(turn, position, short)
-
-
-def _drop_attachments(turn: Turn) -> None:
+def _recent_shortened(turn: Turn, allowance: int, *, anything: bool = False) -> Turn:
     branch = turn.branch
     for position in range(turn.view.cut, len(branch)):
-        if branch.shapes[position].images and not turn.gauge.fits(turn.pieces()):
-            patched = turn.view.patches.get(position)
+        if branch.shapes[position].tokens > allowance and branch.shapes[position].role == "user":
+            original, ref = branch.original(position), branch.ref(position)
+            short = shortened(
+                turn.dialect, original, ref, allowance, can_recall=turn.can_recall, anything=anything
+            )
+            turn = turn if short == original else patched(turn, position, short)
+    return turn
+
+
+def _without_attachments(turn: Turn) -> Turn:
+    branch = turn.branch
+    for position in range(turn.view.cut, len(branch)):
+        if branch.shapes[position].images and not turn.fits:
+            patch = turn.view.patches.get(position)
             message = (
-                msgspec.json.decode(turn.session.pieces(patched)[0].raw)
-                if patched
-                else branch.original(position)
+                msgspec.json.decode(turn.session.pieces(patch)[0].raw) if patch else branch.original(position)
             )
             cite = partial(_cited, branch.ref(position))
-            patch(turn, position, turn.dialect.rewrite(message, cite, attachments=False))
+            turn = patched(turn, position, turn.dialect.rewrite(message, cite, attachments=False))
+    return turn
 
 
 def _cited(ref: str, text: str) -> str:
@@ -75,11 +71,11 @@ def _cited(ref: str, text: str) -> str:
     return text.replace(" left out]", note) if text.startswith("[") and text.endswith(" left out]") else text
 
 
-def patch(turn: Turn, position: int, message: dict[str, object]) -> bool:
-    """Send `message` in place of the one at `position`, for good."""
+def patched(turn: Turn, position: int, message: dict[str, object]) -> Turn:
+    """With `message` in place of the one at `position`, for good; unchanged if that cannot be archived."""
     if not turn.session.archive():
-        return False
-    turn.view.patches[position] = turn.session.keep([message], turn.branch.ids[position])
-    if position < turn.view.seen or position < turn.branch.last_reply().stop or turn.hidden:
-        turn.view.change_prefix(turn.length)
-    return True
+        return turn
+    blob = turn.session.keep([message], turn.branch.ids[position])
+    view = replace(turn.view, patches={**turn.view.patches, position: blob})
+    was_sent = position < view.seen or position < turn.branch.last_reply().stop or turn.hidden
+    return turn.seeing(view.with_new_prefix(turn.length) if was_sent else view)

@@ -2,7 +2,7 @@
 
 import re
 
-from refold.exchange.fold.fitting import patch
+from refold.exchange.fold.fitting import patched
 from refold.exchange.turn import Turn
 from refold.window.activity.calls import intent_of
 from refold.wire.message import Call, Result
@@ -11,7 +11,7 @@ _HINT = b"unchanged since"
 _POINTER = re.compile(r"[^\n]{0,80}\bunchanged since\b.{0,400}", re.DOTALL)
 
 
-def expand_pointers(turn: Turn, start: int) -> None:
+def with_pointers_expanded(turn: Turn, start: int) -> Turn:
     """Add the folded result to each pointer to it, from position `start` on."""
     branch = turn.branch
     for position in range(max(start, turn.view.cut), len(branch)) if turn.view.cut else ():
@@ -20,18 +20,20 @@ def expand_pointers(turn: Turn, start: int) -> None:
             and position not in turn.view.patches
             and branch.holds(position, _HINT)
         ):
-            _expand(turn, position)
+            turn = _expanded(turn, position)
+    return turn
 
 
-def _expand(turn: Turn, position: int) -> None:
+def _expanded(turn: Turn, position: int) -> Turn:
     branch = turn.branch
     expanded = {
         result.call_id: f"{result.text}\n{earlier}"
         for result in branch.message(position).of(Result)
         if _points(result.text) and (earlier := _target(turn, position, result))
     }
-    if expanded:
-        patch(turn, position, turn.dialect.with_results(branch.original(position), expanded))
+    if not expanded:
+        return turn
+    return patched(turn, position, turn.dialect.with_results(branch.original(position), expanded))
 
 
 def _points(text: str) -> bool:

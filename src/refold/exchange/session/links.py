@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
-import sqlalchemy as sa
 
 from refold.hosts.authorship import asks_for_summary, split_by_author
 from refold.store import log
+from refold.store.database import Connection
 from refold.store.log import CallRow
 from refold.window.branch import Branch
 from refold.wire.dialects import DIALECTS
@@ -35,7 +35,7 @@ def summary_key(branch: Branch, length: int) -> str | None:
     return next(_keys(branch.scope, text), None)
 
 
-def find_summarised(connection: sa.Connection, branch: Branch, label: str | None) -> CallRow | None:
+def find_summarised(connection: Connection, branch: Branch, label: str | None) -> CallRow | None:
     for position in range(min(len(branch), _OPENING_MESSAGES)):
         shape = branch.shapes[position]
         if shape.role == "assistant" and not shape.has_summary:
@@ -62,11 +62,11 @@ def response_key(scope: str, response_id: str) -> str:
     return hashlib.sha256(f"{scope}\0response\0{response_id}".encode()).hexdigest()[:32]
 
 
-def earlier_branches(connection: sa.Connection, scope: str, tips: Sequence[str]) -> list[Branch]:
+def earlier_branches(connection: Connection, scope: str, tips: Sequence[str]) -> list[Branch]:
     return [Branch.from_log(scope, found) for tip in tips if (found := _entries(connection, tip))]
 
 
-def _entries(connection: sa.Connection, tip: str) -> list[tuple[str, str, bytes]]:
+def _entries(connection: Connection, tip: str) -> list[tuple[str, str, bytes]]:
     return [(entry.id, entry.dialect, entry.body) for entry in log.ancestry(connection, tip) if entry.body]
 
 
@@ -84,7 +84,7 @@ def _keys(scope: str, text: str) -> Iterator[str]:
     return (hashlib.sha256(f"{scope}\0{line}".encode()).hexdigest()[:32] for line in lines[:_LINES_TRIED])
 
 
-def _is_quoted(connection: sa.Connection, call: CallRow, text: str) -> bool:
+def _is_quoted(connection: Connection, call: CallRow, text: str) -> bool:
     replies = log.ancestry(connection, call.reply or "")[call.length :]
     messages = [
         DIALECTS[call.dialect].read(msgspec.json.decode(entry.body)) for entry in replies if entry.body

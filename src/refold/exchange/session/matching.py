@@ -3,17 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from refold.memory.sources import message_of
 from refold.store import log
+from refold.store.database import Connection
 from refold.store.log import CallRow
 from refold.window.branch import Branch
 
 _SHORT_OPENING = 8  # messages
 
 
-def by_reply(connection: sa.Connection, branch: Branch, preamble: str) -> CallRow | None:
+def by_reply(connection: Connection, branch: Branch, preamble: str) -> CallRow | None:
     """The call that this request retries, or else the one that gave its last reply."""
     retried = log.call_with_request(connection, branch.ids[-1], preamble)
     if retried and retried.reply is None:
@@ -24,7 +23,7 @@ def by_reply(connection: sa.Connection, branch: Branch, preamble: str) -> CallRo
     )
 
 
-def despite_changes(connection: sa.Connection, branch: Branch, preamble: str) -> CallRow | None:
+def despite_changes(connection: Connection, branch: Branch, preamble: str) -> CallRow | None:
     """For a client that changed the reply, or the turn that it answered, or more."""
     ids, reply = branch.ids, branch.last_reply()
     if reply.start and (call := log.call_with_request(connection, ids[reply.start - 1], preamble)):
@@ -59,7 +58,7 @@ def could_be_a_strangers(branch: Branch, call: CallRow) -> bool:
     return call.reply is not None and call.length < _SHORT_OPENING and not is_unique(branch, shared)
 
 
-def is_taken(connection: sa.Connection, branch: Branch, call: CallRow) -> bool:
+def is_taken(connection: Connection, branch: Branch, call: CallRow) -> bool:
     """Whether someone else has gone on from a shared opening."""
     latest = log.latest_call(connection, call.session) if could_be_a_strangers(branch, call) else None
     return latest is not None and latest.id != call.id and not was_asked(branch, latest)
@@ -70,7 +69,7 @@ def was_asked(branch: Branch, call: CallRow) -> bool:
     return call.length <= len(branch) and branch.ids[call.length - 1] == call.request
 
 
-def _answered_this_turn(connection: sa.Connection, branch: Branch, call: CallRow) -> bool:
+def _answered_this_turn(connection: Connection, branch: Branch, call: CallRow) -> bool:
     """Whether the call's last turn was the one that the client kept, with something before or after it."""
     end = branch.last_reply().start
     start = branch.turn_start(end)
@@ -86,7 +85,7 @@ def _answered_this_turn(connection: sa.Connection, branch: Branch, call: CallRow
 
 
 def _own(
-    connection: sa.Connection, branch: Branch, preamble: str, calls: Sequence[CallRow], position: int
+    connection: Connection, branch: Branch, preamble: str, calls: Sequence[CallRow], position: int
 ) -> CallRow | None:
     """Strangers can get the same reply to the same opening. What tells them apart decides."""
     seal = branch.shapes[position].seal

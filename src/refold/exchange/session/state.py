@@ -7,14 +7,16 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import msgspec
-import sqlalchemy as sa
+from msgspec.structs import replace
 
 from refold.errors import StoreError
 from refold.exchange.engine import Engine, Kept, logger
 from refold.exchange.session import links, matching
 from refold.store import ledger, log
+from refold.store.database import Connection
 from refold.store.ledger import PassRow
 from refold.store.log import Blob, CallRow, Entry
+from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch
 from refold.window.view import Sequel, View
 from refold.wire.dialect import Piece, Raw, Request
@@ -36,11 +38,9 @@ class Session:
         self.now = engine.clock()
         self.id = secrets.token_hex(6)
         self.label = label
-        self.view = View()
         self.follows_summary = False  # the host has just compacted the session into this history
         self.previous: CallRow | None = None
         self.failure: StoreError | None = None
-        self.must_rebuild = False  # something in the window was forgotten
         self.preamble_id = _digest(branch.scope, preamble.digest.encode())
         self.dry = dry  # nothing is written
         self._preamble = preamble
@@ -48,32 +48,38 @@ class Session:
         self._blobs: dict[str, Kept] = {}
         self._unwritten: set[str] = set()
         self._garbled: list[str] = []
+        self._earlier_tips: Sequence[str] = ()
+        self._rebuilds = False
 
     # Where the session stood
 
-    def resume(self) -> None:
-        erasures = None
+    def resume(self) -> View:
+        view = View()
         with self.using_store(), self.engine.database.read() as connection:
             erasures = log.erasures(connection)
             self.engine.notice_erasures(erasures)
-            self._continue(self._find_call(connection))
+            view = self._continue(self._find_call(connection))
             if self._continues:
-                self._follow_stored_response(connection)
+                view = self._follow_stored_response(connection, view)
             elif self.previous is None:
-                self._link(links.find_summarised(connection, self.branch, self.label))
-            self._load_blobs(connection)
+                view = self._link(links.find_summarised(connection, self.branch, self.label))
+            self._load_blobs(connection, view)
             if self.previous and matching.is_taken(connection, self.branch, self.previous):
-                self._branch_off()
-            if self.view.erasures != erasures or self.previous is None:
-                self._find_forgotten(connection)
-                self.view.erasures = erasures
+                view = self._branch_off(view)
+            if view.erasures != erasures or self.previous is None:
+                ranges = self._find_forgotten(connection)
+                view = replace(
+                    view, forgotten=ranges, must_rebuild=ranges != view.forgotten, erasures=erasures
+                )
         if self.failure and self.previous is None:
-            self._continue(self._find_unsaved_call())
-            self._load_blobs(None)
-        self.branch.forgotten = frozenset(p for start, end in self.view.forgotten for p in range(start, end))
-        self._drop_missing_blobs()
+            view = self._continue(self._find_unsaved_call())
+            self._load_blobs(None, view)
+        self.branch.forgotten = frozenset(p for start, end in view.forgotten for p in range(start, end))
+        view = self._without_missing_blobs(view)
+        self._earlier_tips, self._rebuilds = view.earlier, view.must_rebuild
+        return view
 
-    def _find_call(self, connection: sa.Connection) -> CallRow | None:
+    def _find_call(self, connection: Connection) -> CallRow | None:
         if not self.branch.last_reply():
             return None
         return (
@@ -87,29 +93,28 @@ class Session:
         call = self.engine.recent_calls.get(self.branch.ids[reply[-1]]) if reply else None
         if call is None or (call.preamble != self.preamble_id and not self.branch.shapes[reply[-1]].opens):
             return None
-        return msgspec.structs.replace(call, status=_UNSAVED)
+        return replace(call, status=_UNSAVED)
 
-    def _continue(self, call: CallRow | None) -> None:
+    def _continue(self, call: CallRow | None) -> View:
         if call is None or (view := _view_of(call)) is None:
-            return
+            return View()
         branch, ids = self.branch, self.branch.ids
-        view.sequel = ""
+        view = replace(view, sequel="", must_rebuild=False)
         if not matching.was_asked(branch, call):
-            self._continue_after_changed_turn(call, view)
-            return
-        self.previous, self.id, self.view = call, call.session, view
+            return self._continue_after_changed_turn(call, view)
+        self.previous, self.id = call, call.session
         echoed = call.reply is None or (view.seen <= len(ids) and ids[view.seen - 1] == call.reply)
         doubted = call.preamble != self.preamble_id and matching.could_be_a_strangers(branch, call)
         if doubted or not echoed:  # hidden turns belong to the reply that they led to
-            if view.drop_patches(0 if doubted else call.length):
-                view.change_prefix(len(ids))
-            view.seen, view.note = view.seen if echoed else call.length, "" if doubted else view.note
+            patches = {p: blob for p, blob in view.patches.items() if p < call.length and not doubted}
+            view = view if patches == view.patches else view.with_new_prefix(len(ids))
+            seen = view.seen if echoed else call.length
+            view = replace(view, patches=patches, seen=seen, note="" if doubted else view.note)
         self._archived = 0 if call.status == _UNSAVED else view.seen
-        unseen_from = view.seen + (not echoed)
-        if (view.tools or view.layers) and any(shape.seal for shape in branch.shapes[unseen_from:]):
-            view.change_prefix(len(ids))
+        thought_since = any(shape.seal for shape in branch.shapes[view.seen + (not echoed) :])
+        return view.with_new_prefix(len(ids)) if (view.tools or view.layers) and thought_since else view
 
-    def _continue_after_changed_turn(self, call: CallRow, view: View) -> None:
+    def _continue_after_changed_turn(self, call: CallRow, view: View) -> View:
         """The client kept the call's reply, but not all of the turn that it answered."""
         branch, reply = self.branch, self.branch.last_reply()
         agreed = branch.turn_start(reply.start)
@@ -117,47 +122,61 @@ class Session:
         # What a model wrote may quote the part that was not kept, and the call may have been a stranger's.
         model_wrote = bool(view.note) or any(layer.kind in ("summary", "cleared") for layer in view.layers)
         if view.cut > agreed or (model_wrote and not same_call):
-            return
-        hidden = {p - call.length + reply.start: blob for p, blob in view.patches.items() if p >= call.length}
-        view.drop_patches(min(reply.start, call.length) if same_call else agreed)
-        view.patches |= hidden if same_call else {}
-        view.inserts = {min(position, reply.start - 1): blob for position, blob in view.inserts.items()}
-        view.seen = reply.stop
-        if view.tools or view.layers:
-            view.change_prefix(len(branch))
-        self.previous, self.id, self.view, self._archived = call, call.session, view, agreed
+            return View()
+        kept_until = min(reply.start, call.length) if same_call else agreed
+        patches = {p: blob for p, blob in view.patches.items() if p < kept_until}
+        if same_call:
+            patches |= {
+                p - call.length + reply.start: blob for p, blob in view.patches.items() if p >= call.length
+            }
+        inserts = {min(position, reply.start - 1): blob for position, blob in view.inserts.items()}
+        view = replace(view, patches=patches, inserts=inserts, seen=reply.stop)
+        self.previous, self.id, self._archived = call, call.session, agreed
+        return view.with_new_prefix(len(branch)) if view.tools or view.layers else view
 
-    def _branch_off(self) -> None:
+    def _branch_off(self, view: View) -> View:
         """Become a session of its own, so that neither its bill nor its erasure is a stranger's."""
         self.id, old = secrets.token_hex(6), dict(self._blobs)
-        self.view.rename_blobs({blob: self.keep(Raw(kept.body), kept.entry) for blob, kept in old.items()})
-        self.view.meter.spent = self.view.meter.unmanaged = 0.0
+        names = {blob: self.keep(Raw(kept.body), kept.entry) for blob, kept in old.items()}
+        return view.with_blobs_renamed(names).metered(spent=0.0, unmanaged=0.0)
 
-    def _link(self, call: CallRow | None) -> None:
-        if call and (old := _view_of(call)):
-            self.id, self.follows_summary = call.session, True
-            self.view.earlier = (*old.earlier, call.request)[-_MOST_EARLIER:]
-            self.view.meter.spent, self.view.meter.unmanaged = old.meter.spent, old.meter.unmanaged
+    def _link(self, call: CallRow | None) -> View:
+        if call is None or (old := _view_of(call)) is None:
+            return View()
+        self.id, self.follows_summary = call.session, True
+        view = View(earlier=(*old.earlier, call.request)[-_MOST_EARLIER:])
+        return view.metered(spent=old.meter.spent, unmanaged=old.meter.unmanaged)
 
-    def _follow_stored_response(self, connection: sa.Connection) -> None:
-        for call in log.calls_with_link(connection, links.response_key(self.branch.scope, self._continues))[
-            :1
-        ]:
-            old = _view_of(call) or View()
-            self.id, self.view.meter = call.session, old.meter
-            for body in log.read_blobs(connection, [old.sequel]).values():
-                self.sequel = msgspec.json.decode(body, type=Sequel)
+    def _follow_stored_response(self, connection: Connection, view: View) -> View:
+        calls = log.calls_with_link(connection, links.response_key(self.branch.scope, self._continues))
+        if not calls:
+            return view
+        self.id, old = calls[0].session, _view_of(calls[0]) or View()
+        for body in log.read_blobs(connection, [old.sequel]).values():
+            self.sequel = msgspec.json.decode(body, type=Sequel)
+        return replace(view, meter=old.meter)
 
     @cached_property
     def earlier(self) -> list[Branch]:
         """The histories that the host compacted into this one, oldest first."""
-        if not self.view.earlier:
+        if not self._earlier_tips:
             return []
         with self.engine.database.read() as connection:
-            return links.earlier_branches(connection, self.branch.scope, self.view.earlier)
+            return links.earlier_branches(connection, self.branch.scope, self._earlier_tips)
 
-    def _load_blobs(self, connection: sa.Connection | None) -> None:
-        wanted = self.view.blobs()
+    @cached_property
+    def activity(self) -> Activity:
+        """Taken out of the shared cache while in use; `commit` puts it back."""
+        activity = self.engine.activities.take(self.id)
+        if activity is None or not activity.leads_to(self.branch) or self._rebuilds:
+            activity = Activity(frozenset(self.engine.policy.keep_tools))
+            for earlier in self.earlier:
+                activity.read_earlier(earlier)
+        activity.read_on(self.branch)
+        return activity
+
+    def _load_blobs(self, connection: Connection | None, view: View) -> None:
+        wanted = view.blobs()
         self._blobs = {blob: kept for blob in wanted if (kept := self.engine.blobs.get(blob))}
         if self.previous and self.previous.status == _UNSAVED:
             self._unwritten.update(self._blobs)
@@ -169,7 +188,7 @@ class Session:
                 self._blobs[blob] = Kept(self.branch.dialect, body)
                 self.engine.blobs.put(blob, self._blobs[blob])
 
-    def _find_forgotten(self, connection: sa.Connection) -> None:
+    def _find_forgotten(self, connection: Connection) -> tuple[tuple[int, int], ...]:
         # What follows the last reply is being said now, even if the same was once forgotten.
         past = self.branch.ids[: self.branch.last_reply().stop]
         gone = log.forgotten_among(connection, self.branch.scope, past) if past else set()
@@ -177,20 +196,22 @@ class Session:
         for position in (position for position, entry_id in enumerate(past) if entry_id in gone):
             start = ranges.pop()[0] if ranges and ranges[-1][1] == position else position
             ranges.append((start, position + 1))
-        if ranges != self.view.forgotten:
-            self.view.forgotten = ranges
-            self.must_rebuild = True
+        return tuple(ranges)
 
-    def _drop_missing_blobs(self) -> None:
-        view = self.view
-        if not self.must_rebuild and all(blob in self._blobs for blob in view.blobs()):
-            return
-        self.must_rebuild = True
-        view.tools = view.tools if view.tools in self._blobs else ""
-        view.note = view.note if view.note in self._blobs else ""
-        view.layers, view.patches, view.inserts, view.running = [], {}, {}, ()
-        view.stripped = len(self.branch)  # thinking may repeat what was forgotten
-        view.change_prefix(len(self.branch))
+    def _without_missing_blobs(self, view: View) -> View:
+        if not view.must_rebuild and all(blob in self._blobs for blob in view.blobs()):
+            return view
+        return replace(
+            view.with_new_prefix(len(self.branch)),
+            must_rebuild=True,
+            tools=view.tools if view.tools in self._blobs else "",
+            note=view.note if view.note in self._blobs else "",
+            layers=(),
+            patches={},
+            inserts={},
+            running=(),
+            stripped=len(self.branch),  # thinking may repeat what was forgotten
+        )
 
     # Blobs
 
@@ -222,21 +243,23 @@ class Session:
                 self._archived = len(self.branch)
         return self.dry or self._archived >= len(self.branch)
 
-    def commit(self, call: CallRow, passes: list[PassRow]) -> None:
+    def commit(self, view: View, call: CallRow, passes: list[PassRow]) -> None:
         engine = self.engine
-        fresh = {blob: self._blobs[blob] for blob in self.view.blobs() if blob in self._unwritten}
+        if activity := self.__dict__.pop("activity", None):
+            engine.activities.put(self.id, activity)
+        fresh = {blob: self._blobs[blob] for blob in view.blobs() if blob in self._unwritten}
         backlog = []
         if not self.failure:
             with suppress(IndexError):
                 while True:
                     backlog.append(engine.unsaved.popleft())
             with self.using_store(), engine.database.write() as connection:
-                if log.erasures(connection) != self.view.erasures:
+                if log.erasures(connection) != view.erasures:
                     fresh = {}  # they may quote what has just been forgotten; the next request rebuilds them
                 log.delete_blobs(connection, self._garbled)
                 log.append(connection, self._new_entries(), self._new_blobs(fresh))
                 for earlier_call, earlier_passes in backlog:
-                    unsaved = msgspec.structs.replace(earlier_call, reply=None, status=_UNSAVED)
+                    unsaved = replace(earlier_call, reply=None, status=_UNSAVED)
                     if log.add_call(connection, unsaved):
                         ledger.add(connection, earlier_passes)
                 log.add_call(connection, call)

@@ -9,14 +9,14 @@ from refold.wire.message import Json
 
 
 @dataclass
-class Lasting:
+class CachedPart:
     words: list[str]  # for the user's role
     instructions: list[Json]  # system messages, as they were sent
     history: str  # for a tool result
     whole: bool  # nothing was left out or shortened
 
 
-def write_lasting(activity: Activity, span: range, budget: int, *, can_recall: bool) -> Lasting:
+def write_cached_part(activity: Activity, span: range, budget: int, *, can_recall: bool) -> CachedPart:
     said = Section(0.37, words.word_items(activity, span))
     standing = Section(0.20, words.standing_items(activity, span))
     kept = Section(0.04, attempts.kept_items(activity, span))
@@ -51,7 +51,7 @@ def write_lasting(activity: Activity, span: range, budget: int, *, can_recall: b
         titled("Results that always stay", kept.kept),
         words.left_out_line(left_out, can_recall),
     ]
-    return Lasting(spoken, [each for each in originals if each], "\n".join(filter(None, history)), whole)
+    return CachedPart(spoken, [each for each in originals if each], "\n".join(filter(None, history)), whole)
 
 
 def titled(title: str, items: list[Item]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refold.window.checkpoint.cached_part import Lasting
+from refold.window.checkpoint.cached_part import CachedPart
 from refold.wire.dialect import Dialect
 from refold.wire.message import Attachment, Call, Json, Result, Text
 
@@ -23,16 +23,16 @@ def fenced(text: str) -> str:
     return f'<refold-data note="{note}">\n{quoted}\n</refold-data>'
 
 
-def lasting_messages(
-    dialect: Dialect, tag: str, lasting: Lasting, attachments: Sequence[Attachment]
+def cached_messages(
+    dialect: Dialect, tag: str, cached: CachedPart, attachments: Sequence[Attachment]
 ) -> list[Json]:
-    words = lasting.words or (["[refold] Earlier instructions follow."] if lasting.instructions else [])
+    words = cached.words or (["[refold] Earlier instructions follow."] if cached.instructions else [])
     parts: list[Text | Attachment] = [Text("\n\n".join(words))] if words else []
     messages = [dialect.user_turn([*parts, *attachments])] if parts or attachments else []
-    messages += dialect.instructions(lasting.instructions)
-    if lasting.history or lasting.instructions:  # a reply must follow a system message
+    messages += dialect.instructions(cached.instructions)
+    if cached.history or cached.instructions:  # a reply must follow a system message
         messages += as_data(
-            dialect, tag, "what was tried", lasting.history or "Nothing failed.", has_tools=True
+            dialect, tag, "what was tried", cached.history or "Nothing failed.", has_tools=True
         )
     return messages
 
@@ -49,12 +49,17 @@ def carried_messages(
 
 
 def text_only_messages(
-    dialect: Dialect, lasting: Lasting, passing: str, attachments: Sequence[Attachment], *, user_is_next: bool
+    dialect: Dialect,
+    cached: CachedPart,
+    rewritten: str,
+    attachments: Sequence[Attachment],
+    *,
+    user_is_next: bool,
 ) -> list[Json]:
     """For an agent without tools. Roles keep alternating, as many local models' templates demand."""
-    data = fenced("\n".join(filter(None, [passing, lasting.history])))
-    messages = [dialect.user_turn([Text("\n\n".join(lasting.words)), *attachments, Text(data)])]
-    messages += dialect.instructions(lasting.instructions)
+    data = fenced("\n".join(filter(None, [rewritten, cached.history])))
+    messages = [dialect.user_turn([Text("\n\n".join(cached.words)), *attachments, Text(data)])]
+    messages += dialect.instructions(cached.instructions)
     if user_is_next:
         messages.append(dialect.reply_turn("[refold] The recent turns follow."))
     return messages

@@ -8,15 +8,15 @@ import msgspec
 from refold.window.activity.tracker import EARLIEST, Activity
 from refold.window.branch import Branch
 from refold.window.checkpoint import compose
-from refold.window.checkpoint.cached_part import Lasting, write_lasting
-from refold.window.checkpoint.rewritten_part import Additions, write_passing
+from refold.window.checkpoint.cached_part import CachedPart, write_cached_part
+from refold.window.checkpoint.rewritten_part import Additions, write_rewritten_part
 from refold.wire.dialect import Piece
 from refold.wire.message import Attachment, Json, Result
 from refold.wire.shape import Cut
 from refold.wire.size import part_tokens
 
-_LASTING_SHARE = 0.5
-_REFILL = 0.85  # a rewritten lasting part leaves room for later layers
+_CACHED_SHARE = 0.5
+_REFILL = 0.85  # a rewritten cached part leaves room for later layers
 _MOST_ATTACHMENTS = 4
 _STUB_TOKENS = 20
 _LARGEST_ATTACHMENT_TURN = 4_000_000
@@ -33,7 +33,7 @@ class Brief:
     care: float
     has_tools: bool
     additions: Additions
-    kept: Sequence[Piece] = ()  # lasting layers that may stay as they are
+    kept: Sequence[Piece] = ()  # cached layers that may stay as they are
     kept_until: int = 0
     attachments: bool = True
 
@@ -41,21 +41,21 @@ class Brief:
 @dataclass(frozen=True)
 class Draft:
     extends: bool  # the brief's kept layers stay in front
-    lasting: list[Piece]
-    passing: list[Piece]
+    appended: list[Piece]
+    rewritten: list[Piece]
     text: str  # all of it, as the model reads it
 
 
 def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
     dialect, cut = branch.dialect, brief.cut.position
-    span, lasting, attachments = _lasting_part(branch, activity, brief)
+    span, cached, attachments = _cached_part(branch, activity, brief)
     kept = brief.kept if span.start > 0 else ()
     recent = [branch.message(position).text for position in range(cut, len(branch))]
-    before = "\n".join([_text_of(branch, kept), *lasting.words, lasting.history])
-    passing = write_passing(
+    before = "\n".join([_text_of(branch, kept), *cached.words, cached.history])
+    rewritten = write_rewritten_part(
         activity,
         cut,
-        int(brief.budget * (1 - _LASTING_SHARE)),
+        int(brief.budget * (1 - _CACHED_SHARE)),
         brief.additions,
         in_view="\n".join([before, *recent]),
         care=brief.care,
@@ -65,30 +65,33 @@ def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
     front: list[Json] = [dialect.summary_turn(summaries[-1])] if summaries else []
     tag = branch.ref(cut - 1)
     if brief.has_tools:
-        front += compose.lasting_messages(dialect, f"{tag}a", lasting, attachments)
+        front += compose.cached_messages(dialect, f"{tag}a", cached, attachments)
         running = [activity.running[call_id] for call_id in brief.cut.running if call_id in activity.running]
         loaded = {
             msgspec.json.encode(tool): tool for position, tool in activity.loaded_tools if position < cut
         }
         back = compose.carried_messages(dialect, f"{tag}b", running, list(loaded.values()))
-        back += compose.as_data(dialect, f"{tag}c", "where the work stands", passing, has_tools=True)
+        back += compose.as_data(dialect, f"{tag}c", "where the work stands", rewritten, has_tools=True)
     else:
         user_is_next = branch.shapes[cut].role == "user"
         back = front + compose.text_only_messages(
-            dialect, lasting, passing, attachments, user_is_next=user_is_next
+            dialect, cached, rewritten, attachments, user_is_next=user_is_next
         )
         front = []
-    new_lasting, new_passing = [dialect.piece(each) for each in front], [dialect.piece(each) for each in back]
-    text = _text_of(branch, [*kept, *new_lasting, *new_passing])
-    _check(text, lasting, brief)
-    return Draft(span.start > 0, new_lasting, new_passing, text)
+    appended, rewritten_pieces = (
+        [dialect.piece(each) for each in front],
+        [dialect.piece(each) for each in back],
+    )
+    text = _text_of(branch, [*kept, *appended, *rewritten_pieces])
+    _check(text, cached, brief)
+    return Draft(span.start > 0, appended, rewritten_pieces, text)
 
 
-def _lasting_part(
+def _cached_part(
     branch: Branch, activity: Activity, brief: Brief
-) -> tuple[range, Lasting, list[Attachment]]:
+) -> tuple[range, CachedPart, list[Attachment]]:
     """Only what is new, if it fits whole behind the kept layers; otherwise all of it again."""
-    cut, budget = brief.cut.position, int(brief.budget * _LASTING_SHARE)
+    cut, budget = brief.cut.position, int(brief.budget * _CACHED_SHARE)
     new, for_attachments = range(brief.kept_until, cut), budget // 3 if brief.attachments else 0
     if (
         brief.kept
@@ -98,13 +101,13 @@ def _lasting_part(
         room = budget - sum(piece.shape.tokens for piece in brief.kept)
         attachments = _attachments(branch, activity, new, for_attachments)
         room -= sum(map(part_tokens, attachments))
-        lasting = write_lasting(activity, new, room, can_recall=True)
-        if lasting.whole and room > 0:
-            return new, lasting, attachments
+        cached = write_cached_part(activity, new, room, can_recall=True)
+        if cached.whole and room > 0:
+            return new, cached, attachments
     attachments = _attachments(branch, activity, range(cut), for_attachments)
     room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
     whole = range(EARLIEST, cut)
-    return whole, write_lasting(activity, whole, room, can_recall=brief.has_tools), attachments
+    return whole, write_cached_part(activity, whole, room, can_recall=brief.has_tools), attachments
 
 
 def _attachments(branch: Branch, activity: Activity, span: range, room: int) -> list[Attachment]:
@@ -129,9 +132,9 @@ def _text_of(branch: Branch, pieces: Sequence[Piece]) -> str:
     return "\n".join(branch.dialect.read(msgspec.json.decode(piece.raw)).text for piece in pieces)
 
 
-def _check(text: str, lasting: Lasting, brief: Brief) -> None:
+def _check(text: str, cached: CachedPart, brief: Brief) -> None:
     additions = brief.additions
-    required = [*lasting.words, lasting.history, additions.records, additions.note, *additions.from_program]
+    required = [*cached.words, cached.history, additions.records, additions.note, *additions.from_program]
     readable = text.replace("\u200b", "")
     if missing := sum(item.replace("\u200b", "") not in readable for item in required):
         raise IncompleteCheckpoint(f"{missing} of the items that the checkpoint must keep are not in it")

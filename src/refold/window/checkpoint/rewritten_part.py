@@ -29,7 +29,7 @@ class Additions:
     from_program: tuple[str, ...] = ()
 
 
-def write_passing(
+def write_rewritten_part(
     activity: Activity,
     cut: int,
     budget: int,

@@ -149,10 +149,10 @@ class Responses(OpenAIDialect):
             return {key: value for key, value in message.items() if key != "id"}
         return None if items.kind_of(message) == "reasoning" else message
 
-    def shape(self, raw: bytes | Raw) -> Shape:
+    def shape_of(self, original: Json, message: Message, size: int) -> Shape:
         """An item that is tied to reasoning is sealed too, so that it is untied when thinking is left out."""
-        shape = super().shape(raw)
-        tie = items.tie_to_reasoning(msgspec.json.decode(raw)) if shape.role == "assistant" else ""
+        shape = super().shape_of(original, message, size)
+        tie = items.tie_to_reasoning(original) if shape.role == "assistant" else ""
         return msgspec.structs.replace(shape, seal=tie) if tie else shape
 
     def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:

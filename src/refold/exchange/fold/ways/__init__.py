@@ -1,14 +1,24 @@
-"""The ways to fold. Each but `verbatim` falls back to it."""
+"""The ways to fold. Each weighs a plan and carries it out, if need be after a call of its own."""
 
-from refold.exchange.fold.folder import Folder
-from refold.exchange.fold.ways.clearing import Clearing
-from refold.exchange.fold.ways.model import ModelNote
-from refold.exchange.fold.ways.provider import ProviderSummary
-from refold.exchange.fold.ways.verbatim import Verbatim
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from refold.exchange.fold.applying import Applied, Question, apply
+from refold.exchange.fold.ways import clearing, model, provider
+from refold.exchange.fold.weighing import FoldPlan, weigh
 from refold.exchange.turn import Turn
+from refold.window.policy import Steer, Way
 
-_WAYS = {"verbatim": Verbatim, "model": ModelNote, "provider": ProviderSummary, "clear": Clearing}
+
+class FoldingWay(NamedTuple):
+    weigh: Callable[[Turn, Steer | None], FoldPlan]
+    fold: Callable[[Turn, FoldPlan, Mapping[str, str]], Applied | Question]  # with the request's headers
+    invites: bool = False  # the agent is told when a fold is due
 
 
-def way_for(turn: Turn, folder: Folder) -> Verbatim:
-    return _WAYS[turn.engine.policy.checkpoint](turn, folder)
+WAYS: dict[Way, FoldingWay] = {
+    "verbatim": FoldingWay(weigh, lambda turn, plan, _: apply(turn, plan), invites=True),
+    "model": FoldingWay(model.plan_fold, model.fold),
+    "provider": FoldingWay(provider.plan_fold, provider.fold),
+    "clear": FoldingWay(clearing.plan_fold, clearing.fold),
+}

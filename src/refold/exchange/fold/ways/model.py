@@ -1,79 +1,72 @@
 """The `model` way: one more call on the warm prefix says whether this is a good moment, and writes a note."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
 from refold.exchange.engine import logger
-from refold.exchange.fold.ways.verbatim import Verbatim
+from refold.exchange.fold.applying import Applied, Question, apply
+from refold.exchange.fold.side_calls import backed_off, may_call
+from refold.exchange.fold.weighing import FoldPlan, weigh
+from refold.exchange.turn import Turn
 from refold.window.checkpoint.prompts import note_prompt, read_verdict
 from refold.window.cuts import all_answered
-from refold.window.policy import Decision, Steer
-from refold.wire.dialect import Reply, SideCall
+from refold.window.policy import Steer
+from refold.wire.dialect import DecodedReply, SideCall
 from refold.wire.message import Call, Text
 
 _USUAL_NOTE, _PROMPT = 600, 300  # tokens
 _PROBE_SPACING = 12  # messages
+_HELD = "the model has said that this is not the moment"
 
 
-class ModelNote(Verbatim):
-    invites = False
+def plan_fold(turn: Turn, steer: Steer | None) -> FoldPlan:
+    rates = turn.rates(turn.size)
+    price = (
+        turn.size * rates.cache_read
+        + _PROMPT * rates.input
+        + _USUAL_NOTE * (rates.output + rates.cache_write)
+    )
+    plan = weigh(turn, steer, price if _can_probe(turn) else 0.0)
+    may_wait = plan.decision.fold and not (_must_fold(plan) or plan.decision.cold)
+    return plan.declined(_HELD) if may_wait and len(turn.branch) < turn.view.held_until else plan
 
-    def weigh(self, steer: Steer | None) -> Decision:
-        turn, price = self.turn, 0.0
-        if self._can_probe:
-            size = turn.size()
-            rates = turn.rates(size)
-            price = (
-                size * rates.cache_read
-                + _PROMPT * rates.input
-                + _USUAL_NOTE * (rates.output + rates.cache_write)
-            )
-        decision = self.folder.weigh(steer, price)
-        self._must_fold = decision.forced or steer == "now"
-        if (
-            decision.fold
-            and not (self._must_fold or decision.cold)
-            and len(turn.branch) < turn.view.held_until
-        ):
-            return replace(decision, fold=False, reason="the model has said that this is not the moment")
-        return decision
 
-    def side_call(self, decision: Decision, headers: Mapping[str, str]) -> SideCall | None:
-        turn = self.turn
-        if not self._can_probe or not turn.provider_would_accept() or not turn.session.archive():
-            return None
-        prompt = note_prompt(
-            turn.engine.policy.guidance, must_fold=self._must_fold, remembers=bool(turn.branch.scope)
-        )
-        window = replace(turn.window(), question=turn.dialect.piece(turn.dialect.user_turn([Text(prompt)])))
-        return SideCall("note", *turn.dialect.render(turn.request, window, headers))
+def fold(turn: Turn, plan: FoldPlan, headers: Mapping[str, str]) -> Applied | Question:
+    if not _can_probe(turn) or not turn.provider_would_accept() or not turn.session.archive():
+        return apply(turn, plan)
+    turn, dialect = turn.with_thinking_settled(), turn.dialect
+    prompt = note_prompt(
+        turn.engine.policy.guidance, must_fold=_must_fold(plan), remembers=bool(turn.branch.scope)
+    )
+    window = replace(turn.window(), question=dialect.piece(dialect.user_turn([Text(prompt)])))
+    call = SideCall("note", *dialect.render(turn.request, window, headers))
+    return Question(turn.view, call, partial(_fold_with_note, plan))
 
-    def fold_with(self, decision: Decision, reply: Reply | None, *, refused: bool) -> Decision:
-        turn = self.turn
-        messages = (
-            [turn.dialect.read(message) for message in reply.messages] if reply and reply.finished else []
-        )
-        text = "\n".join(part.text for message in messages for part in message.of(Text))
-        verdict = None if any(message.of(Call) for message in messages) else read_verdict(text)
-        if verdict is None:
-            logger.warning("The model wrote no usable handover note, so the checkpoint is verbatim.")
-            self.back_off()
-            return self.folder.fold(decision, settled=True)
-        turn.view.failed_side_calls = 0
-        if not (verdict.ready or self._must_fold):
-            # Each probe reads the whole window, so the wait grows with the turns that it would read.
-            turn.view.held_until = len(turn.branch) + max(
-                _PROBE_SPACING, (len(turn.branch) - turn.view.cut) // 3
-            )
-            return replace(decision, fold=False, reason="the model has said that this is not the moment")
-        return self.folder.fold(decision, verdict.note, settled=True)
 
-    @property
-    def _can_probe(self) -> bool:
-        """The reply must be free text, to a question that can legally be added, on a cache that is warm."""
-        turn, request = self.turn, self.turn.request
-        free = not (request.forces_call or request.structured) and request.takes_hidden_turns
-        warm = turn.session.previous is not None and not turn.cold
-        answered = turn.branch.shapes[-1].role != "assistant" and all_answered(turn.branch, turn.view)
-        return self.may_call and free and warm and answered
+def _fold_with_note(plan: FoldPlan, turn: Turn, answer: DecodedReply | None, refused: bool) -> Applied:
+    usable = answer and answer.reply.finished and not answer.of(Call)
+    verdict = read_verdict("\n".join(part.text for part in answer.of(Text))) if answer and usable else None
+    if verdict is None:
+        logger.warning("The model wrote no usable handover note, so the checkpoint is verbatim.")
+        return apply(backed_off(turn), plan, settled=True)
+    view, length = replace(turn.view, failed_side_calls=0), len(turn.branch)
+    if verdict.ready or _must_fold(plan):
+        return apply(turn.seeing(view), plan, verdict.note, settled=True)
+    # Each probe reads the whole window, so the wait grows with the turns that it would read.
+    held_until = length + max(_PROBE_SPACING, (length - view.cut) // 3)
+    return Applied(replace(view, held_until=held_until), plan.declined(_HELD).decision)
+
+
+def _must_fold(plan: FoldPlan) -> bool:
+    return plan.decision.forced or (plan.situation is not None and plan.situation.steer == "now")
+
+
+def _can_probe(turn: Turn) -> bool:
+    """The reply must be free text, to a question that can legally be added, on a cache that is warm."""
+    request = turn.request
+    free = not (request.forces_call or request.structured) and request.takes_hidden_turns
+    warm = turn.session.previous is not None and not turn.cold
+    answered = turn.branch.shapes[-1].role != "assistant" and all_answered(turn.branch, turn.view)
+    return may_call(turn) and free and warm and answered
