@@ -6,7 +6,7 @@ import pytest
 
 from tests.released import readings
 from tests.released.agent import Agent, Conversation, bare, messages_of, recall
-from tests.released.write import SECRETS, conversations
+from tests.released.write import SECRET_TURN, SECRETS, conversations
 
 
 @pytest.mark.parametrize("name", [talk.name for talk in conversations()])
@@ -46,3 +46,14 @@ def test_a_session_carries_on(location, expected, name):
         assert bills == others
         assert bill["calls"][: -len(agent.windows)] == old_bill["calls"]
         assert bill["folds"] >= old_bill["folds"] + 2
+
+
+def test_a_rewind_to_before_a_turn_was_forgotten_does_not_bring_it_back(location, expected):
+    talk = Conversation(**expected["sessions"]["forgetful"]["conversation"])
+    turn = next(place for place, message in enumerate(talk.history) if SECRET_TURN in json.dumps(message))
+    del talk.history[turn + 3 :]
+    with Agent(location, talk) as agent:
+        agent.read()
+        assert talk.task in json.dumps(agent.windows)
+        assert SECRET_TURN not in json.dumps(agent.windows)
+        assert agent.rf.recall(SECRET_TURN) == []

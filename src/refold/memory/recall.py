@@ -8,9 +8,10 @@ from refold.memory import framing, inputs
 from refold.memory.caller import Caller
 from refold.memory.masking import mask, may_hold_credentials
 from refold.memory.scopes import readable_scopes
-from refold.memory.search.index import FoundPassage, FoundRecord
 from refold.memory.search.passages import split
+from refold.memory.search.records import FoundRecord
 from refold.memory.search.terms import terms
+from refold.memory.search.turns import FoundPassage
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
 from refold.store import records

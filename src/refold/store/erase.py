@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import sqlalchemy as sa
 
 from refold.store.database import Database, insert_new
-from refold.store.log import chunks, delete_blobs, within
+from refold.store.log import chunks, delete_among, delete_blobs, rows_among, within
 from refold.store.schema import blobs, calls, counters, entries, passes, records, tombstones
 from refold.wire.chain import REF_LENGTH
 
@@ -33,8 +33,7 @@ def blank_entries(connection: sa.Connection, ids: Sequence[str]) -> None:
 
 
 def delete_records(connection: sa.Connection, scope: str, ids: Sequence[str], at: float) -> None:
-    for some in chunks(ids):
-        connection.execute(records.delete().where(records.c.id.in_(some)))
+    delete_among(connection, records, ids)
     mark(connection, "record", scope, ids, at)
 
 
@@ -62,10 +61,9 @@ def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str]) -
 def delete_windows(connection: sa.Connection, scope: str, ids: Sequence[str]) -> int:
     """Delete the blobs of every session that saw these entries: a note can quote one without its ref."""
     first: dict[str, int] = {}
-    for some in chunks(ids):
-        query = sa.select(entries.c.session, sa.func.min(entries.c.position)).where(entries.c.id.in_(some))
-        for session, position in connection.execute(query.group_by(entries.c.session)):
-            first[session] = min(position, first.get(session, position))
+    earliest = sa.select(entries.c.session, sa.func.min(entries.c.position)).group_by(entries.c.session)
+    for session, position in rows_among(connection, earliest, entries.c.id, ids):
+        first[session] = min(position, first.get(session, position))
     parent = entries.alias()
     forks = connection.execute(
         sa.select(entries.c.session, parent.c.session, parent.c.position)

@@ -46,11 +46,11 @@ def add(connection: sa.Connection, scope: str, new: Mapping[int, bytes]) -> None
 
 def added_between(connection: sa.Connection, shelf: int, after: int, until: int) -> dict[int, bytes]:
     query = _VECTORS.where(vectors.c.shelf == shelf, vectors.c.revision.between(after + 1, until))
-    return _as_dict(connection, query)
+    return dict(connection.execute(query).all())
 
 
 def of_passages(connection: sa.Connection, ids: Collection[int]) -> dict[int, bytes]:
-    return _as_dict(connection, _VECTORS.where(among(vectors.c.passage, ids)))
+    return dict(connection.execute(_VECTORS.where(among(vectors.c.passage, ids))).all())
 
 
 def of_entries(
@@ -58,7 +58,3 @@ def of_entries(
 ) -> dict[int, bytes]:
     chosen = indexed_entries.c.shelf == shelf if seqs is None else among(indexed_entries.c.seq, seqs)
     return of_passages(connection, passage_ids(connection, chosen, *only.conditions()))
-
-
-def _as_dict(connection: sa.Connection, query: sa.Executable) -> dict[int, bytes]:
-    return {row[0]: row[1] for row in connection.execute(query).all()}

@@ -100,11 +100,6 @@ def entries_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, En
     return {row[-1]: Entry(*row[:-1]) for row in connection.execute(_ENTRIES_AT, {"seqs": seqs}).all()}
 
 
-def entry_with_id(connection: sa.Connection, entry_id: str) -> Entry | None:
-    row = connection.execute(SELECT_ENTRIES.where(entries.c.id == entry_id)).first()
-    return Entry(*row) if row else None
-
-
 def add_entries(
     connection: sa.Connection, scope: str, seqs: Collection[int], analysed: Sequence[AnalysedEntry]
 ) -> None:
@@ -180,7 +175,7 @@ def passage_ids(
 
 def terms_at(connection: sa.Connection, ids: Collection[int]) -> dict[int, str]:
     query = sa.select(passages.c.id, passages.c.terms).where(among(passages.c.id, ids))
-    return {row[0]: row[1] for row in connection.execute(query).all()}
+    return dict(connection.execute(query).all())
 
 
 def _entry_row(shelf: Shelf, item: AnalysedEntry) -> dict[str, object]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from functools import cache
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -60,12 +61,7 @@ class CallRow(msgspec.Struct, frozen=True):
 SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))
 SELECT_CALLS = sa.select(*(calls.c[name] for name in CallRow.__struct_fields__))
 
-_IDS = entries.c.id.in_(sa.bindparam("ids", expanding=True))
-_WITH_IDS = SELECT_ENTRIES.where(_IDS)
-_SESSIONS_OF = sa.select(entries.c.id, entries.c.session).where(_IDS)
-_LAST_POSITION = sa.select(sa.func.max(entries.c.position)).where(
-    entries.c.session == sa.bindparam("session")
-)
+_WITH_IDS = SELECT_ENTRIES.where(entries.c.id.in_(sa.bindparam("ids", expanding=True)))
 _ERASURES = sa.select(counters.c.value).where(counters.c.name == "erasures")
 _NEWEST_CALLS = SELECT_CALLS.order_by(calls.c.seq.desc())
 _CALLS_WITH_REPLY = _NEWEST_CALLS.where(calls.c.reply == sa.bindparam("reply")).limit(20)
@@ -76,6 +72,17 @@ _CALL_WITH_REQUEST = _NEWEST_CALLS.where(
 
 def chunks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
     return (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
+
+
+def rows_among(
+    connection: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[str], ids: Sequence[str]
+) -> Iterator[Any]:
+    return (row for some in chunks(ids) for row in connection.execute(query.where(column.in_(some))).all())
+
+
+def delete_among(connection: sa.Connection, table: sa.Table, ids: Sequence[str]) -> None:
+    for some in chunks(ids):
+        connection.execute(table.delete().where(table.c.id.in_(some)))
 
 
 def within(column: sa.ColumnElement[str], name: str | None) -> sa.ColumnElement[bool]:
@@ -114,8 +121,7 @@ def storable(row: msgspec.Struct) -> dict[str, object]:
 
 
 def delete_blobs(connection: sa.Connection, ids: Sequence[str]) -> None:
-    for some in chunks(ids):
-        connection.execute(blobs.delete().where(blobs.c.id.in_(some)))
+    delete_among(connection, blobs, ids)
 
 
 def erasures(connection: sa.Connection) -> int:
@@ -137,13 +143,13 @@ def read_entries(connection: sa.Connection, ids: Sequence[str]) -> Iterator[Entr
 
 
 def sessions_of(connection: sa.Connection, ids: Sequence[str]) -> dict[str, str]:
-    return {
-        row.id: row.session for some in chunks(ids) for row in connection.execute(_SESSIONS_OF, {"ids": some})
-    }
+    return dict(rows_among(connection, sa.select(entries.c.id, entries.c.session), entries.c.id, ids))
 
 
 def last_position(connection: sa.Connection, session: str) -> int:
-    return int(connection.scalar(_LAST_POSITION, {"session": session}))
+    return (
+        connection.scalar(sa.select(sa.func.max(entries.c.position)).where(entries.c.session == session)) or 0
+    )
 
 
 def last_seq(connection: sa.Connection) -> int:
@@ -175,18 +181,11 @@ def forgotten_among(connection: sa.Connection, scope: str, ids: Sequence[str]) -
     query = sa.select(entries.c.id).where(entries.c.scope == scope, entries.c.body.is_(None))
     if connection.execute(query.limit(1)).first() is None:
         return set()
-    return {
-        found for some in chunks(ids) for found in connection.scalars(query.where(entries.c.id.in_(some)))
-    }
+    return {row.id for row in rows_among(connection, query, entries.c.id, ids)}
 
 
 def read_blobs(connection: sa.Connection, ids: Sequence[str]) -> dict[str, bytes]:
-    query = sa.select(blobs.c.id, blobs.c.body)
-    return {
-        row.id: row.body
-        for some in chunks(ids)
-        for row in connection.execute(query.where(blobs.c.id.in_(some)))
-    }
+    return dict(rows_among(connection, sa.select(blobs.c.id, blobs.c.body), blobs.c.id, ids))
 
 
 def calls_with_reply(connection: sa.Connection, reply: str) -> list[CallRow]:

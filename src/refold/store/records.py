@@ -7,7 +7,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from refold.store.database import insert_new
-from refold.store.log import chunks, within
+from refold.store.log import chunks, rows_among, within
 from refold.store.schema import entries, records, tombstones
 
 Author = Literal["person", "agent"]
@@ -107,7 +107,6 @@ _later = records.alias("later")
 _CORRECTED_SOURCES = (
     sa.select(records.c.entry, _later.c.id)
     .join(_later, (_later.c.lineage == records.c.lineage) & _later.c.superseded_at.is_(None))
-    .where(records.c.entry.in_(sa.bindparam("ids", expanding=True)))
     .where(_later.c.key != records.c.key, _later.c.entry.is_distinct_from(records.c.entry))
     .order_by(records.c.seq)
 )
@@ -135,7 +134,7 @@ def written_in(connection: sa.Connection, scope: str, session: str) -> list[Reco
 
 
 def citing(connection: sa.Connection, entry_ids: Sequence[str]) -> list[Record]:
-    return [record for some in chunks(entry_ids) for record in _where(connection, records.c.entry.in_(some))]
+    return [Record(*row) for row in rows_among(connection, _SELECT, records.c.entry, entry_ids)]
 
 
 def files_under(connection: sa.Connection, scope: str, path: str) -> list[Record]:
@@ -167,11 +166,8 @@ def versions(connection: sa.Connection, lineage: str) -> list[Record]:
 
 def current_versions(connection: sa.Connection, lineages: Sequence[str]) -> dict[str, Record]:
     """By lineage."""
-    return {
-        record.lineage: record
-        for some in chunks(lineages)
-        for record in _where(connection, records.c.lineage.in_(some), CURRENT)
-    }
+    rows = rows_among(connection, _SELECT.where(CURRENT), records.c.lineage, lineages)
+    return {row.lineage: Record(*row) for row in rows}
 
 
 def pinned(connection: sa.Connection, scopes: Sequence[str]) -> list[Record]:
@@ -188,11 +184,7 @@ def held_or_pinned(
 
 def corrected_sources(connection: sa.Connection, entry_ids: Sequence[str]) -> dict[str, str]:
     """For each entry that a since corrected record came from, the id of the current version."""
-    return {
-        entry: record_id
-        for some in chunks(entry_ids)
-        for entry, record_id in connection.execute(_CORRECTED_SOURCES, {"ids": some})
-    }
+    return dict(rows_among(connection, _CORRECTED_SOURCES, records.c.entry, entry_ids))
 
 
 def is_taken(connection: sa.Connection, record_id: str) -> bool:

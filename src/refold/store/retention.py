@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from refold.store.log import chunks, within
+from refold.store.log import chunks, delete_among, within
 from refold.store.schema import blobs, calls, entries
 
 
@@ -85,8 +85,7 @@ def affected(connection: sa.Connection, scope: str, sessions: Sequence[str], ids
 
 
 def delete_entries(connection: sa.Connection, ids: Sequence[str]) -> None:
-    for some in chunks(ids):
-        connection.execute(entries.delete().where(entries.c.id.in_(some)))
+    delete_among(connection, entries, ids)
 
 
 def _size(table: sa.Table) -> sa.ColumnElement[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from refold.store.log import chunks, within
+from refold.store.log import rows_among, within
 from refold.store.schema import blobs, calls, entries, passes, records
 
 _KEPT = entries.c.body.is_not(None)
@@ -45,8 +45,4 @@ def record_ids(connection: sa.Connection, scope: str) -> Sequence[str]:
 
 def kept_entry_ids(connection: sa.Connection, scope: str, sessions: Sequence[str]) -> list[str]:
     kept = sa.select(entries.c.id).where(entries.c.scope == scope, _KEPT)
-    return [
-        id_
-        for some in chunks(sessions)
-        for id_ in connection.scalars(kept.where(entries.c.session.in_(some)))
-    ]
+    return [row.id for row in rows_among(connection, kept, entries.c.session, sessions)]

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from refold.store import log
 from refold.store.ledger import SELECT_PASSES, PassRow
-from refold.store.log import SELECT_CALLS, SELECT_ENTRIES, CallRow, Entry, chunks
+from refold.store.log import SELECT_CALLS, SELECT_ENTRIES, CallRow, Entry, rows_among
 from refold.store.schema import calls, entries, passes
 
 _TOKEN_COLUMNS = ("input", "cache_read", "cache_write", "cache_write_long", "output")
@@ -30,13 +30,13 @@ class SessionBill(msgspec.Struct, frozen=True):
     dollars: float | None  # None if any pass has no price
 
 
-def _in_scope(scope: str | None) -> list[sa.ColumnElement[bool]]:
-    return [] if scope is None else [calls.c.scope == scope]
+def _in_scope(scope: str | None) -> sa.ColumnElement[bool]:
+    return sa.true() if scope is None else calls.c.scope == scope
 
 
 def count(connection: sa.Connection, scope: str | None) -> int:
     return (
-        connection.scalar(sa.select(sa.func.count(calls.c.session.distinct())).where(*_in_scope(scope))) or 0
+        connection.scalar(sa.select(sa.func.count(calls.c.session.distinct())).where(_in_scope(scope))) or 0
     )
 
 
@@ -49,7 +49,7 @@ def spans(
     connection: sa.Connection, scope: str | None, limit: int | None, offset: int, session: str | None = None
 ) -> list[SessionSpan]:
     """The session that was last written to comes first."""
-    query = sa.select(sa.func.min(calls.c.seq), sa.func.max(calls.c.seq)).where(*_in_scope(scope))
+    query = sa.select(sa.func.min(calls.c.seq), sa.func.max(calls.c.seq)).where(_in_scope(scope))
     if session is not None:
         query = query.where(calls.c.session == session)
     query = query.group_by(calls.c.session).order_by(sa.func.max(calls.c.seq).desc())
@@ -74,9 +74,8 @@ def outcomes(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, li
     query = sa.select(calls.c.session, calls.c.status, calls.c.decision).order_by(
         calls.c.session, calls.c.seq
     )
-    for some in chunks(sessions):
-        for session, status, decision in connection.execute(query.where(calls.c.session.in_(some))).all():
-            found[session].append((status, decision))
+    for session, status, decision in rows_among(connection, query, calls.c.session, sessions):
+        found[session].append((status, decision))
     return found
 
 
@@ -88,8 +87,7 @@ def bills(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, Sessi
     )
     return {
         session: SessionBill(tuple(map(int, tokens)), None if missing else dollars)
-        for some in chunks(sessions)
-        for session, missing, dollars, *tokens in connection.execute(query.where(passes.c.session.in_(some)))
+        for session, missing, dollars, *tokens in rows_among(connection, query, passes.c.session, sessions)
     }
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from refold.errors import InvalidInput
 from refold.memory.search import indexing, records
 from refold.memory.search.background import BackgroundIndexer
-from refold.memory.search.found import FoundPassage, FoundRecord
 from refold.memory.search.query import parse
+from refold.memory.search.records import FoundRecord
 from refold.memory.search.terms import terms
-from refold.memory.search.turns import LogSearch, search_log
+from refold.memory.search.turns import FoundPassage, LogSearch, search_log
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection, Database
 from refold.store.index_reads import TurnFilter
@@ -20,8 +20,6 @@ from refold.store.records import RecordFilter
 
 if TYPE_CHECKING:
     from refold.memory.search.meaning import EmbeddingIndex
-
-__all__ = ["FoundPassage", "FoundRecord", "Index"]
 
 # The caller's own session ranks above others, and most of all the part that it can no longer see.
 _FOLDED, _IN_VIEW = 2.0, 1.2

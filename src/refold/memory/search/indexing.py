@@ -13,7 +13,7 @@ from refold.memory.search.terms import terms
 from refold.store import index_writes
 from refold.store.database import Database
 from refold.store.index_writes import PASSAGE_BITS, AnalysedEntry, PassageRow
-from refold.store.log import Entry
+from refold.store.log import Entry, read_entries
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
 from refold.wire.message import Call, Json, Message, Result
@@ -135,7 +135,7 @@ class _CallFinder:
         while entry_id is not None:
             if entry_id not in self._seen:
                 with self._database.read() as connection:
-                    entry = index_writes.entry_with_id(connection, entry_id)
+                    entry = next(read_entries(connection, [entry_id]), None)
                 if entry is None:
                     return
                 content = read_entry(entry)

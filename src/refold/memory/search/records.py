@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from refold.memory.search.found import FoundRecord
+import msgspec
+
 from refold.memory.search.query import Query, emphasis
 from refold.memory.search.ranking import bm25
 from refold.memory.search.shortlist import rarity, totals
@@ -17,6 +18,12 @@ _SPARE = 40  # scored beyond the limit, as the first order goes by rarity alone
 # Rarity means little among a handful of records, so they are counted as if among this many more.
 _PRIOR_RECORDS = 20
 _TERMS_FOR_CERTAINTY = 2.5
+
+
+class FoundRecord(msgspec.Struct, frozen=True):
+    record_id: str
+    score: float
+    coverage: float  # 0 to 1, comparable between searches; from about 0.5 the record is clearly relevant
 
 
 def search_records(

@@ -7,7 +7,6 @@ from typing import cast
 import msgspec
 
 from refold.memory.search import outputs, ranking, shortlist
-from refold.memory.search.found import FoundPassage
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import Source
 from refold.memory.search.query import Query, in_first_person
@@ -22,6 +21,17 @@ CLOSEST_IN_MEANING = 50
 TURNS_WITH_NEIGHBOURS = 25
 
 Closeness = Callable[[str, Collection[int]], Mapping[int, float]]
+
+
+class FoundPassage(msgspec.Struct, frozen=True):
+    entry_id: str
+    session: str
+    role: str
+    at: float
+    source: Source
+    text: str  # verbatim
+    offset: int  # of `text` in the message's text
+    score: float  # comparable only within one search
 
 
 class LogSearch(msgspec.Struct, frozen=True):
