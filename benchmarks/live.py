@@ -31,7 +31,7 @@ from refold.replay.clients import CLIENTS
 from refold.window.policy import Way
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
-from refold.wire.message import Call, Json, Result, Text, Thinking
+from refold.wire.message import Json, Result, Text, Thinking, ToolCall
 
 NO_FOLDING = "none"
 WAYS = (NO_FOLDING, *get_args(Way))
@@ -115,7 +115,7 @@ class Agent:
         before = len(self._history)
         _, calls = self._call(fold=False)
         if not calls:  # every way must see the same reports, whatever the model does
-            calls = [Call(f"call_report_{step.number}", _TOOL["name"], {"number": step.number})]
+            calls = [ToolCall(f"call_report_{step.number}", _TOOL["name"], {"number": step.number})]
             self._history[before:] = self._dialect.calls(calls)
         self._give([Result(calls[0].id, step.result, failed=step.failed)], calls[1:])
         self._finish(fold=fold)
@@ -133,10 +133,10 @@ class Agent:
             self._give([], calls)
         return text
 
-    def _give(self, results: list[Result], stray: Sequence[Call]) -> None:
+    def _give(self, results: list[Result], stray: Sequence[ToolCall]) -> None:
         self._history += self._dialect.results([*results, *(Result(call.id, _GONE) for call in stray)])
 
-    def _call(self, *, fold: bool) -> tuple[str, list[Call]]:
+    def _call(self, *, fold: bool) -> tuple[str, list[ToolCall]]:
         headers = {"x-refold-fold": "now" if fold else "hold"} if self._refold else {}
         body = {**self._settings, self._client.history_field: self._history}
         response = self._http.post(self._client.path, json=body, headers=headers)
@@ -149,7 +149,7 @@ class Agent:
             raise Stopped(f"stopped by an unreadable reply: {response.text[:300]!a}") from error
         messages = [self._dialect.read(message) for message in reply.messages]
         text = "\n".join(part.text for message in messages for part in message.of(Text))
-        calls = [call for message in messages for call in message.of(Call)]
+        calls = [call for message in messages for call in message.of(ToolCall)]
         if text.strip() or calls:  # an empty reply cannot be sent back
             self._history += reply.messages
         thought = any(message.of(Thinking) for message in messages)

@@ -18,7 +18,7 @@ from refold.hosts.logs.transcript import Transcript
 from refold.memory.tools import RECALL_TOKENS
 from refold.replay.transcripts import find_transcripts, read_transcript
 from refold.wire.dialects import DIALECTS
-from refold.wire.message import Call, Result
+from refold.wire.message import Result, ToolCall
 
 OUTPUTS_PER_SESSION = 25
 SHORTEST_OUTPUT = 400
@@ -36,7 +36,7 @@ class Question(NamedTuple):
 def questions(transcript: Transcript) -> Iterator[Question]:
     """Made by rule from the session's own calls. Where a call was repeated, any of its outputs will do."""
     messages = [DIALECTS["anthropic"].read(message) for message in transcript.messages]
-    calls = {call.id: call.input for message in messages for call in message.of(Call)}
+    calls = {call.id: call.input for message in messages for call in message.of(ToolCall)}
     outputs = defaultdict(list)
     for result in (result for message in messages for result in message.of(Result)):
         given = calls.get(result.call_id)

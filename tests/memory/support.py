@@ -6,7 +6,7 @@ from refold.memory import tools
 from refold.memory.caller import Caller
 from refold.memory.ingest import ingest
 from refold.store import log, transfer
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 
 DAY = 86_400
 START = 1_772_366_400.0  # 2026-03-01, at noon
@@ -51,11 +51,11 @@ class Agent:
         )
 
     def recall(self, **arguments):
-        return tools.answer(self.memory, Call("call", "refold_recall", arguments), self.caller)
+        return tools.answer(self.memory, ToolCall("call", "refold_recall", arguments), self.caller)
 
     def remember(self, text, **arguments):
         return tools.answer(
-            self.memory, Call("call", "refold_remember", {"text": text, **arguments}), self.caller
+            self.memory, ToolCall("call", "refold_remember", {"text": text, **arguments}), self.caller
         )
 
     def wrote(self, text, **arguments):

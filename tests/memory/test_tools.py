@@ -4,7 +4,7 @@ import re
 import pytest
 
 from refold.memory import tools
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 from refold.wire.size import tokens_in
 from tests.memory.support import GITHUB_TOKEN, Agent, assistant, contents, tool_round, user
 
@@ -144,6 +144,6 @@ def test_an_agent_supersedes_only_an_agents_unpinned_record(memory, acme):
 def test_a_models_mistake_is_a_failed_result(memory, database, name, arguments):
     agent = Agent(memory, "acme", [user("hello")])
     before = contents(database)
-    result = tools.answer(memory, Call("call", name, arguments), agent.caller)
+    result = tools.answer(memory, ToolCall("call", name, arguments), agent.caller)
     assert result.failed
     assert contents(database) == before

@@ -3,7 +3,7 @@ import json
 import pytest
 from openai.types.chat import ChatCompletionMessage
 
-from refold.wire.message import Attachment, Call, Result, Text, Thinking
+from refold.wire.message import Attachment, Result, Text, Thinking, ToolCall
 from refold.wire.shape import legal_cuts
 from tests.openai.support import CHAT, PICTURE, chat_call, parse, render, shape, user
 
@@ -22,9 +22,9 @@ def test_reading_a_tool_round():
     assert CHAT.read({**REPLY, "tool_calls": calls, "reasoning_content": "Hm."}).parts == (
         Thinking("Hm.", ""),
         Text("On it."),
-        Call("a", "ls", {"p": "é", "n": 1}),
-        Call("b", "patch", "+x"),
-        Call("c", "ls", '{"cut'),
+        ToolCall("a", "ls", {"p": "é", "n": 1}),
+        ToolCall("b", "patch", "+x"),
+        ToolCall("c", "ls", '{"cut'),
     )
     result = CHAT.read(tool("a", [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]))
     assert (result.role, result.parts) == ("user", (Result("a", "one\ntwo"),))
@@ -78,7 +78,7 @@ def test_different_messages_stay_different():
 
 
 def test_own_turns_read_back_as_written():
-    call, result = Call("refold_1", "refold_recall", {"ref": "x"}), Result("refold_1", "found")
+    call, result = ToolCall("refold_1", "refold_recall", {"ref": "x"}), Result("refold_1", "found")
     written = [*CHAT.calls([call]), *CHAT.results([result])]
     assert [CHAT.read(message).parts for message in written] == [(call,), (result,)]
 
@@ -107,7 +107,7 @@ def test_rewriting_leaves_no_copy_of_the_old_text():
     changed = CHAT.rewrite({**message, "reasoning_content": "secret"}, lambda _: 'a "gap"')
 
     assert "secret" not in json.dumps(changed)
-    assert CHAT.read(changed).of(Call) == [Call("a", "ls", {"path": 'a "gap"'})]
+    assert CHAT.read(changed).of(ToolCall) == [ToolCall("a", "ls", {"path": 'a "gap"'})]
     assert CHAT.rewrite(message, str) == message
 
 

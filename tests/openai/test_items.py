@@ -4,7 +4,7 @@ import pytest
 from openai.types.responses import ResponseInputItem, ResponseOutputItem
 from pydantic import TypeAdapter
 
-from refold.wire.message import Attachment, Call, Other, Result, Summary, Text, Thinking
+from refold.wire.message import Attachment, Other, Result, Summary, Text, Thinking, ToolCall
 from refold.wire.shape import Cut, legal_cuts
 from tests.openai.support import (
     PICTURE,
@@ -198,7 +198,7 @@ def test_an_item_that_loses_its_reasoning_loses_the_id_that_demands_it():
 
 def test_own_turns_are_valid_and_read_back_as_written():
     picture = Attachment("image", IMAGE)
-    call = Call("refold_1", "refold_recall", {"ref": "x"})
+    call = ToolCall("refold_1", "refold_recall", {"ref": "x"})
     result = Result("refold_1", "found", attachments=(picture,))
     written = [
         RESPONSES.user_turn([Text("go"), picture]),
@@ -235,4 +235,4 @@ def test_an_async_call_is_carried_over_a_fold(started):
 
 def test_a_shell_in_the_providers_container_is_not_the_clients_to_run():
     hosted = {**PAIRS[3][0], "environment": {"type": "container_reference", "container_id": "c"}}
-    assert RESPONSES.read(hosted).of(Call)[0].by_server
+    assert RESPONSES.read(hosted).of(ToolCall)[0].by_server

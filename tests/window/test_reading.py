@@ -4,13 +4,13 @@ from refold.hosts.authorship import split_by_author
 from refold.window.activity.calls import Change, intent_of
 from refold.window.activity.outcomes import outcome_of
 from refold.window.activity.prose import answers, commitments
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-old\n+new\n*** End Patch"
 
 
 def intent(name, arguments):
-    return intent_of(Call("id", name, arguments))
+    return intent_of(ToolCall("id", name, arguments))
 
 
 @pytest.mark.parametrize(

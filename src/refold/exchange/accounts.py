@@ -18,7 +18,7 @@ from refold.store.log import CallRow
 from refold.window.policy import Decision
 from refold.window.view import DROPPED, View
 from refold.wire.dialect import DecodedReply, Piece
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 
 
 class Accounts:
@@ -49,7 +49,7 @@ class Accounts:
         if purpose == "message":
             self._output = priced.tokens.output
         # A server's tool loop reads the window once for each call, and may report only the sum.
-        summed = not reply.usage.get("iterations") and any(call.by_server for call in decoded.of(Call))
+        summed = not reply.usage.get("iterations") and any(call.by_server for call in decoded.of(ToolCall))
         if estimate is None or not size or priced.compaction or summed:
             return view
         return view.metered(reported=size, estimated=estimate)

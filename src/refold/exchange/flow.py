@@ -18,9 +18,9 @@ from refold.exchange.turn import Turn
 from refold.exchange.upstream import Response, Upstream
 from refold.window.branch import Branch
 from refold.window.view import Sequel
-from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, Endpoint, Piece, Reply, SideCall
+from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, Endpoint, ModelReply, Piece, SideCall
 from refold.wire.dialects import route
-from refold.wire.message import Call, Json
+from refold.wire.message import Json, ToolCall
 
 MOST_RETRIES = 5
 SIDE_CALL_SECONDS = 180.0
@@ -148,13 +148,13 @@ class Exchange:
         yield from work(partial(self._conclude, reply, refused))
 
     def _converse(self) -> Steps[None]:
-        passes: list[Reply] = []
+        passes: list[ModelReply] = []
         while True:
             response = yield from self._pass()
             decoded = response.decoded
             if decoded is None or not response.whole:
                 return (yield from self._fail(response))
-            reply, calls = decoded.reply, decoded.of(Call)
+            reply, calls = decoded.reply, decoded.of(ToolCall)
             own = [call for call in calls if call.name in self._own and not call.by_server]
             for_client = any(not call.by_server and call.name not in self._own for call in calls)
             answers = bool(own) and reply.awaits_results and not self._planner.out_of_turns
@@ -178,7 +178,9 @@ class Exchange:
                 break
         return response
 
-    def _finish(self, response: Response, passes: list[Reply], *, answered: bool, hid: bool) -> Steps[None]:
+    def _finish(
+        self, response: Response, passes: list[ModelReply], *, answered: bool, hid: bool
+    ) -> Steps[None]:
         turn, dialect, relay = self._turn, self._turn.dialect, self._upstream.relay
         altered = hid or bool(turn.hidden)
         assert response.decoded
@@ -200,7 +202,7 @@ class Exchange:
             content = msgspec.json.encode(shown.reply.body) if altered else response.content
         yield from self._upstream.emit(response.head, content)
 
-    def _note_stored_ids(self, passes: list[Reply], *, streamed: bool, answered: bool) -> None:
+    def _note_stored_ids(self, passes: list[ModelReply], *, streamed: bool, answered: bool) -> None:
         """A stream keeps the id of its first pass, but the provider holds the whole turn under the last."""
         turn = self._turn
         known, last = (str(reply.body.get("id")) for reply in (passes[0 if streamed else -1], passes[-1]))
@@ -267,7 +269,7 @@ class Exchange:
         self._planner.recover(response.refusal)
         self._render()
 
-    def _answer(self, reply: DecodedReply, calls: list[Call], *, go_again: bool) -> None:
+    def _answer(self, reply: DecodedReply, calls: list[ToolCall], *, go_again: bool) -> None:
         self._planner.answer(reply, calls)
         if go_again:
             self._planner.go_again()

@@ -11,7 +11,7 @@ from refold.memory import tools as memory_tools
 from refold.memory.caller import Caller
 from refold.window.checkpoint.prompts import LONGEST_NOTE
 from refold.window.view import View
-from refold.wire.message import Call, Result, ToolSpec
+from refold.wire.message import Result, ToolCall, ToolSpec
 from refold.wire.size import tokens_in
 
 _MOST_HELD = 200  # records
@@ -30,7 +30,7 @@ def specs(scoped: bool) -> list[ToolSpec]:
     return [*memory_tools.specs(scoped), FOLD]
 
 
-def answer_from_memory(turn: Turn, call: Call, room: int) -> tuple[Result, View]:
+def answer_from_memory(turn: Turn, call: ToolCall, room: int) -> tuple[Result, View]:
     session, branch, view = turn.session, turn.branch, turn.view
     try:
         if session.archive():
@@ -47,7 +47,7 @@ def answer_from_memory(turn: Turn, call: Call, room: int) -> tuple[Result, View]
     return Result(call.id, "refold's store is not available now. Carry on without it.", failed=True), view
 
 
-def note_in(call: Call) -> str | Result:
+def note_in(call: ToolCall) -> str | Result:
     """The note of a call to `FOLD`, or the answer that refuses it."""
     note = call.input.get("note", "") if isinstance(call.input, dict) else None
     if not isinstance(note, str) or tokens_in(note) > LONGEST_NOTE:

@@ -21,7 +21,7 @@ from refold.exchange.turn import Turn
 from refold.window.policy import Decision, Steer
 from refold.window.view import View
 from refold.wire.dialect import DecodedReply, Refusal, SideCall
-from refold.wire.message import Call, Json, Result
+from refold.wire.message import Json, Result, ToolCall
 
 MOST_HIDDEN_TURNS = 8
 _LARGEST_ANSWER = 8_000  # tokens
@@ -108,7 +108,7 @@ class Planner:
             self._take_another(apply(self.turn, plan, settled=True))
             self.turn = fitting.fitted(self.turn, refused=True)
 
-    def answer(self, reply: DecodedReply, calls: Sequence[Call]) -> None:
+    def answer(self, reply: DecodedReply, calls: Sequence[ToolCall]) -> None:
         """Run refold's tools, and add the reply and their results to the hidden turns."""
         self._hidden_turns += 1
         self.turn = turn = changed(self.turn, hidden=[*self.turn.hidden, *reply.pieces])
@@ -128,7 +128,7 @@ class Planner:
         if self.out_of_turns:
             self.turn = self.turn.offering(())
 
-    def _result(self, call: Call, room: int) -> Result:
+    def _result(self, call: ToolCall, room: int) -> Result:
         if call.name != own_tools.FOLD.name:
             result, view = own_tools.answer_from_memory(self.turn, call, room)
             self.see(view)

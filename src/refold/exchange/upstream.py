@@ -7,8 +7,8 @@ import msgspec
 
 from refold.exchange.effects import ClientLeft, Emit, Head, Receive, Send, Steps, receive_all
 from refold.exchange.engine import logger
-from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, Refusal, Relay, Reply, Request
-from refold.wire.message import Call
+from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, ModelReply, Refusal, Relay, Request
+from refold.wire.message import ToolCall
 from refold.wire.sse import Event, EventSplitter
 
 _UNREADABLE = "refold could not read a reply, and passed it on as it was."
@@ -61,16 +61,16 @@ class Upstream:
         except MALFORMED:
             return None
 
-    def _billable(self, unfinished: Reply) -> DecodedReply:
+    def _billable(self, unfinished: ModelReply) -> DecodedReply:
         try:
             return self._readable(unfinished)
         except MALFORMED:
             return DecodedReply(msgspec.structs.replace(unfinished, messages=[]), [], [])
 
-    def _readable(self, reply: Reply) -> DecodedReply:
+    def _readable(self, reply: ModelReply) -> DecodedReply:
         """Raises one of `MALFORMED` now, while the reply can still be passed on as it is."""
         decoded = self._dialect.decoded(reply)
-        self._hides |= any(call.name in self._hidden for call in decoded.of(Call))
+        self._hides |= any(call.name in self._hidden for call in decoded.of(ToolCall))
         if self._hides:
             self._dialect.shown([reply], self._hidden)
         return decoded

@@ -12,7 +12,7 @@ from refold.memory.sources import Citation, message_of
 from refold.store import log, records
 from refold.store.database import Connection
 from refold.store.records import Record
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 
 ROOT = "/memories"
 MAX_FILE_CHARACTERS = 100_000
@@ -209,6 +209,6 @@ def _calling_entry(connection: Connection, scope: str, command: Mapping[str, Any
     with closing(log.latest_replies(connection, scope, _RECENT_REPLIES)) as replies:
         for entry in replies:
             message = message_of(entry)
-            if message and any(call.input == command for call in message.of(Call)):
+            if message and any(call.input == command for call in message.of(ToolCall)):
                 return Citation("agent", entry.id, entry.session)
     return Citation("agent")

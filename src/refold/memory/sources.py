@@ -12,7 +12,7 @@ from refold.store.records import Source
 from refold.wire.chain import ref_of
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
-from refold.wire.message import Call, Message, Text, part_text
+from refold.wire.message import Message, Text, ToolCall, part_text
 
 
 class Citation(NamedTuple):
@@ -44,7 +44,7 @@ def texts_by_source(message: Message) -> Iterator[tuple[Source, str]]:
         if message.role == "user" and isinstance(part, Text):
             for author, text in split_by_author(part.text):
                 yield ("user" if author == "person" else "tool"), text
-        elif message.role == "assistant" and isinstance(part, Text | Call):
+        elif message.role == "assistant" and isinstance(part, Text | ToolCall):
             yield "agent", part_text(part)
         elif text := part_text(part):
             yield "tool", text

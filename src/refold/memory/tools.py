@@ -11,7 +11,7 @@ from refold.memory.service import Memory
 from refold.memory.sources import Citation
 from refold.store import log
 from refold.store.records import Record
-from refold.wire.message import Call, Json, Result, ToolSpec
+from refold.wire.message import Json, Result, ToolCall, ToolSpec
 
 RECALL_TOKENS = 700
 WORTH_REMEMBERING = (
@@ -51,7 +51,7 @@ def specs(scoped: bool) -> list[ToolSpec]:
     return [RECALL, REMEMBER] if scoped else [RECALL]
 
 
-def answer(memory: Memory, call: Call, caller: Caller) -> Result:
+def answer(memory: Memory, call: ToolCall, caller: Caller) -> Result:
     """A model's mistake is a failed result. Only the store's failures are raised."""
     try:
         if not isinstance(call.input, dict):

@@ -13,7 +13,7 @@ from refold.store import records, sessions
 from refold.ui.formats import visible
 from refold.ui.site import Site
 from refold.wire.chain import REF_LENGTH
-from refold.wire.message import Attachment, Call, Message, Other, Part, Result, Summary, Text, Thinking
+from refold.wire.message import Attachment, Message, Other, Part, Result, Summary, Text, Thinking, ToolCall
 
 _REF = re.compile(rf"\b[0-9a-f]{{{REF_LENGTH}}}\b")
 _SECTION = re.compile(r"^(?=## )", re.MULTILINE)
@@ -70,7 +70,7 @@ class Typesetter:
                 yield self.block("text", part.text)
             case Thinking():
                 yield self.block("thinking", part.text or "(sealed by the provider)", "thinking")
-            case Call():
+            case ToolCall():
                 yield self.block("call", outline(part.input), part.name)
             case Result():
                 yield from self._sections(part.text) if in_checkpoint else [self._result(part)]

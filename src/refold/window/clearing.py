@@ -8,7 +8,7 @@ from refold.window.branch import Branch
 from refold.window.policy import Policy
 from refold.window.view import Blobs, View, turn_pieces
 from refold.wire.dialect import Dialect, Piece
-from refold.wire.message import Call, Json, Result
+from refold.wire.message import Json, Result, ToolCall
 
 _SMALLEST_CLEARED = 300  # characters
 _ALWAYS_KEPT = ("memory", "refold_")
@@ -18,7 +18,7 @@ def cleared_turns(
     dialect: Dialect, branch: Branch, view: View, blobs: Blobs, cut: int, policy: Policy
 ) -> list[Piece]:
     """The turns between the last cut and `cut`, without thinking and cache markers."""
-    calls: dict[str, Call] = {}
+    calls: dict[str, ToolCall] = {}
     pieces = []
     for position in range(view.cut, cut):
         for piece in turn_pieces(branch, view, blobs, position):
@@ -27,7 +27,7 @@ def cleared_turns(
                 original := dialect.without_thinking(original) if piece.shape.seal else original
             ):
                 message = dialect.read(original)
-                calls.update((call.id, call) for call in message.of(Call))
+                calls.update((call.id, call) for call in message.of(ToolCall))
                 results = [
                     r for r in message.of(Result) if r.call_id in calls and _clears(calls[r.call_id], policy)
                 ]
@@ -38,11 +38,11 @@ def cleared_turns(
     return pieces
 
 
-def _clears(call: Call, policy: Policy) -> bool:
+def _clears(call: ToolCall, policy: Policy) -> bool:
     return not (call.by_server or call.name in policy.keep_tools or call.name.startswith(_ALWAYS_KEPT))
 
 
-def _cleared(dialect: Dialect, original: Json, results: list[tuple[Call, Result]], ref: str) -> Json:
+def _cleared(dialect: Dialect, original: Json, results: list[tuple[ToolCall, Result]], ref: str) -> Json:
     def placeholder(text: str) -> str:
         found = next((pair for pair in results if text in pair[1].text), None)
         if found is None or len(text) < _SMALLEST_CLEARED:

@@ -7,7 +7,18 @@ from typing import Any, Literal
 
 import msgspec
 
-from refold.wire.message import Attachment, Call, Json, Message, P, Result, Summary, Text, Thinking, ToolSpec
+from refold.wire.message import (
+    Attachment,
+    Json,
+    Message,
+    P,
+    Result,
+    Summary,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolSpec,
+)
 from refold.wire.shape import UNSIGNED, Shape
 from refold.wire.size import message_tokens
 from refold.wire.sse import Event
@@ -103,7 +114,7 @@ class Window(msgspec.Struct, frozen=True):
     question: Piece | None = None  # asked after the pieces, and never cached
 
 
-class Reply(msgspec.Struct):
+class ModelReply(msgspec.Struct):
     messages: list[Json]  # as a client sends them back
     usage: Json
     body: Json
@@ -114,7 +125,7 @@ class Reply(msgspec.Struct):
 class DecodedReply(msgspec.Struct, frozen=True):
     """A reply with its messages read, once, for all who need them."""
 
-    reply: Reply
+    reply: ModelReply
     messages: list[Message]
     pieces: list[Piece]
 
@@ -145,11 +156,11 @@ class Relay(ABC):
         """What to send on now. The events that end a pass are held back for `finish`."""
 
     @abstractmethod
-    def end_pass(self) -> tuple[Reply, bool]:
+    def end_pass(self) -> tuple[ModelReply, bool]:
         """The pass as upstream gave it, and whether it arrived whole. The next event opens a new pass."""
 
     @abstractmethod
-    def finish(self, shown: Reply | None) -> bytes:
+    def finish(self, shown: ModelReply | None) -> bytes:
         """The held events, made to agree with the reply that the client is to end up with."""
 
     @abstractmethod
@@ -194,7 +205,7 @@ class Dialect(ABC):
         """A request for a summary of the whole window, by one of `compactions`."""
         return None
 
-    def compacted(self, reply: Reply) -> list[Json]:
+    def compacted(self, reply: ModelReply) -> list[Json]:
         """The messages that take the place of what a compaction call summarised."""
         summaries = [summary for message in reply.messages for summary in self.read(message).of(Summary)]
         return [self.summary_turn(summary) for summary in summaries[-1:]]
@@ -225,7 +236,7 @@ class Dialect(ABC):
         """System messages from folded turns, to stand between a user turn and a reply."""
 
     @abstractmethod
-    def calls(self, calls: Sequence[Call]) -> list[Json]: ...
+    def calls(self, calls: Sequence[ToolCall]) -> list[Json]: ...
 
     @abstractmethod
     def results(self, results: Sequence[Result]) -> list[Json]: ...
@@ -260,10 +271,10 @@ class Dialect(ABC):
     # Replies
 
     @abstractmethod
-    def reply(self, content: bytes) -> Reply: ...
+    def reply(self, content: bytes) -> ModelReply: ...
 
     @abstractmethod
-    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+    def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         """One reply with the content of all passes but the calls to `hidden`, and the last one's usage."""
 
     @abstractmethod
@@ -293,7 +304,7 @@ class Dialect(ABC):
             tokens=message_tokens(message),
             size=size,
             images=sum(not attachment.text for attachment in message.attachments),
-            opens=tuple(call.id for call in message.of(Call)),
+            opens=tuple(call.id for call in message.of(ToolCall)),
             closes=tuple(result.call_id for result in results if not result.running),
             leaves_running=tuple(result.call_id for result in results if result.running),
             seal=hashlib.sha256(signatures.encode()).hexdigest()[:16]
@@ -311,13 +322,13 @@ class Dialect(ABC):
         raw = msgspec.json.encode(message)
         return Piece(raw, self.shape_of(message, self.read(message), len(raw)))
 
-    def decoded(self, reply: Reply) -> DecodedReply:
+    def decoded(self, reply: ModelReply) -> DecodedReply:
         """Raises one of `MALFORMED`."""
         decoded = DecodedReply(reply, [self.read(original) for original in reply.messages], [])
         for original, message in zip(reply.messages, decoded.messages, strict=True):
             raw = msgspec.json.encode(original)
             decoded.pieces.append(Piece(raw, self.shape_of(original, message, len(raw))))
-        msgspec.convert([(call.id, call.name) for call in decoded.of(Call)], list[tuple[str, str]])
+        msgspec.convert([(call.id, call.name) for call in decoded.of(ToolCall)], list[tuple[str, str]])
         return decoded
 
 

@@ -25,7 +25,7 @@ class Attachment(msgspec.Struct, frozen=True):
     text: str = ""
 
 
-class Call(msgspec.Struct, frozen=True):
+class ToolCall(msgspec.Struct, frozen=True):
     id: str
     name: str
     input: Any
@@ -53,7 +53,7 @@ class Other(msgspec.Struct, frozen=True):
     block: Json
 
 
-Part = Text | Thinking | Attachment | Call | Result | Summary | Other
+Part = Text | Thinking | Attachment | ToolCall | Result | Summary | Other
 P = TypeVar("P", bound=Part)
 
 
@@ -92,7 +92,7 @@ def part_text(part: Part) -> str:
             return "\n".join(filter(None, [part.text, *map(part_text, part.attachments)]))
         case Attachment():
             return part.text or f"[{part.kind}]"
-        case Call():
+        case ToolCall():
             return f"{part.name}({input_text(part.input)})"
         case Thinking():
             return ""

@@ -5,7 +5,7 @@ import re
 from refold.exchange.fold.fitting import patched
 from refold.exchange.turn import Turn
 from refold.window.activity.calls import intent_of
-from refold.wire.message import Call, Result
+from refold.wire.message import Result, ToolCall
 
 _HINT = b"unchanged since"
 _POINTER = re.compile(r"[^\n]{0,80}\bunchanged since\b.{0,400}", re.DOTALL)
@@ -46,14 +46,14 @@ def _target(turn: Turn, position: int, pointer: Result) -> str:
     made_at = next(
         earlier for earlier in reversed(range(position)) if pointer.call_id in branch.shapes[earlier].opens
     )
-    call = next(call for call in branch.message(made_at).of(Call) if call.id == pointer.call_id)
+    call = next(call for call in branch.message(made_at).of(ToolCall) if call.id == pointer.call_id)
     if (intent := intent_of(call)).kind != "read":
         return ""
     name = intent.path.replace("\\", "/").rpartition("/")[2].encode()
     for earlier in reversed(range(made_at)):
         if not branch.shapes[earlier].opens or (name.isascii() and not branch.holds(earlier, name)):
             continue
-        for other in reversed(branch.message(earlier).of(Call)):
+        for other in reversed(branch.message(earlier).of(ToolCall)):
             if (other.name, other.input) != (call.name, call.input):
                 continue
             at = next((p for p in range(earlier, position) if other.id in branch.shapes[p].closes), None)

@@ -16,7 +16,7 @@ from refold.store.index_writes import PASSAGE_BITS, AnalysedEntry, PassageRow
 from refold.store.log import Entry, read_entries
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS
-from refold.wire.message import Call, Json, Message, Result
+from refold.wire.message import Json, Message, Result, ToolCall
 
 logger = logging.getLogger("refold")
 
@@ -127,7 +127,7 @@ class _CallFinder:
         return found
 
     def _note(self, entry: Entry, message: Message | None) -> None:
-        calls = message.of(Call) if message else []
+        calls = message.of(ToolCall) if message else []
         made = {call.id: _IndexedCall(call.name, call_key(entry.id, call.id)) for call in calls}
         self._seen[entry.id] = entry.parent, made
 

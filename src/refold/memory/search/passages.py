@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from refold.wire.message import Attachment, Call, Json, Message, Other, Part, Result, Summary, part_text
+from refold.wire.message import Attachment, Json, Message, Other, Part, Result, Summary, ToolCall, part_text
 
 Source = Literal["user", "assistant", "tool", "system"]
 Kind = Source | Literal["call"]
@@ -76,7 +76,7 @@ def _next_cut(text: str, start: int) -> int:
 
 def _is_searchable(part: Part, own_calls: Container[str]) -> bool:
     match part:
-        case Call():
+        case ToolCall():
             return not is_own_tool(part.name)
         case Result():
             return part.call_id not in own_calls
@@ -91,11 +91,11 @@ def _is_searchable(part: Part, own_calls: Container[str]) -> bool:
 def _call_id(part: Part, start: int) -> str | None:
     if isinstance(part, Result):
         return part.call_id
-    return part.id if isinstance(part, Call) and start == 0 else None
+    return part.id if isinstance(part, ToolCall) and start == 0 else None
 
 
 def _kind(message: Message, part: Part) -> Kind:
-    if isinstance(part, Call):
+    if isinstance(part, ToolCall):
         return "call"
     if isinstance(part, Result):
         return "tool"

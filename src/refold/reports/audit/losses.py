@@ -16,7 +16,7 @@ from refold.reports.readable import TYPED_LENGTHS, error_lines, literals, readab
 from refold.window.activity.calls import Intent, intent_of
 from refold.window.activity.outcomes import outcome_of
 from refold.window.activity.prose import clip, rule_strength, sentences
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 
 CALLS_WATCHED = 50  # after a compaction; what the agent needs later than that, it would have looked up anyway
 _SHARED_WORDS = 0.7  # of a sentence, within one line of the summary, for it to count as reworded
@@ -47,7 +47,7 @@ class _Step:
 
     @cached_property
     def intent(self) -> Intent:
-        return intent_of(Call("", self.tool, self.input))
+        return intent_of(ToolCall("", self.tool, self.input))
 
     @cached_property
     def identity(self) -> tuple[str, bytes]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from refold.wire.message import Call, input_text
+from refold.wire.message import ToolCall, input_text
 
 Kind = Literal["read", "edit", "plan", "task", "deed", "other"]
 
@@ -77,7 +77,7 @@ class Intent(msgspec.Struct, frozen=True):
     acts: str = ""  # for a deed, the words that show it to be one; empty if it only might be
 
 
-def intent_of(call: Call) -> Intent:
+def intent_of(call: ToolCall) -> Intent:
     fields = call.input if isinstance(call.input, dict) else {"input": call.input}
     path = next((v for k, v in fields.items() if isinstance(v, str) and _PATH_KEY.fullmatch(k)), "")
     words = [word.lower() for word in _WORDS.findall(call.name.rpartition("__")[2])]

@@ -7,7 +7,7 @@ from functools import cached_property
 from refold.window.activity.calls import Intent, strings_in
 from refold.window.activity.outcomes import Outcome, output_of
 from refold.window.activity.prose import rule_strength
-from refold.wire.message import Call
+from refold.wire.message import ToolCall
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{4,78}[A-Za-z0-9_]")
 _LOOKS_LIKE_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|[A-Za-z]-?\d|\d[A-Za-z]")
@@ -37,7 +37,7 @@ class Step:
     number: int  # how many replies had been given by then
     position: int
     ref: str
-    call: Call | None
+    call: ToolCall | None
     call_ref: str
     intent: Intent
     result: str

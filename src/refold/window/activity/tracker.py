@@ -15,7 +15,7 @@ from refold.window.activity.calls import Intent, intent_of
 from refold.window.activity.outcomes import outcome_of
 from refold.window.activity.steps import Remark, Step
 from refold.window.branch import Branch
-from refold.wire.message import Attachment, Call, Json, Message, Other, Result, Summary, Text, input_text
+from refold.wire.message import Attachment, Json, Message, Other, Result, Summary, Text, ToolCall, input_text
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Activity:
         self.host_summary: Remark | None = None
         self.provider_summaries: list[tuple[int, Summary]] = []
         self.loaded_tools: list[tuple[int, Json]] = []
-        self.running: dict[str, tuple[Call, Result]] = {}
+        self.running: dict[str, tuple[ToolCall, Result]] = {}
         self.failures: dict[str, Failure] = {}
         self.deeds: list[Step] = []
         self.kept: dict[str, Step] = {}
@@ -74,7 +74,7 @@ class Activity:
         self.weight = 100_000  # roughly the bytes held
         self._keep_tools = keep_tools
         self._recent_characters = 0
-        self._calls: dict[str, tuple[Call, str]] = {}
+        self._calls: dict[str, tuple[ToolCall, str]] = {}
         self._unresolved: dict[str, list[Failure]] = {}
         self._last_remark: Remark | None = None
         self._last_role = ""
@@ -109,7 +109,7 @@ class Activity:
             self.replies += 1
             self._last_remark = None
         self._last_role = message.role
-        self._calls.update((call.id, (call, ref)) for call in message.of(Call))
+        self._calls.update((call.id, (call, ref)) for call in message.of(ToolCall))
         for result in message.of(Result):
             self._read_result(result, position, ref, forgotten=index in branch.forgotten)
         if index in branch.forgotten:
@@ -165,7 +165,7 @@ class Activity:
         """An agent without tools writes its action in a fence, and gets the output as a user turn."""
         before = self._last_remark
         fences = _ACTION_FENCE.findall(before.text) if before else []
-        call = Call("", "run", {"command": fences[-1]}) if fences else None
+        call = ToolCall("", "run", {"command": fences[-1]}) if fences else None
         self._add_step(call, before.ref if before and call else ref, text, position, ref, flagged=False)
 
     def _read_result(self, result: Result, position: int, ref: str, *, forgotten: bool) -> None:
@@ -181,7 +181,7 @@ class Activity:
             self._add_step(call, call_ref, result.text, position, ref, flagged=result.failed)
 
     def _add_step(
-        self, call: Call | None, call_ref: str, text: str, position: int, ref: str, flagged: bool
+        self, call: ToolCall | None, call_ref: str, text: str, position: int, ref: str, flagged: bool
     ) -> None:
         intent = intent_of(call) if call else Intent("other", "notice")
         outcome = outcome_of(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from refold.window.checkpoint.cached_part import CachedPart
 from refold.wire.dialect import Dialect
-from refold.wire.message import Attachment, Call, Json, Result, Text
+from refold.wire.message import Attachment, Json, Result, Text, ToolCall
 
 CARRIER = "refold_recall"
 
@@ -13,7 +13,7 @@ def as_data(dialect: Dialect, tag: str, subject: str, text: str, *, has_tools: b
     """Text that must carry no authority. `tag` makes the call's id unique in the window."""
     if not has_tools:
         return [dialect.user_turn([Text(fenced(text))])]
-    call = Call(f"refold_{tag}", CARRIER, {"query": subject})
+    call = ToolCall(f"refold_{tag}", CARRIER, {"query": subject})
     return [*dialect.calls([call]), *dialect.results([Result(call.id, text)])]
 
 
@@ -38,12 +38,12 @@ def cached_messages(
 
 
 def carried_messages(
-    dialect: Dialect, tag: str, running: Sequence[tuple[Call, Result]], loaded_tools: Sequence[Json]
+    dialect: Dialect, tag: str, running: Sequence[tuple[ToolCall, Result]], loaded_tools: Sequence[Json]
 ) -> list[Json]:
     """What the provider itself must still find: calls that have yet to end, and results that loaded tools."""
     pairs = list(running)
     if loaded_tools:
-        call = Call(f"refold_{tag}", CARRIER, {"query": "loaded tools"})
+        call = ToolCall(f"refold_{tag}", CARRIER, {"query": "loaded tools"})
         pairs.append((call, Result(call.id, "", loaded_tools=tuple(loaded_tools))))
     return [*dialect.calls([c for c, _ in pairs]), *dialect.results([r for _, r in pairs])] if pairs else []
 

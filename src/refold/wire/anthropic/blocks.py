@@ -8,7 +8,6 @@ import msgspec
 from refold.wire.dialect import map_strings
 from refold.wire.message import (
     Attachment,
-    Call,
     Json,
     Message,
     Other,
@@ -17,6 +16,7 @@ from refold.wire.message import (
     Summary,
     Text,
     Thinking,
+    ToolCall,
     input_text,
 )
 
@@ -47,7 +47,7 @@ def _part(block: Json) -> Part:
     if kind == "text":
         return Text(block["text"])
     if kind == "tool_use" or kind in _SERVER_CALLS:
-        return Call(block["id"], block["name"], block.get("input"), by_server=kind != "tool_use")
+        return ToolCall(block["id"], block["name"], block.get("input"), by_server=kind != "tool_use")
     if kind == "tool_result":
         return _result(block)
     if kind in THINKING:

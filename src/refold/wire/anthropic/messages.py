@@ -14,11 +14,11 @@ from refold.wire.dialect import (
     Compaction,
     Dialect,
     Endpoint,
+    ModelReply,
     Preamble,
     Raw,
     Refusal,
     Relay,
-    Reply,
     Request,
     SideCall,
     ToolChoice,
@@ -28,7 +28,7 @@ from refold.wire.dialect import (
     split_list,
     split_object,
 )
-from refold.wire.message import Attachment, Call, Json, Message, Result, Summary, Text, input_text
+from refold.wire.message import Attachment, Json, Message, Result, Summary, Text, ToolCall, input_text
 from refold.wire.openai import errors as openai_errors
 from refold.wire.size import tokens_in
 
@@ -141,7 +141,7 @@ class AnthropicMessages(Dialect):
     def instructions(self, originals: Sequence[Json]) -> list[Json]:
         return blocks.merged_instructions(originals)
 
-    def calls(self, calls: Sequence[Call]) -> list[Json]:
+    def calls(self, calls: Sequence[ToolCall]) -> list[Json]:
         content = [
             {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input} for call in calls
         ]
@@ -181,10 +181,10 @@ class AnthropicMessages(Dialect):
     def binds_thinking(self, model: str) -> bool:
         return "claude" in model and not _UNCHECKED_MODELS.search(model)
 
-    def reply(self, content: bytes) -> Reply:
+    def reply(self, content: bytes) -> ModelReply:
         return to_reply(msgspec.json.decode(content, type=dict))
 
-    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+    def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         content = [
             block for reply in passes for block in reply.body["content"] if not is_hidden(block, hidden)
         ]

@@ -4,15 +4,15 @@ from collections.abc import Collection
 
 import msgspec
 
-from refold.wire.dialect import Relay, Reply
+from refold.wire.dialect import ModelReply, Relay
 from refold.wire.message import Json
 from refold.wire.sse import Event, encode_event
 
 _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
-def to_reply(body: Json) -> Reply:
-    return Reply(
+def to_reply(body: Json) -> ModelReply:
+    return ModelReply(
         messages=[{"role": "assistant", "content": body["content"]}] if body["content"] else [],
         usage=body.get("usage") or {},
         body=body,
@@ -69,7 +69,7 @@ class _Assembly:
         if incomplete:
             del self._blocks[index]
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         return to_reply({**self.body, "content": [self._blocks[index] for index in sorted(self._blocks)]})
 
 
@@ -110,12 +110,12 @@ class AnthropicRelay(Relay):
         self._blocks_sent -= bool(data.get("incomplete"))
         return event.raw if index == data["index"] else encode_event({**data, "index": index}, data["type"])
 
-    def end_pass(self) -> tuple[Reply, bool]:
+    def end_pass(self) -> tuple[ModelReply, bool]:
         ended, self._assembly = self._assembly, _Assembly()
         self._ending, self._held, self._client_index = self._held, [], {}
         return ended.reply(), any(event.data["type"] == "message_stop" for event in self._ending)
 
-    def finish(self, shown: Reply | None) -> bytes:
+    def finish(self, shown: ModelReply | None) -> bytes:
         return b"".join(
             _as_shown(event.data, shown) if shown and event.data["type"] == "message_delta" else event.raw
             for event in self._ending
@@ -125,7 +125,7 @@ class AnthropicRelay(Relay):
         return b"event: error\ndata: " + b" ".join(error_body.splitlines()) + b"\n\n"
 
 
-def _as_shown(data: Json, shown: Reply) -> bytes:
+def _as_shown(data: Json, shown: ModelReply) -> bytes:
     """The client saw the first pass's message_start, so the last pass's whole usage goes here."""
     delta = {**(data.get("delta") or {}), "stop_reason": shown.body.get("stop_reason")}
     return encode_event({**data, "delta": delta, "usage": shown.usage}, "message_delta")

@@ -7,17 +7,17 @@ import msgspec
 
 from refold.wire.dialect import (
     Endpoint,
+    ModelReply,
     Piece,
     Raw,
     Relay,
-    Reply,
     Request,
     Window,
     field,
     split_list,
     split_object,
 )
-from refold.wire.message import Attachment, Call, Json, Message, Result, Text
+from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
 from refold.wire.openai import chat_messages, chat_reply
 from refold.wire.openai.base import OpenAIDialect, is_structured, model_of, tool_choice, wants_long_cache
 from refold.wire.openai.chat_stream import ChatRelay
@@ -75,7 +75,7 @@ class ChatCompletions(OpenAIDialect):
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
         return {"role": "user", "content": write_content(parts, "text", _ATTACHMENT_TYPES)}
 
-    def calls(self, calls: Sequence[Call]) -> list[Json]:
+    def calls(self, calls: Sequence[ToolCall]) -> list[Json]:
         written = [
             {"id": call.id, **self.function({"name": call.name, "arguments": write_arguments(call.input)})}
             for call in calls
@@ -103,10 +103,10 @@ class ChatCompletions(OpenAIDialect):
                 return {**message, "content": with_text(result, texts[result.call_id], "text")}
         return message
 
-    def reply(self, content: bytes) -> Reply:
+    def reply(self, content: bytes) -> ModelReply:
         return chat_reply.to_reply(msgspec.json.decode(content, type=dict))
 
-    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+    def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         return chat_reply.shown(passes, hidden)
 
     def relay(self, request: Request, hidden: Collection[str]) -> Relay:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from refold.wire.message import Call, Json, Message, Part, Text, Thinking
+from refold.wire.message import Json, Message, Part, Text, Thinking, ToolCall
 from refold.wire.openai import content
 from refold.wire.openai.content import Change
 from refold.wire.openai.preamble import SYSTEM_ROLES
@@ -36,12 +36,12 @@ def _reply_parts(message: Json) -> list[Part]:
     return parts
 
 
-def _call(call: Json) -> Call:
+def _call(call: Json) -> ToolCall:
     call_id = call.get("id") or ""  # some local servers give none
     if custom := call.get("custom"):
-        return Call(call_id, custom["name"], custom.get("input") or "")
+        return ToolCall(call_id, custom["name"], custom.get("input") or "")
     function = call["function"]
-    return Call(call_id, function["name"], content.read_arguments(function.get("arguments")))
+    return ToolCall(call_id, function["name"], content.read_arguments(function.get("arguments")))
 
 
 def _legacy_id(name: str) -> str:
@@ -54,7 +54,7 @@ def essence(message: Json) -> Any:
         label = message.get("tool_call_id") or message.get("name")
         return [role, label, content.content_essence(message.get("content"))]
     parts = _reply_parts({**message, "audio": None})  # only the audio's id is echoed
-    calls = [[p.id, p.name, content.arguments_essence(p.input)] for p in parts if isinstance(p, Call)]
+    calls = [[p.id, p.name, content.arguments_essence(p.input)] for p in parts if isinstance(p, ToolCall)]
     return [*content.reply_essence(parts), calls, (message.get("audio") or {}).get("id")]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from refold.wire.dialect import Reply
+from refold.wire.dialect import ModelReply
 from refold.wire.message import Json
 
 # Stands between the texts of two passes, which the client gets as one message.
@@ -12,7 +12,7 @@ PARAGRAPH = "\n\n"
 _REPEATED = ("role", "id", "type", "index", "format")
 
 
-def to_reply(body: Json) -> Reply:
+def to_reply(body: Json) -> ModelReply:
     choice = body["choices"][0] if body["choices"] else {}
     message = choice.get("message") or {}
     echo = {key: value for key, value in message.items() if value and key != "annotations"}
@@ -20,7 +20,7 @@ def to_reply(body: Json) -> Reply:
     # A forced call ends with "stop", as does every call on some servers.
     ended_well = choice.get("finish_reason") in ("tool_calls", "function_call", "stop", None)
     has_calls = "tool_calls" in echo or "function_call" in echo
-    return Reply(
+    return ModelReply(
         messages=[{"role": "assistant", "content": message.get("content"), **echo}] if said else [],
         usage=body.get("usage") or {},
         body=body,
@@ -33,7 +33,7 @@ def name_of(call: Json) -> str:
     return str((call.get("function") or {}).get("name") or "")
 
 
-def shown(passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+def shown(passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
     last = passes[-1].body
     choices = [choice for reply in passes for choice in reply.body["choices"][:1]]
     if not choices:

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from refold.wire.dialect import Relay, Reply
+from refold.wire.dialect import ModelReply, Relay
 from refold.wire.message import Json
 from refold.wire.openai.chat_reply import PARAGRAPH, merged, name_of, to_reply
 from refold.wire.openai.errors import read_error
 from refold.wire.sse import Event, encode_event
 
 
-class _Pass:
+class _ChatPass:
     """One upstream stream. Only its first choice is assembled."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class _Pass:
         self.calls[place] = merged(self.calls[place], {k: v for k, v in fragment.items() if k != "index"})
         return place
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         message = {**self.message, "content": "".join(self.texts) or self.message["content"]}
         if named := [call for call in self.calls if name_of(call) or call.get("custom")]:
             message["tool_calls"] = [{"id": "", **call} for call in named]
@@ -62,7 +62,7 @@ class ChatRelay(Relay):
     def __init__(self, hidden: Collection[str], *, wants_usage: bool) -> None:
         self._hidden = hidden
         self._wants_usage = wants_usage
-        self._pass = _Pass()
+        self._pass = _ChatPass()
         self._ending: list[Event] = []
         self._identity: Json = {}  # what every chunk of one completion has in common
         self._continues = False
@@ -165,16 +165,16 @@ class ChatRelay(Relay):
         self._pass.held.append(self._changed(event) if event.data else event)
         return b""
 
-    def end_pass(self) -> tuple[Reply, bool]:
-        ended, self._pass = self._pass, _Pass()
+    def end_pass(self) -> tuple[ModelReply, bool]:
+        ended, self._pass = self._pass, _ChatPass()
         self._ending = ended.held
         self._continues, self._owes_paragraph = bool(self._identity or ended.body), self._text_sent
         return ended.reply(), bool(ended.finish_reason or ended.done) and not ended.failed
 
-    def finish(self, shown: Reply | None) -> bytes:
+    def finish(self, shown: ModelReply | None) -> bytes:
         return b"".join((self._agreeing(event, shown) if shown else event).raw for event in self._ending)
 
-    def _agreeing(self, event: Event, shown: Reply) -> Event:
+    def _agreeing(self, event: Event, shown: ModelReply) -> Event:
         if event.data.get("usage"):
             event = self._changed(event, usage=shown.usage)
         for choice in (event.data.get("choices") or ())[:1]:

@@ -9,7 +9,6 @@ import msgspec
 
 from refold.wire.message import (
     Attachment,
-    Call,
     Json,
     Message,
     Other,
@@ -18,6 +17,7 @@ from refold.wire.message import (
     Role,
     Summary,
     Thinking,
+    ToolCall,
     input_text,
     part_text,
 )
@@ -41,7 +41,7 @@ _BOOKKEEPING = (
 _ENVELOPE = (*_BOOKKEEPING, "type", "call_id", "name", "caller", "execution", "fingerprint", "container_id")
 
 
-class AsyncCall(Call, frozen=True, kw_only=True):
+class AsyncCall(ToolCall, frozen=True, kw_only=True):
     """Its output may come many turns later, so a fold has to put the item itself back in view."""
 
     item: Json
@@ -104,10 +104,10 @@ def _call_parts(kind: str, item: Json) -> tuple[Part, ...]:
     call_id = item["id"] if kind == "mcp_approval_request" else item.get("call_id")
     if call_id is None:  # a hosted tool's item holds its own outcome
         result = _hosted_result(kind, item)
-        return Call(result.call_id, name, arguments, by_server=True), result
+        return ToolCall(result.call_id, name, arguments, by_server=True), result
     if item.get("async"):
         return AsyncCall(call_id, name, arguments, item=item), Result(call_id, "", running=True)
-    return (Call(call_id, name, arguments, by_server=_by_server(kind, item)),)
+    return (ToolCall(call_id, name, arguments, by_server=_by_server(kind, item)),)
 
 
 def _input(item: Json) -> Any:

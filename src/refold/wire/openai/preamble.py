@@ -19,7 +19,7 @@ SYSTEM_ITEMS = ("additional_tools", "configuration_update")
 _FIELDS = ("instructions", "prompt", "tools", "functions")
 
 
-class Head(msgspec.Struct, gc=False):
+class EntryKind(msgspec.Struct, gc=False):
     """What kind of entry this is, read without building its content."""
 
     type: str | None = None
@@ -30,7 +30,7 @@ class Head(msgspec.Struct, gc=False):
         return self.role in SYSTEM_ROLES or self.type in SYSTEM_ITEMS
 
 
-head_of = msgspec.json.Decoder(Head).decode
+head_of = msgspec.json.Decoder(EntryKind).decode
 
 
 def split_lead(entries: list[Raw]) -> tuple[list[Raw], list[Raw]]:

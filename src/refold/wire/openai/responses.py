@@ -9,10 +9,10 @@ import msgspec
 from refold.wire.dialect import (
     Compaction,
     Endpoint,
+    ModelReply,
     OwnCompaction,
     Raw,
     Relay,
-    Reply,
     Request,
     SideCall,
     Window,
@@ -21,7 +21,7 @@ from refold.wire.dialect import (
     split_list,
     split_object,
 )
-from refold.wire.message import Attachment, Call, Json, Message, Result, Text
+from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
 from refold.wire.openai import item_edits, items, responses_reply
 from refold.wire.openai.base import (
     OpenAIDialect,
@@ -107,7 +107,7 @@ class Responses(OpenAIDialect):
         content, _ = self.render(msgspec.structs.replace(request, fields=fields), window, headers)
         return SideCall("compaction", content, {"accept": "application/json"}, path_suffix="/compact")
 
-    def compacted(self, reply: Reply) -> list[Json]:
+    def compacted(self, reply: ModelReply) -> list[Json]:
         """All of the output but the leading instructions, which every request brings anyway."""
         return list(dropwhile(lambda item: self.read(item).role == "system", reply.messages))
 
@@ -123,7 +123,7 @@ class Responses(OpenAIDialect):
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
         return {"type": "message", "role": "user", "content": _content(parts)}
 
-    def calls(self, calls: Sequence[Call]) -> list[Json]:
+    def calls(self, calls: Sequence[ToolCall]) -> list[Json]:
         return [_call_item(call) for call in calls]
 
     def results(self, results: Sequence[Result]) -> list[Json]:
@@ -161,10 +161,10 @@ class Responses(OpenAIDialect):
     def with_results(self, message: Json, texts: Mapping[str, str]) -> Json:
         return item_edits.with_results(message, texts)
 
-    def reply(self, content: bytes) -> Reply:
+    def reply(self, content: bytes) -> ModelReply:
         return responses_reply.to_reply(msgspec.json.decode(content, type=dict))
 
-    def shown(self, passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+    def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         return responses_reply.shown(passes, hidden)
 
     def relay(self, request: Request, hidden: Collection[str]) -> Relay:
@@ -196,7 +196,7 @@ def _undeferred(tool: Json) -> Json:
     return loaded
 
 
-def _call_item(call: Call) -> Json:
+def _call_item(call: ToolCall) -> Json:
     if isinstance(call, items.AsyncCall):  # without the id, which would demand the folded reasoning
         return {key: value for key, value in call.item.items() if key != "id" and value is not None}
     arguments = write_arguments(call.input)

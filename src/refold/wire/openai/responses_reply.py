@@ -2,21 +2,21 @@
 
 from collections.abc import Collection, Sequence
 
-from refold.wire.dialect import Reply
-from refold.wire.message import Call, Json, Result
+from refold.wire.dialect import ModelReply
+from refold.wire.message import Json, Result, ToolCall
 from refold.wire.openai import items
 from refold.wire.openai.content import parts_of
 
 
-def to_reply(body: Json) -> Reply:
+def to_reply(body: Json) -> ModelReply:
     output = body["output"] or []
     messages = [items.read(item) for item in output]
-    called = {call.id for message in messages for call in message.of(Call) if not call.by_server}
+    called = {call.id for message in messages for call in message.of(ToolCall) if not call.by_server}
     answered = {result.call_id for message in messages for result in message.of(Result) if not result.running}
     completed, unanswered = body.get("status") in ("completed", None), called - answered
     said = [item.get("content") for item in output if item.get("type") == "message"]
     refused = any(part["type"] == "refusal" for content in said for part in parts_of(content))
-    return Reply(
+    return ModelReply(
         messages=[{key: value for key, value in item.items() if key != "created_by"} for item in output],
         usage=body.get("usage") or {},
         body=body,
@@ -29,7 +29,7 @@ def is_hidden(item: Json, hidden: Collection[str]) -> bool:
     return item.get("type") == "function_call" and item.get("name") in hidden
 
 
-def shown(passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
+def shown(passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
     """It has the last pass's id, under which the provider has stored the whole turn."""
     body = {**passes[-1].body, "output": [item for reply in passes for item in _visible(reply, hidden)]}
     if body.get("tools"):
@@ -37,7 +37,7 @@ def shown(passes: Sequence[Reply], hidden: Collection[str]) -> Reply:
     return to_reply(body)
 
 
-def _visible(reply: Reply, hidden: Collection[str]) -> list[Json]:
+def _visible(reply: ModelReply, hidden: Collection[str]) -> list[Json]:
     output = reply.body["output"] or []
     visible = [item for item in output if not is_hidden(item, hidden)]
     if len(visible) < len(output):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from refold.wire.dialect import Relay, Reply
+from refold.wire.dialect import ModelReply, Relay
 from refold.wire.message import Json
 from refold.wire.openai.errors import read_error
 from refold.wire.openai.responses_reply import is_hidden, to_reply
@@ -16,7 +16,7 @@ _ITEM_DONE = "response.output_item.done"
 ItemKey = int | str
 
 
-class _Pass:
+class _ResponsesPass:
     """One upstream stream."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class _Pass:
             self._seen[key] = None
         return key
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         # Some servers leave the final response's output empty, and others send no items before it.
         output = [self.done[key] for key in self._seen if key in self.done]
         final = self.response.get("output") or []
@@ -49,8 +49,8 @@ class _Pass:
 class ResponsesRelay(Relay):
     def __init__(self, hidden: Collection[str]) -> None:
         self._hidden = hidden
-        self._pass = _Pass()
-        self._ended = _Pass()
+        self._pass = _ResponsesPass()
+        self._ended = _ResponsesPass()
         self._opening: Json = {}  # the response as the client first saw it
         self._continues = False
         self._renumbers = False
@@ -93,7 +93,7 @@ class ResponsesRelay(Relay):
         # Only the bare start and end of a reasoning item wait. Its first text lets it go.
         return b"" if self._hidden and item.get("type") == "reasoning" else self._release(current)
 
-    def _release(self, source: _Pass) -> bytes:
+    def _release(self, source: _ResponsesPass) -> bytes:
         events, source.undecided = source.undecided, []
         for key, _ in events:
             if key not in source.client_index:
@@ -101,7 +101,7 @@ class ResponsesRelay(Relay):
                 self._items_sent += 1
         return b"".join(self._send_item(source, key, event) for key, event in events)
 
-    def _send_item(self, source: _Pass, key: ItemKey, event: Event) -> bytes:
+    def _send_item(self, source: _ResponsesPass, key: ItemKey, event: Event) -> bytes:
         index = source.client_index[key]
         return b"" if index is None else self._send(event, output_index=index)
 
@@ -114,14 +114,14 @@ class ResponsesRelay(Relay):
             self._sequence = data["sequence_number"] + 1
         return event.raw if data == event.data else encode_event(data, data.get("type"))
 
-    def end_pass(self) -> tuple[Reply, bool]:
-        self._ended, self._pass = self._pass, _Pass()
+    def end_pass(self) -> tuple[ModelReply, bool]:
+        self._ended, self._pass = self._pass, _ResponsesPass()
         self._continues = bool(self._opening)
         if None in self._ended.client_index.values():
             self._ended.undecided.clear()
         return self._ended.reply(), any(event.data.get("type") in _WHOLE for event in self._ended.held)
 
-    def finish(self, shown: Reply | None) -> bytes:
+    def finish(self, shown: ModelReply | None) -> bytes:
         self._renumbers |= shown is not None
         sent = [self._release(self._ended)]
         identity: Json = {name: self._opening[name] for name in ("id", "created_at") if name in self._opening}

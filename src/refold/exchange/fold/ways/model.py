@@ -14,7 +14,7 @@ from refold.window.checkpoint.prompts import note_prompt, read_verdict
 from refold.window.cuts import all_answered
 from refold.window.policy import Steer
 from refold.wire.dialect import DecodedReply, SideCall
-from refold.wire.message import Call, Text
+from refold.wire.message import Text, ToolCall
 
 _USUAL_NOTE, _PROMPT = 600, 300  # tokens
 _PROBE_SPACING = 12  # messages
@@ -46,7 +46,7 @@ def fold(turn: Turn, plan: FoldPlan, headers: Mapping[str, str]) -> Applied | Qu
 
 
 def _fold_with_note(plan: FoldPlan, turn: Turn, answer: DecodedReply | None, refused: bool) -> Applied:
-    usable = answer and answer.reply.finished and not answer.of(Call)
+    usable = answer and answer.reply.finished and not answer.of(ToolCall)
     verdict = read_verdict("\n".join(part.text for part in answer.of(Text))) if answer and usable else None
     if verdict is None:
         logger.warning("The model wrote no usable handover note, so the checkpoint is verbatim.")
