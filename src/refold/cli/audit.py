@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JsonOption, print_json
+from refold.cli.common import JobsOption, JsonOption, print_json
 from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
 from refold.figures import printable
@@ -53,9 +53,7 @@ def audit(
         str | None, typer.Option(help="The store for --ledger, which it implies when there is no PATH.")
     ] = None,
     prices: Annotated[Path | None, typer.Option(help="A TOML file of prices by model.")] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Processes to use. Default: one for each core.")
-    ] = None,
+    jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what past sessions cost and what compaction dropped from them. It only reads."""

@@ -13,6 +13,7 @@ StoreOption = Annotated[
         help="A SQLite file or a postgresql:// URL. Default: refold.db in your data folder.",
     ),
 ]
+JobsOption = Annotated[int | None, typer.Option(min=1, help="Processes to use. Default: one for each core.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

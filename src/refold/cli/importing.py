@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from refold.cli.common import print_json
-from refold.cli.memory_options import opened, say
+from refold.cli.memory_options import answer, opened, say
 from refold.cli.progress import progress_bar
 from refold.errors import InvalidInput
 from refold.figures import counted, printable
@@ -58,11 +58,8 @@ def _as_a_file(path: Path) -> Iterator[Path]:
 def _add_export(lines: Lines, name: str, store: str | None, as_json: bool) -> None:
     with opened(store) as memory:
         restored = restore(memory, lines.from_the_first(), name)
-    if as_json:
-        print_json(restored)
-    else:
-        added = ", ".join(f"{table}: {count:,}" for table, count in restored.added.items() if count)
-        say(f"Added {added or 'nothing'}. Rows already there or forgotten: {restored.skipped:,}.")
+    added = ", ".join(f"{table}: {count:,}" for table, count in restored.added.items() if count) or "nothing"
+    answer(as_json, restored, f"Added {added}. Rows already there or forgotten: {restored.skipped:,}.")
 
 
 def _add_transcripts(paths: list[Path], scope: str | None, store: str | None, as_json: bool) -> None:

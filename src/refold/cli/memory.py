@@ -10,6 +10,7 @@ from refold.cli.memory_options import (
     EmbeddingsOption,
     OnlyScopeOption,
     ScopeOption,
+    answer,
     named_or_any,
     named_or_repository,
     opened,
@@ -61,10 +62,8 @@ def show(
         heading = f"[{ref}] {speaker(message)}, {framing.minute(found.at)}, session {found.session}"
     else:
         raise NotFound(f"{ref} was forgotten")
-    if as_json:
-        print_json(msgspec.Raw(body))
-    else:
-        say(f"{heading}{f', scope {found.scope}' if found.scope else ''}\n\n{text}")
+    heading += f", scope {found.scope}" if found.scope else ""
+    answer(as_json, msgspec.Raw(body), f"{heading}\n\n{text}")
 
 
 @commands.command()
@@ -148,11 +147,9 @@ def recall(
             hits = list(map(recalling.record_hit, recalling.list_records(memory, scope, filters)))
         else:
             hits = recalling.recall(memory, scope, query, limit=limit, budget=budget, filters=filters)
-    if as_json:
-        names = ("ref", "text", "kind", "at", "source", "session", "score", "corrected_by")
-        print_json([{name: getattr(hit, name) for name in names} for hit in hits])
-    else:
-        say("\n\n".join(hit.block for hit in hits) or f"Nothing found in the scope {scope}.")
+    names = ("ref", "text", "kind", "at", "source", "session", "score", "corrected_by")
+    rows = [{name: getattr(hit, name) for name in names} for hit in hits]
+    answer(as_json, rows, "\n\n".join(hit.block for hit in hits) or f"Nothing found in the scope {scope}.")
 
 
 @commands.command()
@@ -164,10 +161,8 @@ def why(
 
     with opened(store, create=False) as memory:
         versions = provenance.explain(memory, named_or_repository(scope), record)
-    if as_json:
-        print_json([record_json(version.record) | {"turn": version.turn} for version in versions])
-    else:
-        say(provenance.as_text(versions))
+    rows = [record_json(version.record) | {"turn": version.turn} for version in versions]
+    answer(as_json, rows, provenance.as_text(versions))
 
 
 @commands.command()
@@ -202,10 +197,7 @@ def forget(
             if not yes:
                 typer.confirm(f"Erase all of {what}?", abort=True, err=True)
             outcome = forgetting.forget_scope(memory, scope, nested=nested)
-    if as_json:
-        print_json(outcome)
-    else:
-        say(outcome.summary())
+    answer(as_json, outcome, outcome.summary())
 
 
 @commands.command()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from refold.cli.common import print_json
 from refold.errors import StoreError
 from refold.figures import printable
 
@@ -49,6 +50,13 @@ def named_or_any(scope: str | None) -> str | None:
 
 def say(text: str) -> None:
     print(printable(text))
+
+
+def answer(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
 
 
 def record_json(record: "Record") -> dict[str, Any]:

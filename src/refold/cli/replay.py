@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JsonOption, print_json
+from refold.cli.common import JobsOption, JsonOption, print_json
 from refold.errors import InvalidInput
 from refold.figures import printable
 
@@ -52,9 +52,7 @@ def replay(
     store: Annotated[
         str | None, typer.Option(help="Keep refold's log in this store. Default: a temporary one.")
     ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Processes to use. Default: one for each core.")
-    ] = None,
+    jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Replay recorded sessions: the simulated bill and what stays in view, with and without refold."""

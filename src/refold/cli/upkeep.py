@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from refold.cli.common import JsonOption, StoreOption, print_json
-from refold.cli.memory_options import named_or_any, opened, say
+from refold.cli.common import JsonOption, StoreOption
+from refold.cli.memory_options import answer, named_or_any, opened
 from refold.errors import InvalidInput, StoreError
 from refold.figures import printable
 from refold.hosts.registry import LOG_FOLDERS, listed
@@ -50,10 +50,8 @@ def export(
                 sys.stdout.buffer.write(printable(line.decode()).encode() if sys.stdout.isatty() else line)
             return
         exporting.save(memory, lines, file)
-    if as_json:
-        print_json({"file": str(file), "format": form, "verbatim": verbatim, "bytes": file.stat().st_size})
-    else:
-        say(f"Wrote {file}, with credentials {'as they are' if verbatim else 'masked'}.")
+    written = {"file": str(file), "format": form, "verbatim": verbatim, "bytes": file.stat().st_size}
+    answer(as_json, written, f"Wrote {file}, with credentials {'as they are' if verbatim else 'masked'}.")
 
 
 @commands.command("import")
@@ -121,13 +119,8 @@ def prune(
                 raise StoreError(
                     "another process is reading the store, so it could not be compacted; try again"
                 )
-    if as_json:
-        print_json(pruned)
-    else:
-        counts = (
-            f"sessions: {pruned.sessions:,}, entries: {pruned.entries:,}, {pruned.freed_bytes / 1e6:,.1f} MB"
-        )
-        say(f"{'Would prune' if dry_run else 'Pruned'} {counts}.")
+    counts = f"sessions: {pruned.sessions:,}, entries: {pruned.entries:,}, {pruned.freed_bytes / 1e6:,.1f} MB"
+    answer(as_json, pruned, f"{'Would prune' if dry_run else 'Pruned'} {counts}.")
 
 
 def quantity(text: str, units: Mapping[str, int]) -> float:

@@ -1,6 +1,7 @@
 """How a client of each API would say a transcript's turns, and what it would send back of a reply."""
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from typing import Any
 
 from refold.hosts.logs.history import text_of
 from refold.hosts.logs.transcript import Json, Transcript
@@ -11,29 +12,33 @@ MARKER = {"type": "ephemeral"}
 _ANY_OBJECT = {"type": "object", "properties": {}}
 
 
-class Client(Protocol):
+class Client(ABC):
     path: str
-    history_field: str
+    history_field = "messages"
 
+    @abstractmethod
     def settings(self, transcript: Transcript, system: str) -> Json:
         """The fields of every request, apart from the model and the history."""
 
+    @abstractmethod
     def turn(self, transcript: Transcript, position: int) -> list[Json]:
         """The history entries for the user's message at this position."""
 
     def marked(self, entry: Json) -> Json:
         """The last entry of a request, with a cache marker if the API needs one."""
+        return entry
 
     def reply(self, transcript: Transcript, position: int) -> Reply:
         """The recorded reply at this position, for the stand-in to give."""
+        return Reply(transcript.messages[position]["content"])
 
+    @abstractmethod
     def echo(self, response: Json) -> list[Json]:
         """The history entries for a response."""
 
 
-class AnthropicClient:
+class AnthropicClient(Client):
     path = "/v1/messages"
-    history_field = "messages"
 
     def settings(self, transcript: Transcript, system: str) -> Json:
         tools = [{**tool, "input_schema": _ANY_OBJECT} for tool in _tools(transcript)]
@@ -51,16 +56,12 @@ class AnthropicClient:
         *blocks, last = entry["content"]
         return {**entry, "content": [*blocks, {**last, "cache_control": MARKER}]}
 
-    def reply(self, transcript: Transcript, position: int) -> Reply:
-        return Reply(transcript.messages[position]["content"])
-
     def echo(self, response: Json) -> list[Json]:
         return [{"role": "assistant", "content": response["content"]}]
 
 
-class ChatClient:
+class ChatClient(Client):
     path = "/v1/chat/completions"
-    history_field = "messages"
 
     def settings(self, transcript: Transcript, system: str) -> Json:
         functions = [{**tool, "parameters": _ANY_OBJECT} for tool in _tools(transcript)]
@@ -78,17 +79,11 @@ class ChatClient:
         ]
         return [*entries, {"role": "user", "content": content}] if content else entries
 
-    def marked(self, entry: Json) -> Json:
-        return entry
-
-    def reply(self, transcript: Transcript, position: int) -> Reply:
-        return Reply(transcript.messages[position]["content"])
-
     def echo(self, response: Json) -> list[Json]:
         return [response["choices"][0]["message"]]
 
 
-class ResponsesClient:
+class ResponsesClient(Client):
     """Sends the items that a transcript recorded, and renders one that has none as items."""
 
     path = "/v1/responses"
@@ -119,12 +114,9 @@ class ResponsesClient:
         ]
         return [*items, {"type": "message", "role": "user", "content": content}] if content else items
 
-    def marked(self, entry: Json) -> Json:
-        return entry
-
     def reply(self, transcript: Transcript, position: int) -> Reply:
         if not transcript.items:
-            return Reply(transcript.messages[position]["content"])
+            return super().reply(transcript, position)
         # Recorded reasoning cannot be sent again.
         items = [item for item in transcript.items[position] if item.get("type") != "reasoning"]
         return Reply(items, native=True)

@@ -58,15 +58,8 @@ class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         summary_tokens: int = 3500,
         summarize: Summarizer | None = None,
     ):
-        super().__init__(
-            script,
-            clock=clock,
-            window=window,
-            max_images=max_images,
-            thinking=thinking,
-            summary_tokens=summary_tokens,
-            summarize=summarize,
-        )
+        super().__init__(clock, window, max_images, thinking, summary_tokens, summarize)
+        self.script = script
         self.max_body = max_body
         self.keep_bodies = keep_bodies
         self.calls: list[Call] = []

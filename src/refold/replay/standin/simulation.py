@@ -1,7 +1,7 @@
 """The settings and state that every dialect's endpoint works with. It knows nothing of HTTP."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import httpx2
@@ -20,25 +20,16 @@ class SimulatedResponse(NamedTuple):
     events: Iterable[Json] | None = None  # set when the client asked for a stream
 
 
+@dataclass(eq=False, repr=False)
 class Simulation:
-    def __init__(
-        self,
-        script: Script | None = None,
-        *,
-        clock: Callable[[], float] = time.time,
-        window: int | None = None,
-        max_images: int | None = None,
-        thinking: bool = True,
-        summary_tokens: int = 3500,
-        summarize: Summarizer | None = None,
-    ):
-        self.script = script
-        self.clock = clock
-        self.window = window
-        self.max_images = max_images
-        self.thinking = thinking
-        self.summary_tokens = summary_tokens
-        self.summarize = summarize
+    clock: Callable[[], float]
+    window: int | None
+    max_images: int | None
+    thinking: bool
+    summary_tokens: int
+    summarize: Summarizer | None
+
+    def __post_init__(self) -> None:
         self.cache: Expiring[int] = Expiring(limit=100_000)  # a prefix's digest to its lifetime
         self.conversations: Expiring[Any] = Expiring(limit=2_000)
 
