@@ -4,7 +4,7 @@ import pytest
 from refold import Policy, cost
 from refold.errors import NotFound
 from refold.replay.standin import tool_call
-from refold.reports import session_reports
+from refold.reports import past_window, session_reports
 from refold.store.schema import entries
 from refold.wire.chain import ref_of
 from tests.ui.agent import DIALECTS, RULE, SYSTEM, reading
@@ -38,7 +38,7 @@ def unmarked(value):
 
 def assert_windows_are_what_was_received(agent):
     for call, received in zip(calls_of(agent), agent.last_passes, strict=True):
-        window = session_reports.window_at(agent.database, call.id)
+        window = past_window.window_at(agent.database, call.id)
         assert unmarked([seen.message for seen in window.messages]) == unmarked(received.body[agent.field])
         names = [tool.get("function", tool)["name"] for tool in received.body["tools"]]
         assert ["read", *(tool.name for tool in window.tools)] == names
@@ -58,7 +58,7 @@ def test_every_window_is_what_the_provider_received(new_agent, dialect):
 
     assert only_session(agent).folds
     assert_windows_are_what_was_received(agent)
-    windows = [session_reports.window_at(agent.database, call.id) for call in calls_of(agent)]
+    windows = [past_window.window_at(agent.database, call.id) for call in calls_of(agent)]
     origins = {seen.origin for window in windows for seen in window.messages}
     assert origins == {"log", "checkpoint", "hidden", "patch", "insert"}
 
@@ -78,7 +78,7 @@ def test_a_reply_that_also_calls_the_client_is_not_part_of_its_own_window(new_ag
 
 def test_a_window_has_its_preamble_and_the_refs_of_its_entries(new_agent):
     agent = new_agent().run(2)
-    window = session_reports.window_at(agent.database, calls_of(agent)[-1].id)
+    window = past_window.window_at(agent.database, calls_of(agent)[-1].id)
     assert unmarked(window.preamble) == {"system": SYSTEM, "tools": agent.settings["tools"]}
     assert [agent.refold.read(seen.ref) for seen in window.messages] == agent.history[:3]
 
@@ -90,7 +90,7 @@ def test_what_was_forgotten_is_named_and_not_shown(new_agent):
     agent.refold.forget(ref_of(first.request))
 
     for call in (first, last):
-        window = session_reports.window_at(agent.database, call.id)
+        window = past_window.window_at(agent.database, call.id)
         assert window.gaps
         assert window.messages[0].origin == "missing"
         assert RULE not in str(window)
@@ -101,7 +101,7 @@ def test_what_was_pruned_is_named(new_agent):
     agent = new_agent().run(3)
     with agent.database.write() as connection:
         connection.execute(entries.delete().where(entries.c.position < 2))
-    window = session_reports.window_at(agent.database, calls_of(agent)[-1].id)
+    window = past_window.window_at(agent.database, calls_of(agent)[-1].id)
     assert [seen.origin for seen in window.messages] == ["missing"] * 2 + ["log"] * 3
     assert "pruned" in window.gaps[0]
 
@@ -120,7 +120,7 @@ def test_a_session_totals_its_ledger(request, new_agent, store, kind):
     assert report.tokens.prompt == sum(call.prompt_tokens for call in agent.standin.calls)
     assert [call.size for call in calls] == [sent.prompt_tokens for sent in agent.last_passes]
     assert [each.kind for each in calls[-1].passes] == ["hidden", "message"]
-    assert session_reports.window_at(agent.database, calls[-1].id).folded > 0
+    assert past_window.window_at(agent.database, calls[-1].id).folded > 0
     agent.refold.close()
 
 
@@ -181,12 +181,12 @@ def test_a_shadow_session_says_what_would_have_been_saved(new_agent):
     assert (report.shadow, report.folds, report.unmanaged) == (True, 1, report.dollars)
     before_its_tools = 21 * fold.saving - fold.price  # whose definitions every call would have paid for
     assert 0.95 * before_its_tools < report.saving < before_its_tools
-    window = session_reports.window_at(agent.database, calls[-1].id)
+    window = past_window.window_at(agent.database, calls[-1].id)
     assert ([seen.message for seen in window.messages], window.tools) == (agent.history[:-2], [])
 
 
 def test_unknown_ids_are_not_found(new_agent):
     database = new_agent().database
-    for ask in (session_reports.session, session_reports.calls, session_reports.window_at):
+    for ask in (session_reports.session, session_reports.calls, past_window.window_at):
         with pytest.raises(NotFound, match="unknown"):
             ask(database, "nothing")

@@ -5,7 +5,6 @@ from importlib import import_module
 from typing import Any, Protocol
 
 import httpx2
-import msgspec
 
 from refold.adapters.transport import AnyTransport, Transport
 from refold.exchange.options import SCOPE_HEADER
@@ -66,6 +65,4 @@ class _ScopedByRun(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             "Set it, and call the model inside a graph or a chain."
         )
         body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-        return httpx2.Response(
-            400, headers={"content-type": "application/json"}, content=msgspec.json.encode(body)
-        )
+        return httpx2.Response(400, json=body)

@@ -9,24 +9,12 @@ from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
 from refold.errors import NotFound
 from refold.memory.sources import message_of, texts_by_source
-from refold.reports.past_window import SeenMessage, SeenWindow, window_at
 from refold.store import sessions as stored
 from refold.store.database import Connection, Database
 from refold.store.ledger import PassRow
 from refold.store.sessions import SessionBill, SessionSpan
 from refold.window.policy import Decision
 from refold.window.view import Meter
-
-__all__ = [
-    "CallSummary",
-    "SeenMessage",
-    "SeenWindow",
-    "SessionReport",
-    "calls",
-    "session",
-    "sessions",
-    "window_at",
-]
 
 _TITLE_LENGTH = 120
 _TITLE_ENTRIES = 8

@@ -6,6 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.store import log
+from refold.store.index_lists import among
 from refold.store.ledger import SELECT_PASSES, PassRow
 from refold.store.log import SELECT_CALLS, SELECT_ENTRIES, CallRow, Entry, rows_among
 from refold.store.schema import calls, entries, passes
@@ -54,11 +55,9 @@ def spans(
         query = query.where(calls.c.session == session)
     query = query.group_by(calls.c.session).order_by(sa.func.max(calls.c.seq).desc())
     ends = connection.execute(query.limit(limit).offset(offset)).all()
-    rows: dict[int, CallRow] = {}
-    for start in range(0, len(ends), 250):
-        wanted = {seq for pair in ends[start : start + 250] for seq in pair}
-        found = connection.execute(SELECT_CALLS.add_columns(calls.c.seq).where(calls.c.seq.in_(wanted)))
-        rows |= {row[-1]: CallRow(*row[:-1]) for row in found}
+    wanted = among(calls.c.seq, {seq for pair in ends for seq in pair})
+    found = connection.execute(SELECT_CALLS.add_columns(calls.c.seq).where(wanted))
+    rows = {row[-1]: CallRow(*row[:-1]) for row in found}
     # A session that is forgotten between the two queries drops out.
     return [SessionSpan(rows[first], rows[last]) for first, last in ends if first in rows and last in rows]
 

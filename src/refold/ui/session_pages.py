@@ -12,7 +12,8 @@ from refold.errors import NotFound
 from refold.memory.inputs import check_session
 from refold.memory.sources import message_of
 from refold.reports import session_reports
-from refold.reports.session_reports import CallSummary, SeenWindow
+from refold.reports.past_window import SeenWindow, window_at
+from refold.reports.session_reports import CallSummary
 from refold.store import sessions
 from refold.store.ledger import PassRow
 from refold.store.log import read_entries
@@ -109,7 +110,7 @@ def _window(site: Site, asked: PageRequest) -> tuple[CallSummary, SeenWindow]:
     every = session_reports.calls(site.database, session)
     if number > len(every):
         raise NotFound(f"there is no call {number}; this session's last is {len(every)}")
-    return every[number - 1], session_reports.window_at(site.database, every[number - 1].id, session)
+    return every[number - 1], window_at(site.database, every[number - 1].id, session)
 
 
 def _bill(passes: Sequence[PassRow]) -> list[BillLine]:
