@@ -101,3 +101,10 @@ def test_a_mistake_gets_one_line(refold, arguments, message):
     error = refold(*arguments, fails=True)
     assert message in error
     assert error.isprintable()
+
+
+def test_approving_shares_an_agents_record_with_nested_scopes(refold, rf):
+    saved = rf.remember("We ship on Fridays.", author="agent", scope="acme")
+    assert refold("recall", "--scope", "acme/bob", "--json") == []
+    assert "by a person" in refold("approve", saved.id, "--scope", "acme")
+    assert "Fridays" in refold("recall", "--scope", "acme/bob")

@@ -13,7 +13,9 @@ def test_only_the_named_scopes_are_searched(database, index):
     add(database, index, "acme", parent="Deploy on Tuesdays", wordless="...")
     add(database, index, "acme/ann", own="Deploy to staging first")
     add(database, index, "acme/bob", sibling="Deploy to staging never")
-    found = index.search_records("deploy staging", ["acme/ann", "acme", "empty"], limit=5)
+    with database.write() as connection:
+        add_row(connection, Record("parent", "parent", 1, "acme", "fact", "", "key", "person", "user", 0.0))
+    found = index.search_records("deploy staging", ["empty", "acme", "acme/ann"], limit=5)
     assert [item.record_id for item in found] == ["own", "parent"]
 
 

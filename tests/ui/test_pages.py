@@ -186,6 +186,12 @@ def test_a_refused_correction_keeps_what_was_typed(visitor, memory):
     assert len(memory.history(record)) == 2
 
 
+def test_approving_puts_an_agents_record_in_a_persons_name(visitor, memory):
+    record = memory.remember("We deploy on Tuesdays.", author="agent")
+    assert visitor.post(f"/refs/{record}/approve").status == 200
+    assert memory.history(record)[-1].author == "person"
+
+
 def test_pin_and_unpin(visitor, memory):
     record = memory.remember("We deploy on Tuesdays.")
     for action, pinned in (("pin", True), ("unpin", False)):

@@ -107,6 +107,17 @@ def correct(
 
 
 @commands.command()
+def approve(
+    record: IdArgument, scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOption = False
+) -> None:
+    """Stand behind an agent's record, so that nested scopes inherit it."""
+    from refold.memory import writing
+
+    with opened(store, create=False) as memory:
+        _report("Approved", writing.approve(memory, named_or_repository(scope), record), as_json)
+
+
+@commands.command()
 def pin(
     record: IdArgument,
     off: Annotated[bool, typer.Option("--off", help="Unpin it.")] = False,

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from refold.errors import InvalidInput
 from refold.hosts.authorship import split_by_author
-from refold.memory import framing, inputs
+from refold.memory import framing, inputs, lookup
 from refold.memory.caller import Briefing
 from refold.memory.recall import matching_records
 from refold.memory.scopes import readable_scopes
@@ -76,7 +76,7 @@ def update(memory: Memory, scope: str, held: Sequence[str], user_text: str | Non
         standing = records.held_or_pinned(connection, held, readable_scopes(scope))
         draft = _BriefingDraft(BUDGET_TOKENS, (record_id for record_id in held if record_id in standing))
         outdated = {id_: standing[id_][0] for id_ in draft.held if not standing[id_][1]}
-        successors = records.current_versions(connection, list(outdated.values()))
+        successors = lookup.successors(connection, outdated.values(), scope)
         newly_pinned = records.with_ids(connection, [id_ for id_ in standing if id_ not in draft.held])
     for old_id, lineage in outdated.items():
         if _tell_of_correction(draft, old_id, successors.get(lineage)):
@@ -94,13 +94,11 @@ def for_checkpoint(
     """A fold takes earlier briefings out of view, so the session then holds only what this one shows."""
     if not scope:
         return Briefing()
-    scopes = readable_scopes(scope)
     with memory.database.read() as connection:
-        pinned = records.pinned(connection, scopes)
+        pinned = records.pinned(connection, readable_scopes(scope))
         written = records.written_in(connection, scope, session)
         known = [*records.with_ids(connection, held).values(), *written]
-        lineages = list(dict.fromkeys(record.lineage for record in known if record.scope in scopes))
-        current = records.current_versions(connection, lineages)
+        current = lookup.successors(connection, (record.lineage for record in known), scope)
     draft = _BriefingDraft(budget_tokens)
     newest_first = sorted(current.values(), key=lambda record: (record.at, record.id), reverse=True)
     for record in (*pinned, *filter(_is_briefable, newest_first)):

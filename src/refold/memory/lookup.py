@@ -1,5 +1,8 @@
 """Finding what a ref names. What a scope may not see is unknown to it, with the same words."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from refold.errors import InvalidInput, NotFound
 from refold.memory.inputs import check_ref
 from refold.memory.scopes import readable_scopes
@@ -16,10 +19,31 @@ def unknown(ref: str) -> NotFound:
     return NotFound(f"unknown ref {ref}")
 
 
+def seen_from(scope: str | None, found: Iterable[Record]) -> list[Record]:
+    """Of an enclosing scope's records, only what a person stands behind: anyone's session may run there."""
+    enclosing = readable_scopes(scope or "")
+    return [
+        # A pin approves the text, not the notes that an agent put beside it.
+        record if own or record.author == "person" else replace(record, quote=None, reason=None)
+        for record in found
+        if (own := scope in (ANY_SCOPE, record.scope)) or (record.approved and record.scope in enclosing)
+    ]
+
+
+def history(connection: Connection, ref: object, scope: str | None) -> list[Record]:
+    """The versions of a record that the scope may see, oldest first."""
+    return seen_from(scope, records.versions(connection, find_record(connection, ref, scope).lineage))
+
+
+def successors(connection: Connection, lineages: Iterable[str], scope: str) -> dict[str, Record]:
+    """The current versions that the scope may see, by lineage."""
+    current = records.current_versions(connection, list(dict.fromkeys(lineages)))
+    return {record.lineage: record for record in seen_from(scope, current.values())}
+
+
 def find(connection: Connection, ref: object, scope: str | None) -> Entry | Record:
     ref = check_ref(ref)
-    record = records.with_ids(connection, [ref]).get(ref)
-    if record and (scope is ANY_SCOPE or record.scope in readable_scopes(scope)):
+    for record in seen_from(scope, records.with_ids(connection, [ref]).values()):
         return record
     for entry in log.entries_with_ref(connection, ref):
         if scope in (ANY_SCOPE, entry.scope):

@@ -6,7 +6,6 @@ from refold.memory import framing, lookup
 from refold.memory.masking import mask
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
-from refold.store import records
 from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.wire.chain import ref_of
@@ -24,7 +23,7 @@ class CitedVersion:
 def explain(memory: Memory, scope: str | None, ref: object) -> list[CitedVersion]:
     """Oldest first. A nested scope reads a record, but not the session that it came from."""
     with memory.database.read() as connection:
-        history = records.versions(connection, lookup.find_record(connection, ref, scope).lineage)
+        history = lookup.history(connection, ref, scope)
         cited = [record.entry for record in history if record.entry and scope in (None, record.scope)]
         turns = {entry.id: entry for entry in read_entries(connection, cited)}
     return [CitedVersion(record, _excerpt(turns.get(record.entry or ""), record.quote)) for record in history]

@@ -8,7 +8,6 @@ from refold.memory.caller import Caller
 from refold.memory.masking import mask
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
-from refold.store import records
 from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.wire.chain import ref_of
@@ -32,8 +31,8 @@ def read_page(memory: Memory, caller: Caller, ref: object, page: int = 1) -> Ori
     with memory.database.read() as connection:
         found = lookup.find(connection, ref, caller.scope)
         if isinstance(found, Record):
-            successor = None if found.current else records.current_versions(connection, [found.lineage])
-            return _record_page(found, (successor or {}).get(found.lineage), page, tokens)
+            successor = {} if found.current else lookup.successors(connection, [found.lineage], caller.scope)
+            return _record_page(found, successor.get(found.lineage), page, tokens)
         own = found.id in caller.ancestors
         if not own and not caller.scope:
             raise lookup.unknown(inputs.check_ref(ref))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from refold.memory import framing, inputs
+from refold.memory import framing, inputs, lookup
 from refold.memory.caller import Caller
 from refold.memory.masking import mask, may_hold_credentials
 from refold.memory.scopes import readable_scopes
@@ -121,7 +121,8 @@ def recall(
 def list_records(memory: Memory, scope: str, filters: RecallFilters = NO_FILTERS) -> list[Record]:
     """Oldest first."""
     with memory.database.read() as connection:
-        return records.matching(connection, readable_scopes(scope), filters.on_records())
+        found = records.matching(connection, readable_scopes(scope), filters.on_records())
+    return lookup.seen_from(scope, found)
 
 
 def matching_records(
@@ -134,7 +135,8 @@ def matching_records(
     if not found:
         return []
     with memory.database.read() as connection:
-        by_id = records.with_ids(connection, [item.record_id for item in found])
+        named = records.with_ids(connection, [item.record_id for item in found])
+    by_id = {record.id: record for record in lookup.seen_from(scope, named.values())}
     return [(by_id[item.record_id], item) for item in found if item.record_id in by_id]
 
 

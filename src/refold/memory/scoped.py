@@ -14,7 +14,7 @@ from refold.memory.recall import Hit, RecallFilters, list_records, recall
 from refold.memory.scopes import check_scope
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
-from refold.store import log, records
+from refold.store import log
 from refold.store.records import Author, Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Json
@@ -68,7 +68,11 @@ class ScopedMemory:
         """Every version, oldest first."""
         scope = self._named(scope)
         with self._memory.database.read() as connection:
-            return records.versions(connection, lookup.find_record(connection, record, scope).lineage)
+            return lookup.history(connection, record, scope)
+
+    def approve(self, record: Ref, *, scope: str | None = None) -> Record:
+        """Give an agent's record a version in a person's name, which nested scopes inherit."""
+        return writing.approve(self._memory, self._named(scope), record)
 
     def pin(self, record: Ref, *, scope: str | None = None) -> Record:
         """Put a record in every briefing and checkpoint."""
@@ -125,7 +129,7 @@ class ScopedMemory:
     def records(
         self, *, kind: str | None = None, as_of: When | None = None, scope: str | None = None
     ) -> list[Record]:
-        """The current records, with those of enclosing scopes, oldest first."""
+        """The current records, with the approved ones of enclosing scopes, oldest first."""
         return list_records(self._memory, self._named(scope), RecallFilters.checked(kind, as_of=as_of))
 
     def _named(self, scope: str | None) -> str:

@@ -23,7 +23,7 @@ def check_scope(text: str) -> str:
 
 
 def readable_scopes(scope: str) -> list[str]:
-    """The scopes whose records a scope reads: those that enclose it, then itself."""
+    """Those that enclose a scope, whose approved records it reads, and then itself."""
     parts = scope.split("/") if scope else []
     return ["/".join(parts[: length + 1]) for length in range(len(parts))]
 

@@ -1,4 +1,4 @@
-"""Writing, correcting and pinning records, and who may do which."""
+"""Writing, correcting, approving and pinning records, and who may do which."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -87,6 +87,23 @@ def correct(
         return new
 
 
+def approve(memory: Memory, scope: str | None, ref: object) -> Record:
+    """For people only. `ref` names the version that they read, so an agent cannot swap the text first."""
+    with memory.database.write(durable=True) as connection:
+        old = find_record(connection, ref, scope)
+        check_own(old, scope)
+        if old.kind == inputs.FILE:
+            raise InvalidInput(f"record {old.id} is a file of the memory tool; remember what it should share")
+        if not old.current:
+            raise _superseded(connection, old)
+        if old.author == "person":
+            return replace(old, duplicate=True)
+        writer = Writer(old.scope, "person", Citation(old.source, old.entry, old.session), memory.clock())
+        return revise(
+            memory, connection, writer, old, kind=old.kind, text=old.text, reason="approved by a person"
+        )
+
+
 def set_pinned(memory: Memory, scope: str | None, ref: object, value: bool) -> Record:
     """For people only: no tool of an agent leads here."""
     with memory.database.write(durable=True) as connection:
@@ -96,7 +113,7 @@ def set_pinned(memory: Memory, scope: str | None, ref: object, value: bool) -> R
 
 
 def check_agent_may_change(record: Record) -> None:
-    if record.author == "person" or record.pinned:
+    if record.approved:
         how = "pinned" if record.pinned else "written"
         raise InvalidInput(
             f"record {record.id} was {how} by a person, and only a person can change it; "
@@ -174,6 +191,8 @@ def _join(connection: Connection, writer: Writer, old: Record, twin: Record, rea
         raise Conflict(f"record {twin.id} already says that; use other words")
     if not records.supersede(connection, old, max(writer.at, old.at)):
         raise _superseded(connection, old)
+    if twin.approved and writer.author == "agent":  # nested scopes would inherit the agent's words with it
+        reason = twin.reason
     pinned = old.pinned or twin.pinned
     joined = replace(twin, lineage=old.lineage, version=old.version + 1, pinned=pinned, reason=reason)
     if not records.relink(connection, joined):

@@ -1,4 +1,7 @@
-"""Records and their versions, as rows. Who may write what is decided in `refold.memory`."""
+"""Records and their versions, as rows. Who may write what is decided in `refold.memory`.
+
+Where a query takes `scopes`, the last is the reader's own. Of the others it finds only approved records.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
@@ -45,6 +48,11 @@ class Record:
     def current(self) -> bool:
         return self.superseded_at is None
 
+    @property
+    def approved(self) -> bool:
+        """A person wrote, approved or pinned it. Nested scopes inherit no other."""
+        return self.author == "person" or self.pinned
+
     def __str__(self) -> str:
         return self.id
 
@@ -60,6 +68,7 @@ class RecordFilter:
     as_of: float | None = None
     not_kind: str | None = None
     not_source: Source | None = None
+    approved: bool = False
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         column, then = records.c, self.as_of
@@ -71,12 +80,14 @@ class RecordFilter:
             *([column.at <= self.until] if self.until is not None else []),
             *([column.kind != self.not_kind] if self.not_kind else []),
             *([column.source != self.not_source] if self.not_source else []),
+            *([_APPROVED] if self.approved else []),
         ]
 
 
 STORED = tuple(item.name for item in fields(Record) if item.name in records.c)
 CURRENT = records.c.superseded_at.is_(None)
 
+_APPROVED = (records.c.author == "person") | (records.c.pinned == sa.true())
 _SOURCE_GONE = sa.case(
     (records.c.entry.is_(None), sa.null()),
     (entries.c.id.is_(None), "pruned"),
@@ -95,7 +106,7 @@ _WITH_KEY = _SELECT.where(
     records.c.scope == sa.bindparam("scope"), records.c.key == sa.bindparam("key"), CURRENT
 )
 _PINNED = _SELECT.where(_SCOPES, records.c.pinned == sa.true(), CURRENT)
-_STANDING = sa.select(records.c.id, records.c.lineage, records.c.scope, CURRENT)
+_STANDING = sa.select(records.c.id, records.c.lineage, records.c.scope, CURRENT, _APPROVED)
 _HELD_OR_PINNED = sa.union_all(
     _STANDING.where(_IDS), _STANDING.where(_SCOPES, records.c.pinned == sa.true(), CURRENT)
 )
@@ -121,8 +132,12 @@ def _where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> li
     return _read(connection, _SELECT.where(*conditions))
 
 
+def _readable(scopes: Sequence[str]) -> sa.ColumnElement[bool]:
+    return records.c.scope.in_(scopes) & (records.c.scope.in_(scopes[-1:]) | _APPROVED)
+
+
 def matching(connection: sa.Connection, scopes: Sequence[str], only: RecordFilter) -> list[Record]:
-    return _where(connection, records.c.scope.in_(scopes), *only.conditions())
+    return _where(connection, _readable(scopes), *only.conditions())
 
 
 def all_within(connection: sa.Connection, scope: str | None) -> list[Record]:
@@ -142,14 +157,14 @@ def files_under(connection: sa.Connection, scope: str, path: str) -> list[Record
 
 
 def count_current(connection: sa.Connection, scopes: Sequence[str]) -> int:
-    return connection.scalar(sa.select(sa.func.count()).where(_SCOPES, CURRENT), {"scopes": scopes}) or 0
+    return connection.scalar(sa.select(sa.func.count()).where(_readable(scopes), CURRENT)) or 0
 
 
 def page(connection: sa.Connection, scopes: Sequence[str], limit: int, offset: int) -> list[Record]:
     """Of the current ones: the pinned first, then the newest."""
-    ids = sa.select(records.c.id).where(_SCOPES, CURRENT).order_by(*_PINNED_THEN_NEWEST)
+    ids = sa.select(records.c.id).where(_readable(scopes), CURRENT).order_by(*_PINNED_THEN_NEWEST)
     query = _SELECT.where(records.c.id.in_(ids.limit(limit).offset(offset).correlate(None))).order_by(None)
-    return _read(connection, query.order_by(*_PINNED_THEN_NEWEST), scopes=scopes)
+    return _read(connection, query.order_by(*_PINNED_THEN_NEWEST))
 
 
 def with_ids(connection: sa.Connection, ids: Sequence[str]) -> dict[str, Record]:
@@ -179,7 +194,11 @@ def held_or_pinned(
 ) -> dict[str, tuple[str, bool]]:
     """Each one's lineage and whether it is current, by id. Every request asks, so no text is read."""
     rows = connection.execute(_HELD_OR_PINNED, {"ids": held, "scopes": scopes})
-    return {id_: (lineage, bool(current)) for id_, lineage, scope, current in rows if scope in scopes}
+    return {
+        id_: (lineage, bool(current))
+        for id_, lineage, scope, current, approved in rows
+        if scope in (scopes if approved else scopes[-1:])
+    }
 
 
 def corrected_sources(connection: sa.Connection, entry_ids: Sequence[str]) -> dict[str, str]:

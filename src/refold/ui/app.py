@@ -37,6 +37,7 @@ _PAGES: list[tuple[str, str, Page]] = [
     ("POST", "/refs/{ref}/correct", ref_pages.correct),
     ("POST", "/refs/{ref}/pin", ref_pages.pin),
     ("POST", "/refs/{ref}/unpin", ref_pages.unpin),
+    ("POST", "/refs/{ref}/approve", ref_pages.approve),
 ]
 
 

@@ -32,6 +32,10 @@ def correct(site: Site, asked: PageRequest) -> Response:
     return site.redirect("refs", corrected.id)
 
 
+def approve(site: Site, asked: PageRequest) -> Response:
+    return site.redirect("refs", writing.approve(site.memory, ANY_SCOPE, asked.path["ref"]).id)
+
+
 def pin(site: Site, asked: PageRequest) -> Response:
     return site.redirect("refs", writing.set_pinned(site.memory, ANY_SCOPE, asked.path["ref"], True).id)
 

@@ -80,7 +80,7 @@ class Index:
         index_writes.add_record(connection, record_id, scope, " ".join(terms(text)))
 
     def search_records(
-        self, query: str, scopes: Collection[str], *, limit: int = 10, only: RecordFilter | None = None
+        self, query: str, scopes: Sequence[str], *, limit: int = 10, only: RecordFilter | None = None
     ) -> list[FoundRecord]:
         """`only` is applied before anything is cut off."""
         parsed = parse(query)

@@ -1,6 +1,7 @@
 """Searching records. They are few and short, so each is scored whole."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -27,23 +28,27 @@ class FoundRecord(msgspec.Struct, frozen=True):
 
 
 def search_records(
-    connection: Connection, query: Query, scopes: Collection[str], limit: int, only: RecordFilter | None
+    connection: Connection, query: Query, scopes: Sequence[str], limit: int, only: RecordFilter | None
 ) -> list[FoundRecord]:
-    shelves = [shelf for scope in set(scopes) if (shelf := find_shelf(connection, scope, "records"))]
+    """The last of `scopes` is the reader's own. Of the others, only approved records are found."""
+    shelves = {scope: shelf for scope in scopes if (shelf := find_shelf(connection, scope, "records"))}
     if not shelves:
         return []
-    counts = {shelf.id: RECORD_POSTINGS.counts(connection, shelf.id, query.terms) for shelf in shelves}
-    total = sum(shelf.size for shelf in shelves) + _PRIOR_RECORDS
+    counts = {
+        scope: RECORD_POSTINGS.counts(connection, shelf.id, query.terms) for scope, shelf in shelves.items()
+    }
+    total = sum(shelf.size for shelf in shelves.values()) + _PRIOR_RECORDS
     weights = {
         term: rarity(max(sum(held[term] for held in counts.values()), 1), total) * emphasis(term)
         for term in query.terms
     }
-    condition = index_reads.on_record_postings(only) if only else None
     postings: list[tuple[str, list[int]]] = []
-    for shelf_id, held in counts.items():
+    for scope, held in counts.items():
+        wanted = only if scope == scopes[-1] else replace(only or RecordFilter(), approved=True)
+        condition = index_reads.on_record_postings(wanted) if wanted else None
         matches = [TermMatch(term) for term, count in held.items() if count]
         postings += RECORD_POSTINGS.newest(
-            connection, shelf_id, matches, _POSTINGS_PER_TERM, condition
+            connection, shelves[scope].id, matches, _POSTINGS_PER_TERM, condition
         ).items()
     weight = totals(weights, postings)
     best = sorted(sorted(weight, reverse=True), key=weight.__getitem__, reverse=True)[: limit + _SPARE]
