@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from refold import forking
+
 Headers = list[tuple[str, str]]
 
 
@@ -51,7 +53,7 @@ Steps = Generator[Effect, Any, T]
 
 
 def work(job: Callable[[], T]) -> Steps[T]:
-    result: T = yield Work(job)
+    result: T = yield Work(forking.deferred()(job))
     return result
 
 

@@ -1,7 +1,6 @@
 """What all exchanges of one process share. Its caches only save work: the store has the last word."""
 
 import logging
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from typing import Generic, TypeVar
 import msgspec
 from cachetools import LRUCache
 
+from refold import forking
 from refold.billing.cost import Cost
 from refold.billing.prices import Catalog
 from refold.memory.service import Memory
@@ -32,7 +32,7 @@ V = TypeVar("V")
 class SharedCache(Generic[V]):
     def __init__(self, capacity: int, weigh: Callable[[V], int] = lambda _: 1) -> None:
         self._items: LRUCache[str, V] = LRUCache(capacity, weigh)
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
 
     def get(self, key: str) -> V | None:
         with self._lock:

@@ -3,30 +3,23 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
+from refold import forking
 from refold.errors import StoreError
-from refold.store import migrations
+from refold.store import engines, migrations
 
 Connection = sa.Connection  # for callers, who only pass it back to the queries here
 
 LOCK_WAIT_SECONDS = 5.0
 _OPEN_WAIT_SECONDS = 15.0
-# A server that has vanished is given up within about half a minute, and not after the system's two hours.
-_POSTGRESQL_TIMEOUTS = {
-    "connect_timeout": "5",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "30000",
-}
+_adopting = forking.lock()
 
 
 def default_location() -> str:
@@ -40,20 +33,24 @@ class Database:
         location = os.fspath(location or default_location())
         self.path = None if "://" in location else Path(location).expanduser().absolute()
         self._location = location
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._engine: sa.Engine | None = None
         self._file: int | None = None  # the inode that the engine has open
         self._opening = threading.RLock()
         # SQLite polls for its write lock, which is slow and unfair; threads queue here instead.
         self._writing = threading.RLock()
+        self._process = os.getpid()
 
     @property
     def name(self) -> str:
         """The location, without a password."""
-        return str(self.path or _postgresql_url(self._location).set(query={}))
+        return str(self.path or engines.postgresql_url(self._location).set(query={}))
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._failures(), self._open().connect() as connection:
+        with self._using(), self._connected() as connection:
             yield connection
 
     @contextmanager
@@ -62,7 +59,7 @@ class Database:
 
         A `durable` one also survives a power cut. The log need not: clients send their history again.
         """
-        with self._failures(), self._turn_to_write(), self._open().begin() as connection:
+        with self._using(), self._turn_to_write(), self._connected() as connection, connection.begin():
             if self.path:
                 if connection.info.get("durable", False) != durable:
                     connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -71,9 +68,29 @@ class Database:
             yield connection
 
     def close(self) -> None:
-        engine, self._engine = self._engine, None
-        if engine is not None:
-            engine.dispose()
+        with forking.deferred():
+            self._notice_fork()
+            engine, self._engine = self._engine, None
+            if engine is not None:
+                engine.dispose()
+
+    def _notice_fork(self) -> None:
+        """By the process id, since some servers fork without telling Python."""
+        if self._process != os.getpid():
+            with _adopting:
+                if self._process != os.getpid():
+                    engines.abandon(self._engine)
+                    self._start_afresh()
+
+    @contextmanager
+    def _connected(self) -> Iterator[sa.Connection]:
+        connection = self._open().connect()
+        engines.in_use.add(connection)
+        try:
+            with connection:
+                yield connection
+        finally:
+            engines.in_use.discard(connection)
 
     def _turn_to_write(self) -> AbstractContextManager[None]:
         if not self.path:
@@ -90,9 +107,11 @@ class Database:
             lock.release()
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _using(self) -> Iterator[None]:
         try:
-            yield
+            with forking.deferred():
+                self._notice_fork()
+                yield
         except (SQLAlchemyError, OSError) as error:
             self.close()  # its connections may be to a file that is being replaced, or to a standby
             cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
@@ -107,7 +126,10 @@ class Database:
         with self._holding(self._opening, _OPEN_WAIT_SECONDS, "it does not answer"):
             if engine := self._engine:
                 return engine
-            engine = _sqlite_engine(self.path) if self.path else _postgresql_engine(self._location)
+            if self.path:
+                engine = engines.sqlite_engine(self.path, LOCK_WAIT_SECONDS)
+            else:
+                engine = engines.postgresql_engine(self._location, LOCK_WAIT_SECONDS)
             try:
                 migrations.upgrade(engine, self.name)
             except BaseException:
@@ -121,49 +143,6 @@ class Database:
             return self.path.stat().st_ino if self.path else None
         except FileNotFoundError:
             return None
-
-
-def _sqlite_engine(path: Path) -> sa.Engine:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    if not path.exists():
-        path.touch(mode=0o600)  # SQLite gives its side files the same mode
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
-        hide_parameters=True,
-        max_overflow=-1,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA secure_delete = ON")
-
-    return engine
-
-
-def _postgresql_url(location: str) -> sa.URL:
-    with suppress(ValueError, SQLAlchemyError):  # their messages may quote the password
-        if location.startswith(("postgresql://", "postgres://")):
-            return sa.make_url(location)
-    raise StoreError("a store is a file path or a postgresql:// URL")
-
-
-def _postgresql_engine(location: str) -> sa.Engine:
-    url = _postgresql_url(location).set(drivername="postgresql+psycopg")
-    try:
-        engine = sa.create_engine(
-            url.set(query={**_POSTGRESQL_TIMEOUTS, **url.query}), pool_pre_ping=True, hide_parameters=True
-        )
-    except ImportError as error:
-        raise StoreError("a PostgreSQL store needs refold's `postgres` extra") from error
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute(f"SET lock_timeout = {int(1000 * LOCK_WAIT_SECONDS)}")
-        connection.commit()
-
-    return engine
 
 
 def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:

@@ -2,17 +2,26 @@
 
 import logging
 import threading
+import weakref
 from collections.abc import Callable, Iterator
+
+from refold import forking
 
 logger = logging.getLogger("refold")
 
 _IDLE_SECONDS = 5.0
+_indexers: "weakref.WeakSet[BackgroundIndexer]" = weakref.WeakSet()
 
 
 class BackgroundIndexer:
     def __init__(self, work: Callable[[str], Iterator[None]]) -> None:
         """`work` yields wherever it may be stopped, and starts again from the store."""
         self._work = work
+        self.reset()
+        _indexers.add(self)
+
+    def reset(self) -> None:
+        """To no thread and no work, as a forked child must be: what was queued is its parent's to do."""
         self._scopes: dict[str, None] = {}
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
@@ -21,7 +30,7 @@ class BackgroundIndexer:
     def request(self, scope: str) -> None:
         with self._changed:
             self._scopes[scope] = None
-            if self._thread is None or not self._thread.is_alive():  # a fork leaves no threads
+            if self._thread is None or not self._thread.is_alive():
                 self._thread = threading.Thread(target=self._run, name="refold-index", daemon=True)
                 self._thread.start()
             self._changed.notify()
@@ -55,8 +64,22 @@ class BackgroundIndexer:
 
     def _take_turn(self, scope: str) -> None:
         """A scope with a backlog gives way to any other that is waiting."""
-        for _ in self._work(scope):
+        steps = self._work(scope)
+        while _take_step(steps):
             with self._changed:
                 if self._stopping or self._scopes:
                     self._scopes[scope] = None
                     return
+
+
+def _take_step(steps: Iterator[None]) -> bool:
+    with forking.deferred():
+        return next(steps, False) is None
+
+
+def _reset_all() -> None:
+    for indexer in _indexers:
+        indexer.reset()
+
+
+forking.in_child(_reset_all)

@@ -1,6 +1,5 @@
 """Search by meaning: embedding passages, and finding the ones that are close to a query."""
 
-import threading
 from collections.abc import Collection, Iterator, Mapping
 from itertools import groupby
 
@@ -8,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from refold import forking
 from refold.memory.search import encoder
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import speaker
@@ -35,7 +35,7 @@ class EmbeddingIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._sketches: dict[int, _Sketch] = {}
-        self._sketching = threading.Lock()
+        self._sketching = forking.lock()
 
     def embed(self, scope: str) -> Iterator[None]:
         """Embed the passages that lack a vector, yielding after each transaction."""

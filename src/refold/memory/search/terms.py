@@ -1,13 +1,13 @@
 """Text to terms, the same for every store. A change here leaves what is already indexed behind."""
 
 import re
-import threading
 import unicodedata
 from functools import lru_cache
 from itertools import chain, pairwise
 
 import snowballstemmer  # type: ignore[import-untyped]
 
+from refold import forking
 from refold.memory.search.english import BASE_FORMS, STOP_WORDS
 
 _LONGEST_TERM = 64
@@ -25,7 +25,7 @@ _JOINT = re.compile(r"[.-]")
 _STROKED_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 
 _stemmer = snowballstemmer.stemmer("english")
-_stemming = threading.Lock()  # a stemmer has state
+_stemming = forking.lock()  # a stemmer has state
 
 
 def terms(text: str) -> list[str]:
