@@ -119,7 +119,7 @@ def test_workers_of_a_preloaded_gunicorn_keep_every_write_and_see_only_their_ten
     tenants = ["ann", "bob", "cy", "di"]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = ["--preload", "--workers=3", "--max-requests=8", f"--bind=fd://{listener.fileno()}"]
-        command = [sys.executable, "-m", "gunicorn", *options, "tests.faults.forked_app:app"]
+        command = [sys.executable, "-m", "gunicorn", *options, "tests.store.forked_app:app"]
         settings = {**os.environ, "REFOLD_STORE": store}
         with (
             running(command, env=settings, pass_fds=[listener.fileno()], cwd=Path(__file__).parents[2]),
