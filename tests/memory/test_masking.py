@@ -23,8 +23,11 @@ KEY_LINES = "\n".join(NOISE[start : start + 64] for start in range(0, 1_600, 64)
         ("Authorization: Bearer ", WORD[:30], "\r\n"),
         ("", "-----BEGIN RSA " + f"PRIVATE KEY-----\n{KEY_LINES}\n-----END RSA PRIVATE KEY-----", " ok"),
         ("the middle of a key:\n", KEY_LINES, ""),
+        ("the middle of a key:\r\n", KEY_LINES.replace("\n", "\r\n"), "\r\n--end--"),
+        ("curl -s \\\r\n  https://example.com \\\r\n  -u ", f"ann:{WORD[:20]}", " -v"),
+        ("curl -d " + "x" * 9_000 + " \\\n  -H 'X-Key: ", WORD[:30], "' -v"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_credentials_are_masked(before, secret, after):
     assert mask(before + secret + after) == before + MASK + after

@@ -27,6 +27,9 @@ _PLAIN_WORD = re.compile(r"[^\w@]*[A-Za-z][a-z'-]{0,18}[^\w@]*")
 _OPAQUE_FIELDS = frozenset({"signature", "encrypted_content"})
 # Many rules open with an optional run of name characters, which changes no secret and is slow in `re`.
 _OPTIONAL_LEAD = re.compile(r"^(\(\?i:)?(?:\[\\w\.-\]\{0,50\}\?)+")
+# Two rules skip up to five lines after `curl`, in a way that takes `re` minutes over a progress bar.
+_CURL_LEAD = re.compile(r"^\\bcurl\\b\(\?:\.\*(\??)\|.{1,40}\{1,5\}\)")
+_TO_NEXT_CURL = r"(?:(?!\bcurl\b).)"
 _ENDS_A_VALUE = r"""(?:[\x60'"\s;]|\\[nr]|$)"""
 
 
@@ -43,6 +46,9 @@ class _Rule:
         pattern = self.pattern.replace("(?i)", "").replace(r"\z", r"\Z").replace("[:alnum:]", "a-zA-Z0-9")
         for _ in range(2):
             pattern = _OPTIONAL_LEAD.sub(r"\1", pattern)
+        if lead := _CURL_LEAD.match(pattern):
+            lines = rf"(?:{_TO_NEXT_CURL}*+\n\n?+){{0,5}}?{_TO_NEXT_CURL}*{lead[1]}"
+            pattern = rf"\bcurl\b{lines}{pattern[lead.end() :]}"
         pattern = pattern.replace(_ENDS_A_VALUE, r"(?![\w-])")  # in prose, a comma or a bracket ends one too
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             return re.compile(pattern, re.ASCII | (re.IGNORECASE if "(?i)" in self.pattern else 0))
@@ -64,7 +70,7 @@ _OWN_RULES = {
     "authorization": _Rule(r"""(?i)authorization["']?[:=] ?["']?(?:basic|token) ([\w+/=-]{12,})"""),
     "sk-": _Rule(r"\bsk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}"),
     "private key": _Rule(r"-----BEGIN[ A-Z0-9]{0,40}PRIVATE KEY[ A-Z]{0,10}-----(?:[\w+/=\s\\]{20,})"),
-    "\n": _Rule(r"(?m)^(?:[A-Za-z0-9+/]{64,76}\r?\n)+[A-Za-z0-9+/]*={0,2}$", entropy=5.0),
+    "\n": _Rule(r"(?m)^(?:[A-Za-z0-9+/]{64,76}\r?\n)+[A-Za-z0-9+/]*={0,2}(?=\r?$)", entropy=5.0),
 }
 
 

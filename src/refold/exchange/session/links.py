@@ -19,7 +19,7 @@ from refold.wire.message import Message, Summary, Text
 
 _OPENING_MESSAGES = 200  # a host may put the user's earlier turns before its summary
 _LINES_TRIED = 8
-_TAGGED = re.compile(r"<summary>(.*)</summary>", re.DOTALL)
+_TAGGED = re.compile(r"\A(?>.*?<summary>)(.*)</summary>", re.DOTALL)
 
 
 def summary_key(branch: Branch, length: int) -> str | None:

@@ -15,7 +15,7 @@ __all__ = ["has_failed", "read", "read_usage", "recognises"]
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)", re.MULTILINE)
-_JSON_EXIT_CODE = re.compile(r'"metadata": ?\{"exit_code": ?(-?\d+)[^{}]*\}\}\s*$')
+_JSON_EXIT_CODE = re.compile(r'"metadata": ?\{"exit_code": ?(-?\d++)[^{}]*\}\}\s*$')
 _ERROR_PREFIX = re.compile(
     r"(\w+ (verification )?failed|failed to|aborted|execution error|unsupported call)\b"
 )

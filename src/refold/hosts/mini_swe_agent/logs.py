@@ -12,7 +12,7 @@ from refold.hosts.logs.lines import seconds
 from refold.hosts.logs.transcript import Json, Transcript
 from refold.hosts.logs.usage import UsageLog
 
-_ACTION = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
+_ACTION = re.compile(r"```(?:bash|mswea_bash_command)(?>\s*\n(?!```))(.*?)(\n```|\Z)", re.DOTALL)
 _FAILED = re.compile(r"\s*<returncode>-?[1-9]")
 
 
@@ -47,7 +47,8 @@ def read(path: Path, document: Json) -> Transcript:
             working = True
             response = (message.extra and message.extra.response) or Completion()
             transcript.model = response.model or transcript.model
-            commands = _ACTION.findall(text)  # the agent runs nothing unless there is exactly one
+            # The agent runs nothing unless there is exactly one.
+            commands = [command for command, fence in _ACTION.findall(text) if fence]
             action = {"command": commands[0]} if len(commands) == 1 else None
             time = seconds(response.created or message.timestamp)
             history.reply(history.reply_blocks(message), time, action=action)

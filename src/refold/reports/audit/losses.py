@@ -29,7 +29,7 @@ _ORDER = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"\w+")
-_PLAIN_WORD = re.compile(r"[(\"'`*]*(?:[^\W\d_]|['’-]|[^\x00-\x7f])+[)\"'`*,.:;!?]*|`[^`]+`\W*")
+_PLAIN_WORD = re.compile(r"[(\"'`*]*+[A-Za-z'\x80-\U0010ffff-]++[)\"'`*,.:;!?]*|`[^`]+`\W*")
 _PLAIN_SHARE = 0.6
 _SHORTEST_SENTENCE = 20  # bytes, so that a denser script needs fewer characters
 _CODE_SIGN = re.compile(r"^(?:===|//|\$ )|[{};]$| [:+-]= ")

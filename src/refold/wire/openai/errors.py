@@ -23,8 +23,8 @@ _TOO_LARGE = re.compile(
 )
 # In order of preference: the count of the input alone comes before one that includes the output.
 _TOKENS = (
-    r"(\d+) (?:tokens )?(?:in|from) (?:the|your) (?:input )?(?:messages|prompt)",
-    r"(\d+) input tokens",
+    r"(\d{1,12}) (?:tokens )?(?:in|from) (?:the|your) (?:input )?(?:messages|prompt)",
+    r"(\d{1,12}) input tokens",
     r"(?:resulted in|you requested(?: about)?|request contains|too long:) (\d+) tokens",
     r"(?:prompt|input|request) \((?:length )?(\d+)",
 )

@@ -20,7 +20,9 @@ from refold.replay.standin.memory import by_bytes
 from refold.replay.standin.models import Model, find_model
 from refold.replay.standin.script import Call, Json
 
-_MODEL_IN_PATH = re.compile(r"/models?/(?!count-tokens:)(.+?)(?:/invoke|:rawPredict|:streamRawPredict)$")
+_MODEL_IN_PATH = re.compile(
+    r"/models?/(?!count-tokens:)(.{1,300}?)(?:/invoke|:rawPredict|:streamRawPredict)$"
+)
 _ATTRIBUTION = "x-anthropic-billing-header"
 
 

@@ -1,0 +1,62 @@
+"""No regular expression takes more than linear time, whatever the text."""
+
+import re
+
+import pytest
+
+from refold.memory.masking import rules_by_keyword
+from tests.growth import patterns
+from tests.growth.measuring import excess
+
+PATTERNS = patterns.in_package()
+NOT_YET_LINEAR = {
+    "window.activity.calls._HEREDOC_WRITE",
+    "window.activity.calls._SHELL_DEED",
+    "window.activity.calls._SHELL_READ",
+    "window.activity.outcomes._RUNNER_FAILED",
+    "window.activity.prose._VARIABLE",
+    "window.activity.tracker._ACTION_FENCE",
+    "window.activity.tracker._WRITTEN_ACTION",
+    "window.checkpoint.excerpts._TRAILING_NOTE",
+    "window.checkpoint.prompts._ANSWER",
+}
+
+
+def first_excess(pattern, methods):
+    for opening, unit in patterns.troubles(pattern):
+        for method in methods:
+            for ending in ("\x01", "\n\x01") if unit != "\n" and "$" in str(pattern.pattern) else ("\x01",):
+
+                def prepare(repeats, opening=opening, unit=unit, method=method, ending=ending):
+                    return patterns.reading(pattern, method, opening + unit * repeats + ending)
+
+                if found := excess(prepare, max(40, 300 // len(unit)), negligible=0.001):
+                    return f"{method} on {opening!r} + {unit!r} * n: {found}"
+    return None
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_pattern_is_linear_as_it_is_used(name):
+    found = first_excess(*PATTERNS[name])
+    if found and name in NOT_YET_LINEAR:
+        pytest.xfail(found)
+    assert found is None
+
+
+def test_every_rule_for_credentials_is_linear():
+    rules = {rule for rules in rules_by_keyword().values() for rule in rules}
+    found = {rule.pattern: first_excess(rule.regex, {"finditer"}) for rule in rules}
+    assert len(found) > 100
+    assert {pattern: excess for pattern, excess in found.items() if excess} == {}
+
+
+def test_the_walk_finds_patterns_and_their_uses():
+    assert len(PATTERNS) > 50
+    assert PATTERNS["ui.guard._LOOPBACK_HOST"][1] == {"fullmatch"}
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\s*<note>", r"(?m)^\W*Action", r"(?s)<a>.*?</a>", r"(?m)^(?:\w{64}\n)+end", r"key=\w*\w*;"]
+)
+def test_a_slow_pattern_is_caught(pattern):
+    assert first_excess(re.compile(pattern), {"search"})
