@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from refold.billing.cost import Cost, cost
     from refold.billing.prices import Price
     from refold.errors import Conflict, InvalidInput, NotFound, RefoldError, StoreError
-    from refold.memory.recall import Hit
+    from refold.memory.hits import Hit
     from refold.store.records import Record
     from refold.window.policy import Policy
     from refold.window.steering import Fold
@@ -35,7 +35,7 @@ _HOMES = {
     "Refold": "refold.api",
     "Policy": "refold.window.policy",
     "Fold": "refold.window.steering",
-    "Hit": "refold.memory.recall",
+    "Hit": "refold.memory.hits",
     "Record": "refold.store.records",
     "Price": "refold.billing.prices",
     "Cost": "refold.billing.cost",

@@ -18,7 +18,6 @@ NOT_YET_LINEAR = {
     "window.activity.tracker._ACTION_FENCE",
     "window.activity.tracker._WRITTEN_ACTION",
     "window.checkpoint.excerpts._TRAILING_NOTE",
-    "window.checkpoint.prompts._ANSWER",
 }
 
 

@@ -11,7 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from refold.errors import InvalidInput, RefoldError
-from refold.memory import forgetting, provenance, recall, tools
+from refold.memory import forgetting, hits, provenance, tools
 from refold.memory.caller import Caller
 from refold.memory.inputs import Kind
 from refold.memory.reading import read_page
@@ -49,8 +49,8 @@ def build_server(memory: Memory, scope: str) -> MCPServer:
     ) -> str:
         """Search saved records and archived sessions with `query`, or read one whole by its `ref`.
 
-        `kind` is a record's kind, "record" or "passage". Times are ISO dates, and `as_of` gives what was
-        believed then. `budget` is in tokens.
+        "Quotes" demand an exact phrase. `kind` is a record's kind, "record" or "passage".
+        Times are ISO dates, and `as_of` gives what was believed then. `budget` is in tokens.
         """
         with _told_to_the_client():
             if ref:
@@ -58,10 +58,18 @@ def build_server(memory: Memory, scope: str) -> MCPServer:
             if query is None:
                 raise InvalidInput("give a `query` to search for, or a `ref` to read")
             limit = min(max(budget // _TOKENS_PER_HIT, 1), _MOST_HITS)
-            hits = scoped.recall(
-                query, limit, budget=budget, kind=kind, session=session, since=since, until=until, as_of=as_of
+            found = scoped.recall(
+                query,
+                limit,
+                page=page,
+                budget=budget,
+                kind=kind,
+                session=session,
+                since=since,
+                until=until,
+                as_of=as_of,
             )
-            return recall.as_text(hits)
+            return hits.as_text(found, query, page)
 
     @server.tool(description=tools.WORTH_REMEMBERING + _QUOTE, annotations=_ADDS, structured_output=False)
     def refold_remember(text: str, kind: Kind = "fact", quote: str | None = None) -> str:

@@ -18,8 +18,10 @@ from refold.cli.memory_options import (
     say,
 )
 from refold.errors import InvalidInput, NotFound
+from refold.figures import printable
 
 if TYPE_CHECKING:
+    from refold.memory.hits import Hit
     from refold.store.records import Record
 
 commands = typer.Typer()
@@ -137,6 +139,7 @@ def pin(
 def recall(
     query: Annotated[str | None, typer.Argument(help="Any text. Leave it out to list the records.")] = None,
     limit: Annotated[int, typer.Option(help="The most hits to show.")] = 10,
+    page: Annotated[int, typer.Option(help="Which page of that many hits.")] = 1,
     budget: Annotated[int | None, typer.Option(help="The most tokens to show.")] = None,
     kind: Annotated[str | None, typer.Option(help="A record's kind, or file, record or passage.")] = None,
     session: Annotated[str | None, typer.Option(help="Only from this session.")] = None,
@@ -150,6 +153,7 @@ def recall(
 ) -> None:
     """Search the records and the archived sessions."""
     from refold.memory import recall as recalling
+    from refold.memory.hits import caveat
 
     scope = named_or_repository(scope)
     filters = recalling.RecallFilters.checked(kind, session, since, until, as_of)
@@ -157,10 +161,15 @@ def recall(
         if query is None:
             hits = list(map(recalling.record_hit, recalling.list_records(memory, scope, filters)))
         else:
-            hits = recalling.recall(memory, scope, query, limit=limit, budget=budget, filters=filters)
-    names = ("ref", "text", "kind", "at", "source", "session", "score", "corrected_by")
-    rows = [{name: getattr(hit, name) for name in names} for hit in hits]
-    answer(as_json, rows, "\n\n".join(hit.block for hit in hits) or f"Nothing found in the scope {scope}.")
+            hits = recalling.recall(
+                memory, scope, query, limit=limit, page=page, budget=budget, filters=filters
+            )
+    names = ("ref", "text", "kind", "at", "source", "session", "score", "corrected_by", "match", "highlights")
+    if as_json:
+        print_json([{name: getattr(hit, name) for name in names} for hit in hits])
+    else:
+        blocks = [caveat(hits, query or ""), *map(_highlighted, hits)]
+        typer.echo("\n\n".join(filter(None, blocks)) or printable(f"Nothing found in the scope {scope}."))
 
 
 @commands.command()
@@ -218,6 +227,14 @@ def mcp(embeddings: EmbeddingsOption = False, scope: ScopeOption = None, store: 
 
     with opened(store, embeddings=embeddings) as memory:
         build_server(memory, named_or_repository(scope)).run("stdio")
+
+
+def _highlighted(hit: "Hit") -> str:
+    """`typer.echo` drops the styles where the output is not a terminal."""
+    from refold.memory.framing import quoted
+
+    text = hit.marked(lambda match: typer.style(printable(match), bold=True, underline=True), printable)
+    return f"{printable(hit.heading)}\n{quoted(text.strip())}"
 
 
 def _report(done: str, record: "Record", as_json: bool) -> None:

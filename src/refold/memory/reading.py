@@ -6,6 +6,7 @@ from refold.errors import InvalidInput, NotFound
 from refold.memory import framing, inputs, lookup
 from refold.memory.caller import Caller
 from refold.memory.masking import mask
+from refold.memory.search.passages import Source
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
 from refold.store.log import Entry, read_entries
@@ -43,7 +44,7 @@ def read_page(memory: Memory, caller: Caller, ref: object, page: int = 1) -> Ori
     return _entry_page(found, message, page, tokens, own, latest.dialect if latest else None)
 
 
-def speaker(message: Message) -> str:
+def speaker(message: Message) -> Source:
     return "tool" if message.role == "user" and message.of(Result) else message.role
 
 

@@ -8,10 +8,12 @@ import msgspec
 from refold.errors import InvalidInput, NotFound
 from refold.memory import forgetting, inputs, lookup, sources, writing
 from refold.memory.forgetting import Forgotten
+from refold.memory.hits import Hit
 from refold.memory.ingest import ingest
 from refold.memory.inputs import When
-from refold.memory.recall import Hit, RecallFilters, list_records, recall
+from refold.memory.recall import RecallFilters, list_records, recall
 from refold.memory.scopes import check_scope
+from refold.memory.search.query import demanding
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
 from refold.store import log
@@ -103,6 +105,7 @@ class ScopedMemory:
         query: str,
         limit: int = 10,
         *,
+        page: int = 1,
         budget: int | None = None,
         kind: str | None = None,
         session: str | None = None,
@@ -111,9 +114,11 @@ class ScopedMemory:
         as_of: When | None = None,
         scope: str | None = None,
     ) -> list[Hit]:
-        """Current records, then passages of the log. `as_of` gives what was believed at that time."""
+        """Exact matches, then current records, then passages. `as_of` gives what was believed then."""
         filters = RecallFilters.checked(kind, session, since, until, as_of)
-        return recall(self._memory, self._named(scope), query, limit=limit, budget=budget, filters=filters)
+        return recall(
+            self._memory, self._named(scope), query, limit=limit, page=page, budget=budget, filters=filters
+        )
 
     def read(self, ref: Ref, *, scope: str | None = None) -> Json | Record:
         """The original message, or the record. Without a scope, it reads what was logged without one."""
@@ -160,6 +165,6 @@ class ScopedMemory:
             return sources.cite_quote([entry], quote) if quote else sources.cite_entry(entry)
         if quote is None:
             return None
-        found = self._memory.index.search(quote, scope, limit=_QUOTE_CANDIDATES)
+        found = self._memory.index.search(demanding(quote), scope, limit=_QUOTE_CANDIDATES)
         with self._memory.database.read() as connection:
             return sources.cite_quote(log.read_entries(connection, [item.entry_id for item in found]), quote)

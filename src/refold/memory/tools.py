@@ -5,8 +5,9 @@ from typing import Any
 from refold.errors import Conflict, InvalidInput, NotFound
 from refold.memory import framing, inputs, sources, writing
 from refold.memory.caller import Caller
+from refold.memory.hits import as_text
 from refold.memory.reading import read_page
-from refold.memory.recall import as_text, recall
+from refold.memory.recall import recall
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
 from refold.store import log
@@ -85,14 +86,17 @@ def receipt(record: Record) -> str:
 
 
 def _recall(memory: Memory, call_id: str, given: Json, caller: Caller) -> Result:
+    number = _page_number(given.get("page") or 1)
     if "ref" in given:
-        page = read_page(memory, caller, given["ref"], _page_number(given.get("page") or 1))
+        page = read_page(memory, caller, given["ref"], number)
         return Result(call_id, page.text, attachments=page.attachments)
     if "query" not in given:
         raise InvalidInput("give a `query` to search for, or a `ref` to read")
-    budget = max(min(RECALL_TOKENS, caller.room) - 25, 1)
-    hits = recall(memory, caller.scope, given["query"], limit=_HITS, budget=budget, caller=caller)
-    return Result(call_id, as_text(hits))
+    budget = max(min(RECALL_TOKENS, caller.room) - 45, 1)
+    hits = recall(
+        memory, caller.scope, given["query"], limit=_HITS, page=number, budget=budget, caller=caller
+    )
+    return Result(call_id, as_text(hits, given["query"], number))
 
 
 def _page_number(value: Any) -> Any:

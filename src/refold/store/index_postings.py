@@ -17,10 +17,15 @@ def is_sqlite(connection: sa.Connection) -> bool:
 
 
 class TermMatch(msgspec.Struct, frozen=True):
-    """The rows that have `term` and, if there are any `companions`, one of those too."""
+    """The rows that have one of `spellings`, one of any `companions` and all of `required`."""
 
-    term: str
+    spellings: Sequence[str]  # a term, and then its variants
     companions: Sequence[str] = ()
+    required: Sequence[str] = ()
+
+    @property
+    def term(self) -> str:
+        return self.spellings[0]
 
 
 class Postings:
@@ -46,12 +51,12 @@ class Postings:
             statement = f"INSERT INTO {self._name} ({self._name}, rowid, tokens) VALUES ('delete', ?, ?)"
             connection.exec_driver_sql(statement, _tokenised(shelf, rows))
 
-    def counts(self, connection: sa.Connection, shelf: int, terms: Sequence[str]) -> dict[str, int]:
-        """How many rows have each term."""
-        queries = [_query(connection, shelf, TermMatch(term)) for term in terms]
+    def counts(self, connection: sa.Connection, shelf: int, matches: Sequence[TermMatch]) -> dict[str, int]:
+        """How many rows each match has, by its term."""
+        queries = [_query(connection, shelf, match) for match in matches]
         rows = connection.execute(self._counting[is_sqlite(connection)], {"queries": queries})
         counts: dict[str, int] = dict(rows.all())
-        return {term: counts[query] for term, query in zip(terms, queries, strict=True)}
+        return {match.term: counts[query] for match, query in zip(matches, queries, strict=True)}
 
     def newest(
         self,
@@ -122,5 +127,7 @@ def _tokenised(shelf: int, rows: Sequence[tuple[int, str]]) -> list[tuple[int, s
 def _query(connection: sa.Connection, shelf: int, match: TermMatch) -> str:
     """Terms hold only letters and digits, so none can end its quotes."""
     quote, both, either = ('"', " AND ", " OR ") if is_sqlite(connection) else ("'", " & ", " | ")
-    first, *rest = (f"{quote}{shelf}_{term}{quote}" for term in (match.term, *match.companions))
-    return f"{first}{both}({either.join(rest)})" if rest else first
+    groups = [match.spellings, match.companions, *([term] for term in match.required)]
+    return both.join(
+        f"({either.join(f'{quote}{shelf}_{term}{quote}' for term in group)})" for group in groups if group
+    )

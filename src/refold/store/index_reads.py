@@ -60,6 +60,9 @@ _centre = indexed_entries.alias("centre")
 _reach = sa.bindparam("reach", type_=sa.Integer)
 
 _SEQS = sa.select(entries.c.id, entries.c.seq, entries.c.scope).where(among(entries.c.id, _IDS))
+_SEQS_IN_SESSION = sa.select(indexed_entries.c.seq).where(
+    indexed_entries.c.session == sa.bindparam("session")
+)
 _PASSAGES_AT = sa.select(*(passages.c[name] for name in PassageRow.__struct_fields__)).where(
     among(passages.c.id, _IDS)
 )
@@ -72,7 +75,7 @@ _TURNS_AROUND = _TURNS.where(
     indexed_entries.c.shelf + 0 == _centre.c.shelf + 0,  # the sums keep the planner off the shelf's index
 )
 _RECORDS_AT = (
-    sa.select(indexed_records.c.record, indexed_records.c.terms)
+    sa.select(indexed_records.c.id, indexed_records.c.record, indexed_records.c.terms)
     .where(among(indexed_records.c.id, _IDS))
     .order_by(indexed_records.c.id.desc())
 )
@@ -83,11 +86,22 @@ def seqs_of(connection: sa.Connection, scope: str, ids: Collection[str]) -> dict
     return {entry_id: seq for entry_id, seq, owner in _rows(connection, _SEQS, ids) if owner == scope}
 
 
+def seqs_in_session(connection: sa.Connection, session: str) -> Sequence[int]:
+    return connection.scalars(_SEQS_IN_SESSION, {"session": session}).all()
+
+
 def terms_of_entries(connection: sa.Connection, seqs: Collection[int], only: TurnFilter) -> dict[int, str]:
     """The terms of every passage of these entries."""
     return terms_at(
         connection, passage_ids(connection, among(indexed_entries.c.seq, seqs), *only.conditions())
     )
+
+
+def newest_passages(connection: sa.Connection, shelf: int, only: TurnFilter, entries: int) -> list[int]:
+    """The first passage of each of the newest entries."""
+    query = sa.select(indexed_entries.c.seq).where(indexed_entries.c.shelf == shelf, *only.conditions())
+    seqs = connection.scalars(query.order_by(indexed_entries.c.seq.desc()).limit(entries))
+    return [seq << PASSAGE_BITS for seq in seqs]
 
 
 def passages_at(connection: sa.Connection, ids: Collection[int]) -> list[PassageRow]:
@@ -117,9 +131,9 @@ def on_record_postings(only: RecordFilter) -> sa.ColumnElement[bool]:
     return sa.exists().where(indexed_records.c.id == RECORD_POSTINGS.rowid, eligible)
 
 
-def records_at(connection: sa.Connection, rowids: Collection[int]) -> dict[str, str]:
-    """The terms of each record, newest first."""
-    return dict(_rows(connection, _RECORDS_AT, rowids))
+def records_at(connection: sa.Connection, rowids: Collection[int]) -> Sequence[tuple[int, str, str]]:
+    """Each one's row, id and terms, newest first."""
+    return _rows(connection, _RECORDS_AT, rowids)
 
 
 def _rows(

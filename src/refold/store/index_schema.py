@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -38,6 +39,8 @@ shelves = Table(
     Column("name", Id, nullable=False),
     Column("size", BigInteger, nullable=False),  # in passages or records
     Column("revision", BigInteger, nullable=False),  # rises with each change, in the order of commits
+    Column("languages", Text, nullable=False, server_default=""),  # of its variants, with spaces between
+    Column("stale", Boolean, nullable=False, server_default=false()),  # its records are to be indexed again
     UniqueConstraint("scope", "name", name="shelves_by_name"),
     sqlite_autoincrement=True,
 )
@@ -78,6 +81,7 @@ indexed_records = Table(
     Column("record", Id, nullable=False, unique=True),
     Column("shelf", BigInteger, nullable=False),
     Column("terms", Text, nullable=False),
+    Column("vector", LargeBinary),
     Index("indexed_records_by_shelf", "shelf"),
     sqlite_autoincrement=True,
 )

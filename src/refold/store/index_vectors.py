@@ -1,13 +1,16 @@
-"""The embeddings of passages, as opaque bytes."""
+"""The embeddings of passages and records, as opaque bytes."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
 from refold.store.index_lists import among
 from refold.store.index_reads import TurnFilter
-from refold.store.index_schema import indexed_entries, passages, vectors
+from refold.store.index_schema import indexed_entries, indexed_records, passages, vectors
 from refold.store.index_writes import PASSAGE_BITS, lock_shelf, passage_ids
+from refold.store.records import CURRENT, RecordFilter
+from refold.store.schema import records
 
 _VECTORS = sa.select(vectors.c.passage, vectors.c.vector)
 _LACKS_VECTOR = ~sa.exists().where(vectors.c.passage == passages.c.id)
@@ -58,3 +61,26 @@ def of_entries(
 ) -> dict[int, bytes]:
     chosen = indexed_entries.c.shelf == shelf if seqs is None else among(indexed_entries.c.seq, seqs)
     return of_passages(connection, passage_ids(connection, chosen, *only.conditions()))
+
+
+def unembedded_records(connection: sa.Connection, shelf: int, limit: int) -> dict[int, str]:
+    """The text of the newest current records that have no vector, by their row in the index."""
+    query = _of_records(shelf, records.c.text).where(indexed_records.c.vector.is_(None), CURRENT)
+    return dict(connection.execute(query.order_by(indexed_records.c.id.desc()).limit(limit)).all())
+
+
+def add_to_records(connection: sa.Connection, new: Mapping[int, bytes]) -> None:
+    change = indexed_records.update().where(indexed_records.c.id == sa.bindparam("row"))
+    connection.execute(change, [{"row": row, "vector": vector} for row, vector in new.items()])
+
+
+def of_records(connection: sa.Connection, shelf: int, only: RecordFilter) -> dict[int, bytes]:
+    query = _of_records(shelf, indexed_records.c.vector).where(indexed_records.c.vector.is_not(None))
+    return dict(connection.execute(query.where(*only.conditions())).all())
+
+
+def _of_records(shelf: int, column: sa.ColumnElement[Any]) -> sa.Select[int, Any]:
+    joined = sa.select(indexed_records.c.id, column).join_from(
+        indexed_records, records, records.c.id == indexed_records.c.record
+    )
+    return joined.where(indexed_records.c.shelf == shelf)

@@ -1,6 +1,6 @@
 """Adding to the search index and removing from it. Every writer locks its shelf first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -29,6 +29,8 @@ class Shelf(msgspec.Struct, frozen=True):
     id: int
     size: int
     revision: int
+    languages: str
+    stale: bool
 
 
 class PassageRow(msgspec.Struct, frozen=True, gc=False):
@@ -51,7 +53,7 @@ class AnalysedEntry(msgspec.Struct, frozen=True):
 
 
 _THE_SHELF = (shelves.c.scope == sa.bindparam("of_scope")) & (shelves.c.name == sa.bindparam("of_name"))
-_SHELF_FIELDS = (shelves.c.id, shelves.c.size, shelves.c.revision)
+_SHELF_FIELDS = tuple(shelves.c[name] for name in Shelf.__struct_fields__)
 _FIND_SHELF = sa.select(*_SHELF_FIELDS).where(_THE_SHELF)
 _REVISE_SHELF = (
     shelves.update()
@@ -84,6 +86,18 @@ def lock_shelf(connection: sa.Connection, scope: str, name: ShelfName, growth: i
     return Shelf(*row)
 
 
+def note_languages(connection: sa.Connection, shelf: Shelf, spoken: Collection[str]) -> None:
+    """The shelf must be locked."""
+    known = set(shelf.languages.split())
+    if not known.issuperset(spoken):
+        listed = " ".join(sorted(known.union(spoken)))
+        connection.execute(shelves.update().where(shelves.c.id == shelf.id).values(languages=listed))
+
+
+def mark_fresh(connection: sa.Connection, shelf: Shelf) -> None:
+    connection.execute(shelves.update().where(shelves.c.id == shelf.id).values(stale=False))
+
+
 def waiting(connection: sa.Connection, scope: str, limit: int) -> list[tuple[int, int]]:
     """The `seq` and the size in bytes of a scope's oldest entries that are not indexed yet."""
     return [(seq, size) for seq, size in connection.execute(_WAITING, {"scope": scope, "limit": limit})]
@@ -100,8 +114,18 @@ def entries_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, En
     return {row[-1]: Entry(*row[:-1]) for row in connection.execute(_ENTRIES_AT, {"seqs": seqs}).all()}
 
 
+def bodies_at(connection: sa.Connection, seqs: Collection[int]) -> Iterator[tuple[int, bytes]]:
+    query = sa.select(entries.c.seq, entries.c.body).where(among(entries.c.seq, seqs))
+    rows = connection.execute(query.execution_options(yield_per=100))
+    return ((seq, body) for seq, body in rows if body)
+
+
 def add_entries(
-    connection: sa.Connection, scope: str, seqs: Collection[int], analysed: Sequence[AnalysedEntry]
+    connection: sa.Connection,
+    scope: str,
+    seqs: Collection[int],
+    analysed: Sequence[AnalysedEntry],
+    spoken: Collection[str],
 ) -> None:
     """Take `seqs` off the queue. One that has left it meanwhile was indexed by another, or forgotten."""
     shelf = lock_shelf(connection, scope, "log")
@@ -109,6 +133,7 @@ def add_entries(
     new = [item for item in analysed if item.seq in claimed and item.passages]
     if not new:
         return
+    note_languages(connection, shelf, spoken)
     rows = [row for item in new for row in item.passages]
     connection.execute(indexed_entries.insert(), [_entry_row(shelf, item) for item in new])
     connection.execute(passages.insert(), list(map(msgspec.structs.asdict, rows)))
@@ -117,8 +142,11 @@ def add_entries(
     lock_shelf(connection, scope, "log", len(rows))
 
 
-def add_record(connection: sa.Connection, record_id: str, scope: str, terms: str) -> None:
+def add_record(
+    connection: sa.Connection, record_id: str, scope: str, terms: str, spoken: Collection[str]
+) -> None:
     shelf = lock_shelf(connection, scope, "records", 1)
+    note_languages(connection, shelf, spoken)
     insert = insert_new(connection, indexed_records).returning(indexed_records.c.id)
     rowid = connection.scalar(insert, {"record": record_id, "shelf": shelf.id, "terms": terms})
     if rowid is None:

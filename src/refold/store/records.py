@@ -144,6 +144,10 @@ def all_within(connection: sa.Connection, scope: str | None) -> list[Record]:
     return _where(connection, within(records.c.scope, scope))
 
 
+def all_in(connection: sa.Connection, scope: str) -> list[Record]:
+    return _where(connection, records.c.scope == scope)
+
+
 def written_in(connection: sa.Connection, scope: str, session: str) -> list[Record]:
     return _where(connection, records.c.session == session, records.c.scope == scope)
 

@@ -4,12 +4,14 @@ import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from refold import forking
 
 logger = logging.getLogger("refold")
 
 _IDLE_SECONDS = 5.0
+_LONGEST_PAUSE = 2.0  # seconds, so that constant searches do not stop the work
 _indexers: "weakref.WeakSet[BackgroundIndexer]" = weakref.WeakSet()
 
 
@@ -26,6 +28,19 @@ class BackgroundIndexer:
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._stopping = False
+        self._pauses = 0
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While this thread computes, another waits for its turn after every row that it reads."""
+        with self._changed:
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._pauses -= 1
+                self._changed.notify()
 
     def request(self, scope: str) -> None:
         with self._changed:
@@ -67,6 +82,7 @@ class BackgroundIndexer:
         steps = self._work(scope)
         while _take_step(steps):
             with self._changed:
+                self._changed.wait_for(lambda: self._stopping or not self._pauses, _LONGEST_PAUSE)
                 if self._stopping or self._scopes:
                     self._scopes[scope] = None
                     return

@@ -2,20 +2,21 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from refold.errors import InvalidInput
-from refold.memory.search import indexing, records
+from refold.memory.search import backlog, indexing, records
 from refold.memory.search.background import BackgroundIndexer
-from refold.memory.search.query import parse
+from refold.memory.search.query import Query, parse
 from refold.memory.search.records import FoundRecord
-from refold.memory.search.terms import terms
 from refold.memory.search.turns import FoundPassage, LogSearch, search_log
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection, Database
 from refold.store.index_reads import TurnFilter
+from refold.store.index_writes import Shelf
 from refold.store.records import RecordFilter
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 # The caller's own session ranks above others, and most of all the part that it can no longer see.
 _FOLDED, _IN_VIEW = 2.0, 1.2
 _EMBEDDING_STEPS_AWAITED = 128  # about 4,000 passages
+_RECORD_STEPS_AWAITED = 2  # by a model's request: the newest 64 records
+_MOST_WAITING = 1_000_000
 
 
 class Index:
@@ -37,7 +40,7 @@ class Index:
 
     def search(
         self,
-        query: str,
+        query: str | Query,
         scope: str,
         *,
         limit: int = 10,
@@ -47,27 +50,52 @@ class Index:
         since: float | None = None,
         until: float | None = None,
         role: str | None = None,
+        not_session: str | None = None,
+        prose_only: bool = False,
+        hurried: bool = False,
     ) -> list[FoundPassage]:
         """The best passage of each of the best entries of the scope. With no scope, of `ancestors` alone.
 
         `ancestors` are the entries of the request in hand, of which the first `folded` are out of view.
-        `since` and `until` are both included.
+        `since` and `until` are both included. A `hurried` search does not wait for a large backlog.
+        Only a `Query` can ask for exact phrases.
         """
-        parsed = parse(query)
-        if limit <= 0 or not parsed.terms or not (scope or ancestors):
+        parsed = _parsed(query)
+        if limit <= 0 or not (parsed.terms or parsed.demanded) or not (scope or ancestors):
             return []
-        self._prepare(scope, ancestors)
+        with self._background.paused():
+            behind = self._prepare(scope, ancestors, parsed if hurried else None)
+            only = TurnFilter(session, since, until, role)
+            found = self._search(parsed, scope, only, ancestors, folded, limit, not_session, prose_only)
+        if behind:
+            self.catch_up_soon(scope)
+        return found
+
+    def _search(
+        self,
+        query: Query,
+        scope: str,
+        only: TurnFilter,
+        ancestors: Sequence[str] | None,
+        folded: int,
+        limit: int,
+        not_session: str | None,
+        prose_only: bool,
+    ) -> list[FoundPassage]:
         with self._database.read() as connection:
             shelf = index_writes.find_shelf(connection, scope, "log")
             if shelf is None:
                 return []
             boosts = _boosts(connection, scope, ancestors, folded) if ancestors else {}
+            if not_session:
+                boosts |= dict.fromkeys(index_reads.seqs_in_session(connection, not_session), 0.0)
             branch = None if scope else boosts.keys()
-            only = TurnFilter(session, since, until, role)
             closeness = None
             if self._meaning:
                 closeness = partial(self._meaning.closeness, connection, shelf, branch, only)
-            return search_log(connection, LogSearch(parsed, shelf, only, boosts, branch, limit), closeness)
+            query = query.in_languages(shelf.languages.split())
+            search = LogSearch(query, shelf, only, boosts, branch, limit, prose_only)
+            return search_log(connection, search, closeness)
 
     def catch_up(self, scope: str) -> None:
         """Index, and embed, whatever the scope's log has gained."""
@@ -77,17 +105,54 @@ class Index:
         self._background.request(scope)
 
     def add_record(self, connection: Connection, record_id: str, scope: str, text: str) -> None:
-        index_writes.add_record(connection, record_id, scope, " ".join(terms(text)))
+        indexing.index_record(connection, record_id, scope, text)
 
     def search_records(
-        self, query: str, scopes: Sequence[str], *, limit: int = 10, only: RecordFilter | None = None
+        self,
+        query: str | Query,
+        scopes: Sequence[str],
+        *,
+        limit: int = 10,
+        only: RecordFilter | None = None,
+        patient: bool = False,
     ) -> list[FoundRecord]:
-        """`only` is applied before anything is cut off."""
-        parsed = parse(query)
+        """The last of `scopes` is the reader's own, and of the others only approved records are found.
+
+        `only` is applied before anything is cut off. A `patient` search waits for records to be embedded.
+        """
+        parsed = _parsed(query)
         if limit <= 0 or not parsed.terms:
             return []
+        inherited = replace(only or RecordFilter(), approved=True)
+        shelves = {
+            shelf: only if scope == scopes[-1] else inherited
+            for scope, shelf in self.record_shelves(scopes).items()
+        }
+        if not shelves:
+            return []
+        for scope in scopes if self._meaning else ():
+            assert self._meaning
+            if _unfinished(
+                self._meaning.embed_records(scope),
+                _EMBEDDING_STEPS_AWAITED if patient else _RECORD_STEPS_AWAITED,
+            ):
+                self.catch_up_soon(scope)
         with self._database.read() as connection:
-            return records.search_records(connection, parsed, scopes, limit, only)
+            cosines = partial(self._meaning.record_cosines, connection) if self._meaning else None
+            return records.search_records(connection, parsed, shelves, limit, cosines)
+
+    def record_shelves(self, scopes: Sequence[str]) -> dict[str, Shelf]:
+        """Those that there are, brought up to date."""
+        with self._database.read() as connection:
+            found = {scope: index_writes.find_shelf(connection, scope, "records") for scope in scopes}
+        stale = [scope for scope, shelf in found.items() if shelf and shelf.stale]
+        for scope in stale:
+            indexing.index_records_again(self._database, scope)
+        return (
+            self.record_shelves(scopes)
+            if stale
+            else {scope: shelf for scope, shelf in found.items() if shelf}
+        )
 
     def remove(self, connection: Connection, ids: Collection[str]) -> None:
         """Remove entries and records. Call it before an entry's row is deleted from the log."""
@@ -108,18 +173,31 @@ class Index:
     def _steps(self, scope: str) -> Iterator[None]:
         yield from indexing.index_scope(self._database, scope)
         if self._meaning:
+            yield from self._meaning.embed_records(scope)
             yield from self._meaning.embed(scope)
 
-    def _prepare(self, scope: str, ancestors: Sequence[str] | None) -> None:
-        """Words are always up to date. A model's request never waits for vectors; other callers do."""
-        if scope:
-            _finish(indexing.index_scope(self._database, scope))
-        else:
-            indexing.index_branch(self._database, scope, ancestors or ())
-        if self._meaning:
-            awaited = _EMBEDDING_STEPS_AWAITED if ancestors is None else 0
-            if len(list(islice(self._meaning.embed(scope), awaited))) == awaited:
-                self.catch_up_soon(scope)
+    def _prepare(self, scope: str, ancestors: Sequence[str] | None, hurried: Query | None) -> bool:
+        """Whether work is left. A model's request never waits for vectors; other callers do."""
+        with self._database.read() as connection:
+            if scope:
+                waiting = index_writes.waiting(connection, scope, _MOST_WAITING)
+            else:
+                waiting = index_writes.waiting_among(connection, scope, ancestors or ())
+        if hurried and sum(size for _, size in waiting) > backlog.AWAITED_BYTES:
+            chosen = backlog.most_promising(self._database, waiting, hurried)
+            _finish(indexing.index_entries(self._database, scope, chosen))
+            return True
+        _finish(indexing.index_entries(self._database, scope, waiting))
+        awaited = _EMBEDDING_STEPS_AWAITED if ancestors is None else 0
+        return self._meaning is not None and _unfinished(self._meaning.embed(scope), awaited)
+
+
+def _parsed(query: str | Query) -> Query:
+    return parse(query, exact=False) if isinstance(query, str) else query
+
+
+def _unfinished(steps: Iterator[None], most: int) -> bool:
+    return len(list(islice(steps, most))) == most
 
 
 def _boosts(connection: Connection, scope: str, ancestors: Sequence[str], folded: int) -> dict[int, float]:

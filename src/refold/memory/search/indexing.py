@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from refold.memory.search.outputs import call_key
-from refold.memory.search.passages import is_own_tool, spans, speaker
-from refold.memory.search.terms import terms
-from refold.store import index_writes
-from refold.store.database import Database
+from refold.memory.search.passages import PROSE, is_own_tool, spans, speaker
+from refold.memory.search.terms import indexed_terms, languages_of, terms
+from refold.store import index_writes, records
+from refold.store.database import Connection, Database
 from refold.store.index_writes import PASSAGE_BITS, AnalysedEntry, PassageRow
 from refold.store.log import Entry, read_entries
 from refold.wire.dialect import MALFORMED
@@ -36,18 +36,30 @@ def index_scope(database: Database, scope: str) -> Iterator[None]:
     while True:
         with database.read() as connection:
             waiting = index_writes.waiting(connection, scope, _BATCH_ENTRIES)
-        for batch in _batches(waiting):
-            _index(database, scope, batch)
-            yield
+        yield from index_entries(database, scope, waiting)
         if len(waiting) < _BATCH_ENTRIES:
             return
 
 
-def index_branch(database: Database, scope: str, ids: Sequence[str]) -> None:
-    with database.read() as connection:
-        waiting = index_writes.waiting_among(connection, scope, ids)
+def index_entries(database: Database, scope: str, waiting: Sequence[tuple[int, int]]) -> Iterator[None]:
+    """Each is a `seq` and a size."""
     for batch in _batches(waiting):
         _index(database, scope, batch)
+        yield
+
+
+def index_record(connection: Connection, record_id: str, scope: str, text: str) -> None:
+    indexed = " ".join(indexed_terms(text))
+    index_writes.add_record(connection, record_id, scope, indexed, languages_of(indexed))
+
+
+def index_records_again(database: Database, scope: str) -> None:
+    """After a migration has emptied the index."""
+    with database.write() as connection:
+        shelf = index_writes.lock_shelf(connection, scope, "records")
+        for record in records.all_in(connection, scope) if shelf.stale else ():
+            index_record(connection, record.id, scope, records.searchable_text(record.text, record.path))
+        index_writes.mark_fresh(connection, shelf)
 
 
 def read_entry(entry: Entry) -> tuple[Json, Message] | None:
@@ -84,8 +96,9 @@ def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
         if content := read_entry(entry):
             original, message = content
             analysed.append(_analyse(seq, entry, original, message, calls.of(entry, message)))
+    spoken = {name for item in analysed for row in item.passages for name in languages_of(row.terms)}
     with database.write() as connection:
-        index_writes.add_entries(connection, scope, seqs, analysed)
+        index_writes.add_entries(connection, scope, seqs, analysed, spoken)
 
 
 def _analyse(
@@ -97,7 +110,7 @@ def _analyse(
     rows: list[PassageRow] = []
     for span in islice(spans(message, own_calls), 1 << PASSAGE_BITS):
         passage = text[span.start : span.stop]
-        if words := terms(passage):
+        if words := indexed_terms(passage, prose=span.kind in PROSE):
             if words[: len(name)] != name:
                 words = name + words
             asks = span.kind == "call" or passage.rstrip().endswith(("?", "？"))

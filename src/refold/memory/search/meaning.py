@@ -1,4 +1,4 @@
-"""Search by meaning: embedding passages, and finding the ones that are close to a query."""
+"""Search by meaning: embedding passages and records, and finding the ones that are close to a query."""
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import groupby
@@ -15,6 +15,7 @@ from refold.store import index_vectors, index_writes
 from refold.store.database import Connection, Database
 from refold.store.index_reads import TurnFilter
 from refold.store.index_writes import PASSAGE_BITS, Shelf
+from refold.store.records import RecordFilter
 
 _PASSAGES_PER_STEP = 32
 _RESCORED = 400
@@ -46,6 +47,29 @@ class EmbeddingIndex:
                 index_vectors.add(connection, scope, vectors)
             yield
 
+    def embed_records(self, scope: str) -> Iterator[None]:
+        while True:
+            with self._database.read() as connection:
+                shelf = index_writes.find_shelf(connection, scope, "records")
+                texts = shelf and index_vectors.unembedded_records(connection, shelf.id, _PASSAGES_PER_STEP)
+            if not texts:
+                return
+            vectors = {row: _packed(encoder.load().encode(text)) for row, text in texts.items()}
+            with self._database.write() as connection:
+                index_vectors.add_to_records(connection, vectors)
+            yield
+
+    def record_cosines(
+        self, connection: Connection, shelves: Mapping[int, RecordFilter], query: str
+    ) -> dict[int, float]:
+        """For each record that its shelf's filter lets through, by its row in the index."""
+        vectors: dict[int, bytes] = {}
+        for shelf, only in shelves.items():
+            vectors |= index_vectors.of_records(connection, shelf, only)
+        if not vectors:
+            return {}
+        return dict(zip(vectors, _cosines(vectors, encoder.load().encode(query)).tolist(), strict=True))
+
     def closeness(
         self,
         connection: Connection,
@@ -62,9 +86,7 @@ class EmbeddingIndex:
             vectors = index_vectors.of_passages(connection, {*nearest, *shortlist})
         else:
             vectors = index_vectors.of_entries(connection, shelf.id, branch, only)
-        matrix = _matrix(vectors).astype(np.float32)
-        lengths = np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(target), 1e-9)
-        excess = np.einsum("ij,j->i", matrix, target) / lengths - _UNRELATED
+        excess = _cosines(vectors, target) - _UNRELATED
         ids = list(vectors)
         top = excess.max(initial=0.0)
         return {ids[n]: float(excess[n] / top) for n in np.argsort(-excess, kind="stable") if excess[n] > 0}
@@ -112,6 +134,13 @@ class EmbeddingIndex:
             if len(self._sketches) > _SHELVES_IN_MEMORY:
                 del self._sketches[next(iter(self._sketches))]
         return sketch
+
+
+def _cosines(vectors: Mapping[int, bytes], target: NDArray[np.float32]) -> NDArray[np.float32]:
+    matrix = _matrix(vectors).astype(np.float32)
+    lengths = np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(target), 1e-9)
+    cosines: NDArray[np.float32] = np.einsum("ij,j->i", matrix, target) / lengths
+    return cosines
 
 
 def _packed(vector: NDArray[np.float32]) -> bytes:

@@ -11,6 +11,7 @@ from refold.wire.message import Attachment, Json, Message, Other, Part, Result, 
 Source = Literal["user", "assistant", "tool", "system"]
 Kind = Source | Literal["call"]
 
+PROSE = ("user", "assistant")
 PASSAGE_LENGTH = 400
 
 # From the best place to cut to the worst.

@@ -1,14 +1,16 @@
-"""What a query asks for: its terms, whose words it is after, and any date that it names."""
+"""What a query asks for: its terms and phrases, whose words it is after, and any date that it names."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
 
+from refold.memory.search import languages, phrases
 from refold.memory.search.english import FRAMING_WORDS
-from refold.memory.search.terms import terms
+from refold.memory.search.phrases import Phrase
+from refold.memory.search.terms import sought_variants, spoken_in, terms, terms_of, word_terms, words_in
 
 MOST_TERMS = 128
 _CHARACTERS_FROM_EACH_END = 2_000
@@ -57,21 +59,73 @@ class Query(msgspec.Struct, frozen=True):
     terms: list[str]
     periods: list[Period]
     about: Literal["user", "assistant"] | None
+    words: list[str]
+    is_english: bool
+    whole: Phrase | None = None  # a text that holds it comes first
+    demanded: list[Phrase] = []  # those in quotes
+    variants: Mapping[str, str] = {}  # the term that each stands for
+
+    @property
+    def phrases(self) -> list[Phrase]:
+        """What an exact match holds, the most telling first."""
+        demanded = sorted(self.demanded, key=lambda phrase: -len(phrase.terms))
+        return demanded or ([self.whole] if self.whole else [])
+
+    def in_languages(self, spoken: Collection[str]) -> "Query":
+        """With the variants that its words would have in a text in any of these languages."""
+        spoken = [name for name in spoken if not (self.is_english and name == languages.UNKNOWN)]
+        found = {
+            variant: word_terms(word)[0]
+            for word in (self.words if spoken else ())
+            for variant in sought_variants(word, spoken)
+            if word_terms(word)[0] in self.terms
+        }
+        return msgspec.structs.replace(self, variants=found)
+
+    def spellings(self, term: str) -> list[str]:
+        return [term, *(variant for variant, own in self.variants.items() if own == term)]
+
+    def read(self, indexed: str) -> list[str]:
+        """A text's terms, with a variant of one of the query's as that term."""
+        words = indexed.split(" ")
+        return [self.variants.get(word, word) for word in words] if self.variants else words
+
+
+def is_literal(text: str) -> bool:
+    """Whether a query is one name, path or number, which a reader expects to find as it is."""
+    return len(text.split()) == 1 and text.isascii() and phrases.as_phrase(text) is not None
 
 
 def emphasis(term: str) -> float:
     return _FRAMING_WEIGHT if term in _FRAMING_TERMS else 1.0
 
 
-def parse(text: str) -> Query:
-    """Of a long text only both ends are read: a question comes before a paste or after it."""
+def parse(text: str, *, exact: bool = True) -> Query:
+    """Of a long text only both ends are read: a question comes before a paste or after it.
+
+    Without `exact` the text is something that was said, not a query, and its quotes demand nothing.
+    """
     if len(text) > 2 * _CHARACTERS_FROM_EACH_END:
         text = f"{text[:_CHARACTERS_FROM_EACH_END]}\n{text[-_CHARACTERS_FROM_EACH_END:]}"
-    sequence = terms(text)
+    words = words_in(text)
+    spoken = spoken_in(words)
+    if spoken and languages.UNKNOWN not in spoken:
+        common = languages.common_words(spoken)
+        words = [word for word in words if word.lower() not in common] or words
+    sequence = terms_of(words)
     distinct = list(dict.fromkeys(sequence))
     if len(distinct) > MOST_TERMS:
         distinct = distinct[: MOST_TERMS // 2] + distinct[-MOST_TERMS // 2 :]
-    return Query(text, sequence, distinct, list(_periods(text))[:4], _about(text))
+    whole, demanded = (phrases.as_phrase(text), phrases.quoted(text)) if exact else (None, [])
+    if demanded and text.rstrip().endswith(("?", "？")):  # a question names a title, and its answer need not
+        whole, demanded = demanded[0], []
+    periods = list(_periods(text))[:4]
+    return Query(text, sequence, distinct, periods, _about(text), words, not spoken, whole, demanded)
+
+
+def demanding(text: str) -> Query:
+    """A query for just this text, whatever quotes it holds."""
+    return msgspec.structs.replace(parse(text, exact=False), demanded=[Phrase(text)])
 
 
 def in_first_person(query: Query, speakers: Iterable[str]) -> str:

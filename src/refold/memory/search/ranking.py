@@ -67,7 +67,7 @@ def weigh(
         for first, second in pairwise(query.sequence)
         if first in weights and second in weights
     }
-    scored = [_weigh_passage(passage, weights, phrases) for passage in passages]
+    scored = [_weigh_passage(query, passage, weights, phrases) for passage in passages]
     if meaning:
         unit = MEANING * (max((item.score for item in scored), default=0.0) or 1.0)
         for item in scored:
@@ -102,9 +102,9 @@ def rank(
 
 
 def _weigh_passage(
-    passage: PassageRow, weights: Mapping[str, float], phrases: Mapping[str, float]
+    query: Query, passage: PassageRow, weights: Mapping[str, float], phrases: Mapping[str, float]
 ) -> Evidence:
-    words = passage.terms.split(" ")
+    words = query.read(passage.terms)
     held = [term for term in weights if term in words]
     score = bm25(words, held, weights)
     if len(held) > 1:

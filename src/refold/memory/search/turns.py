@@ -1,24 +1,33 @@
 """One search of the log, from the query's terms to the passages that are returned."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
-from typing import cast
+from typing import Literal, cast
 
 import msgspec
 
-from refold.memory.search import outputs, ranking, shortlist
+from refold.memory.search import exact, outputs, ranking, shortlist
+from refold.memory.search.exact import ExactPlace
 from refold.memory.search.indexing import read_entry
-from refold.memory.search.passages import Source
+from refold.memory.search.passages import PROSE, Source, speaker
 from refold.memory.search.query import Query, in_first_person
 from refold.memory.search.ranking import Evidence
+from refold.memory.search.shortlist import Frequencies, Shortlist
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection
 from refold.store.index_reads import IndexedTurn, TurnFilter
 from refold.store.index_writes import PASSAGE_BITS, PassageRow, Shelf
+from refold.store.log import Entry
+from refold.wire.message import Json, Message
 
 SHORTLIST = 120
 CLOSEST_IN_MEANING = 50
 TURNS_WITH_NEIGHBOURS = 25
+_PASSAGES_PER_HIT = 4
+_READ_FOR_A_PHRASE = 10  # entries, for each passage shortlisted
+
+# Why something was found. "context" is a turn that only stands beside a match, such as its answer.
+MatchKind = Literal["ref", "exact", "words", "meaning", "context"]
 
 Closeness = Callable[[str, Collection[int]], Mapping[int, float]]
 
@@ -32,24 +41,56 @@ class FoundPassage(msgspec.Struct, frozen=True):
     text: str  # verbatim
     offset: int  # of `text` in the message's text
     score: float  # comparable only within one search
+    match: MatchKind
+    speaker: str
+    message: Message
+    shared: Collection[str]  # the query's terms that the turn has
+    frequencies: Frequencies
 
 
 class LogSearch(msgspec.Struct, frozen=True):
     query: Query
     shelf: Shelf
     only: TurnFilter
-    boosts: Mapping[int, float]  # by `seq`, for the caller's own branch
+    boosts: Mapping[int, float]  # by `seq`, for the caller's own branch; 0 leaves an entry out
     branch: Collection[int] | None  # if set, no other entry may be read
     limit: int
+    prose_only: bool = False
 
 
 def search_log(connection: Connection, search: LogSearch, closeness: Closeness | None) -> list[FoundPassage]:
-    query, only = search.query, search.only
+    """A longer list begins with the shorter one, so hits can be paged: each wider round only adds."""
     if search.branch is None:
-        matches = shortlist.matches_on_shelf(connection, search.shelf, query.terms, only)
+        matches = shortlist.matches_on_shelf(connection, search.shelf, search.query, search.only)
     else:
-        matches = shortlist.matches_on_branch(connection, search.branch, query.terms, only)
-    ids = shortlist.shortlist(matches, search.boosts, max(SHORTLIST, 4 * search.limit))
+        matches = shortlist.matches_on_branch(connection, search.branch, search.query, search.only)
+    found: dict[str, FoundPassage] = {}
+    size = SHORTLIST
+    while True:
+        most = min(search.limit, size // _PASSAGES_PER_HIT)
+        for item in _search(connection, search, matches, closeness, size, most):
+            if len(found) < most:
+                found.setdefault(item.entry_id, item)
+        if len(found) < most or most == search.limit:
+            return list(found.values())
+        size *= _PASSAGES_PER_HIT
+
+
+def _search(
+    connection: Connection,
+    search: LogSearch,
+    matches: Shortlist,
+    closeness: Closeness | None,
+    size: int,
+    most: int,
+) -> Iterator[FoundPassage]:
+    query = search.query
+    verbatim = _verbatim(connection, search, matches, size)
+    if query.demanded:
+        ids, closeness = [place.passage for place in verbatim.values()], None
+    else:
+        ids = shortlist.shortlist(matches, search.boosts, size)
+        ids += [place.passage for place in verbatim.values()]
     turns = index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in ids})
     meaning: Mapping[int, float] = {}
     if closeness:
@@ -58,20 +99,53 @@ def search_log(connection: Connection, search: LogSearch, closeness: Closeness |
         ids += closest
         turns |= index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in closest})
     passages = index_reads.passages_at(connection, ids)
-    if calls := outputs.best_calls(ids, passages):
+    if not query.demanded and (calls := outputs.best_calls(ids, passages)):
         more, their_turns = _outputs(connection, search, calls, matches)
         passages = [outputs.with_call(row, calls) for row in {*passages, *more}]
         turns |= their_turns
     evidence = ranking.weigh(query, matches.weights, passages, meaning)
-    turns = {seq: turn for seq, turn in turns.items() if seq in evidence}  # a removal may come between reads
-    for turn, item in _neighbours(connection, search, matches.weights, evidence, turns):
+    # A removal may come between reads.
+    turns = {seq: turn for seq, turn in turns.items() if seq in evidence}
+    for turn, item in (
+        () if query.demanded else _neighbours(connection, search, matches.weights, evidence, turns)
+    ):
         turns[turn.seq], evidence[turn.seq] = turn, item
     ranked = ranking.rank(query, matches.weights, evidence, turns.values(), search.boosts)
-    return _read(connection, ranked[: search.limit], evidence)
+    ranked = [
+        (score, seq)
+        for score, seq in ranked
+        if search.boosts.get(seq) != 0 and (not search.prose_only or evidence[seq].passage.kind in PROSE)
+    ]
+    top = ranked[0][0] if ranked else 0.0
+    lift = {seq: (top + 1) * place.closeness for seq, place in verbatim.items()}
+    ranked = sorted(((score + lift.get(seq, 0.0), seq) for score, seq in ranked), reverse=True)[:most]
+    entries = index_writes.entries_at(connection, [seq for _, seq in ranked])
+    for score, seq in ranked:
+        if (entry := entries.get(seq)) and (content := read_entry(entry)):
+            item, place = evidence[seq], verbatim.get(seq)
+            yield _found(entry, *content, item, score, place, item.passage.id in meaning, matches)
+
+
+def _verbatim(
+    connection: Connection, search: LogSearch, matches: Shortlist, size: int
+) -> dict[int, ExactPlace]:
+    """By `seq`, the entries that hold the query as it was written."""
+    query = search.query
+    if not query.phrases:
+        return {}
+    phrase, read = query.phrases[0], size * _READ_FOR_A_PHRASE
+    if phrase.terms or not query.demanded:
+        ids = exact.candidates(connection, phrase, matches.holding_all, read, demanded=bool(query.demanded))
+    elif search.branch is None:  # nothing but stop words and signs, which the index cannot find
+        ids = index_reads.newest_passages(connection, search.shelf.id, search.only, read)
+    else:
+        ids = sorted(index_reads.turns_at(connection, search.branch, search.only), reverse=True)[:read]
+        ids = [seq << PASSAGE_BITS for seq in ids]
+    return exact.confirmed(connection, query, ids, size)
 
 
 def _outputs(
-    connection: Connection, search: LogSearch, calls: Mapping[int, PassageRow], matches: shortlist.Shortlist
+    connection: Connection, search: LogSearch, calls: Mapping[int, PassageRow], matches: Shortlist
 ) -> tuple[list[PassageRow], dict[int, IndexedTurn]]:
     """The best passage of each output of these calls, and the turns that they are in."""
     linked = index_reads.passages_of_calls(connection, calls)
@@ -104,24 +178,36 @@ def _neighbours(
         (around[seq], item)
         for seq, item in ranking.weigh(search.query, weights, openings, {}).items()
         # Talk keeps to its subject from turn to turn, and one tool call need not relate to the next.
-        if item.passage.kind in ("user", "assistant")
-        or (around[seq].session, around[seq].position) in answers
+        if item.passage.kind in PROSE or (around[seq].session, around[seq].position) in answers
     ]
 
 
-def _read(
-    connection: Connection, ranked: Sequence[tuple[float, int]], evidence: Mapping[int, Evidence]
-) -> list[FoundPassage]:
-    entries = index_writes.entries_at(connection, [seq for _, seq in ranked])
-    found = []
-    for score, seq in ranked:
-        if (entry := entries.get(seq)) and (content := read_entry(entry)):
-            passage = evidence[seq].passage
-            source = cast(Source, "assistant" if passage.kind == "call" else passage.kind)
-            text = content[1].text[passage.start : passage.stop].rstrip()
-            found.append(
-                FoundPassage(
-                    entry.id, entry.session, entry.role, entry.at, source, text, passage.start, score
-                )
-            )
-    return found
+def _found(
+    entry: Entry,
+    original: Json,
+    message: Message,
+    item: Evidence,
+    score: float,
+    place: ExactPlace | None,
+    is_close: bool,
+    matches: Shortlist,
+) -> FoundPassage:
+    passage = item.passage
+    start, stop, kind = (
+        (place.start, place.stop, place.kind) if place else (passage.start, passage.stop, passage.kind)
+    )
+    return FoundPassage(
+        entry.id,
+        entry.session,
+        entry.role,
+        entry.at,
+        cast(Source, "assistant" if kind == "call" else kind),
+        message.text[start:stop].rstrip(),
+        start,
+        score,
+        "exact" if place else "words" if item.terms else "meaning" if is_close else "context",
+        speaker(original, message),
+        message,
+        item.terms,
+        matches.frequencies,
+    )

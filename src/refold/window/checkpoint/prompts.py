@@ -23,7 +23,8 @@ progress: has the work advanced lately?
 stuck: are you repeating attempts that fail?
 """
 _ANSWER = re.compile(
-    r"^\W*(closed|summari[sz]able|progress|stuck)\W+(yes|no)\b.*$", re.IGNORECASE | re.MULTILINE
+    r"^[^\w\n]{0,20}(closed|summari[sz]able|progress|stuck)\W{1,20}(yes|no)\b.*$",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
