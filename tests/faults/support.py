@@ -25,7 +25,7 @@ def is_archived(refold, history):
 
 
 def is_billed_once(agent):
-    return count(agent.refold, passes) == sum(call.status == 200 for call in agent.standin.calls)
+    return count(agent.refold, passes) == len(agent.standin.calls)
 
 
 def restart(agent, **changes):

@@ -43,7 +43,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         return response
 
     def _begin(self, request: httpx2.Request) -> Callable[[bytes, Headers], Steps[None]] | None:
-        exchange = begin(self._engine, request.method, request.url.path)
+        exchange = begin(self._engine, request.method, request.url.netloc.decode(), request.url.path)
         if exchange and _is_signed(request):
             self._engine.say_once(
                 "Signed model calls are passed on as they are: not archived, folded or billed. "

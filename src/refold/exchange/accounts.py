@@ -13,6 +13,7 @@ from refold.exchange.engine import CallReport, logger
 from refold.exchange.session.links import summary_key
 from refold.exchange.session.matching import reply_key
 from refold.exchange.turn import Turn
+from refold.exchange.upstream import Unbilled
 from refold.store.ledger import PassRow
 from refold.store.log import CallRow
 from refold.window.policy import Decision
@@ -24,6 +25,7 @@ from refold.wire.message import ToolCall
 class Accounts:
     def __init__(self, turn: Turn) -> None:
         self._costs: list[tuple[str, Cost]] = []
+        self._unbilled: list[Unbilled] = []
         self._output = 0
         self._saved_before = turn.view.meter.unmanaged - turn.view.meter.spent
         self.closed = False
@@ -53,6 +55,9 @@ class Accounts:
         if estimate is None or not size or priced.compaction or summed:
             return view
         return view.metered(reported=size, estimated=estimate)
+
+    def add_unbilled(self, kind: Unbilled) -> None:
+        self._unbilled.append(kind)
 
     def close(
         self,
@@ -122,12 +127,14 @@ class Accounts:
         return turn.view.metered(unmanaged=meter.unmanaged + bare, spent=meter.spent + spent, unfolded=size)
 
     def _rows(self, call: CallRow) -> list[PassRow]:
-        return [
+        where = call.id, call.scope, call.session, call.at
+        unbilled = [
+            PassRow(*where, kind, call.model, 0, 0, 0, 0, 0, 0.0 if kind == "refused" else None)
+            for kind in self._unbilled
+        ]
+        return unbilled + [
             PassRow(
-                call.id,
-                call.scope,
-                call.session,
-                call.at,
+                *where,
                 purpose if each.kind == "message" else each.kind,
                 each.model,
                 dollars=each.dollars,

@@ -24,6 +24,10 @@ class Send(msgspec.Struct, frozen=True):
     path_suffix: str = ""
     timeout: float | None = None
 
+    @property
+    def header_values(self) -> dict[str, str]:
+        return {name.lower(): value for name, value in self.headers}
+
 
 class Receive(msgspec.Struct, frozen=True):
     """Answer with the next decoded chunk of the upstream body, or None at its end."""
@@ -67,6 +71,10 @@ def receive_all() -> Steps[bytes]:
 def respond(head: Head, content: bytes) -> Steps[None]:
     yield head
     yield Emit(content)
+
+
+def relay(send: Send) -> Steps[None]:
+    yield from relay_body((yield send))
 
 
 def relay_body(head: Head) -> Steps[None]:

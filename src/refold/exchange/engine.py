@@ -17,6 +17,7 @@ from refold.billing.prices import Catalog
 from refold.memory.service import Memory
 from refold.store.database import Database
 from refold.store.ledger import PassRow
+from refold.store.lessons import Lesson
 from refold.store.log import CallRow
 from refold.window.activity.tracker import Activity
 from refold.window.branch import KnownMessages
@@ -97,6 +98,8 @@ class Engine:
         # These two carry sessions, and their bill, through a time when the store is out of order.
         self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
         self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)
+        self.lessons: SharedCache[tuple[float, dict[str, Lesson]]] = SharedCache(1_000)  # and when read
+        self.faulted: SharedCache[bool] = SharedCache(1_000)  # requests that an upstream answered with a 500
         self.erasures = 0
         # What `Refold.steer` has asked of the calls made in its block.
         self.steering: ContextVar[list[Steer]] = ContextVar("steering")

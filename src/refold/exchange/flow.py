@@ -3,40 +3,64 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
 from refold.errors import InvalidInput
 from refold.exchange.accounts import Accounts
-from refold.exchange.effects import ClientLeft, Head, Headers, Send, Steps, relay_body, respond, work
+from refold.exchange.attempts import Attempts
+from refold.exchange.effects import ClientLeft, Head, Headers, Send, Steps, relay, relay_body, respond, work
 from refold.exchange.engine import Engine, logger
 from refold.exchange.options import OWN_HEADER_PREFIX, Options, read_options
+from refold.exchange.outgoing import in_place_of
 from refold.exchange.planner import Planner
+from refold.exchange.server import Server
 from refold.exchange.session.links import response_key
 from refold.exchange.session.state import Session
 from refold.exchange.turn import Turn
+from refold.exchange.unmanaged import Unmanaged
 from refold.exchange.upstream import Response, Upstream
 from refold.window.branch import Branch
 from refold.window.view import Sequel
-from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, Endpoint, ModelReply, Piece, SideCall
+from refold.wire.dialect import (
+    MALFORMED,
+    DecodedReply,
+    Dialect,
+    Endpoint,
+    ModelReply,
+    Piece,
+    Request,
+    SideCall,
+)
 from refold.wire.dialects import route
-from refold.wire.message import Json, ToolCall
+from refold.wire.mending import read_mended, with_numbers_restored
+from refold.wire.message import ToolCall
 
-MOST_RETRIES = 5
 SIDE_CALL_SECONDS = 180.0
 _CLIENT_LEFT, _UPSTREAM_FAILED = 499, 502
 _JSON = [("content-type", "application/json")]
+_TRY_AGAIN = Head(503, [*_JSON, ("retry-after", "2")])
 _MODEL_PATH = re.compile(
     r"/(?:invoke|converse|completions|responses|messages)(?:-[a-z-]+)?$|:(?:stream)?(?:[rR]awPredict|[gG]enerateContent)$"
 )
 
 
-def begin(engine: Engine, method: str, path: str) -> Callable[[bytes, Headers], Steps[None]] | None:
+class Target(NamedTuple):
+    dialect: Dialect
+    endpoint: Endpoint
+    host: str
+    path: str
+
+
+def begin(
+    engine: Engine, method: str, host: str, path: str
+) -> Callable[[bytes, Headers], Steps[None]] | None:
     """How to handle a request to this path, given its body and headers; None to leave it alone."""
     if method != "POST":
         return None
     if routed := route(path):
-        return partial(_exchange, engine, *routed, path)
+        return partial(_exchange, engine, Target(*routed, host, path))
     if found := _MODEL_PATH.search(path):
         engine.say_once(
             f"Model calls to …{found[0]} are passed on as they are: not archived, folded or billed."
@@ -44,81 +68,101 @@ def begin(engine: Engine, method: str, path: str) -> Callable[[bytes, Headers], 
     return None
 
 
-def _exchange(
-    engine: Engine, dialect: Dialect, endpoint: Endpoint, path: str, content: bytes, headers: Headers
-) -> Steps[None]:
+def _exchange(engine: Engine, target: Target, content: bytes, headers: Headers) -> Steps[None]:
     forwarded = [(name, value) for name, value in headers if not name.lower().startswith(OWN_HEADER_PREFIX)]
     original = Send(content, forwarded)
     try:
         options = read_options(headers, engine.scope)
     except InvalidInput as error:
-        return (yield from respond(Head(400, _JSON), dialect.error(400, str(error))))
-    if (asked := engine.steering.get([])) and not options.steer and endpoint == "generate":
+        return (yield from _error(target.dialect, 400, str(error)))
+    if (asked := engine.steering.get([])) and not options.steer and target.endpoint == "generate":
         options = msgspec.structs.replace(options, steer=asked.pop() if asked == ["now"] else "hold")
-    opened = yield from work(partial(_open, engine, dialect, endpoint, path, original, options))
-    if isinstance(opened, tuple):
-        yield from respond(Head(opened[0], _JSON), opened[1])
-    elif isinstance(opened, Send):
-        yield from relay_body((yield opened))
-    else:
-        yield from opened.steps()
+    steps = yield from work(partial(_open, engine, target, original, options))
+    yield from steps
 
 
-def _open(
-    engine: Engine, dialect: Dialect, endpoint: Endpoint, path: str, original: Send, options: Options
-) -> "Exchange | Send | tuple[int, bytes]":
-    """An exchange to run, a request to relay, or a response to give at once."""
-    branch = Branch(dialect, options.scope)
-    try:
-        request = dialect.parse(original.content, path)
+def _open(engine: Engine, target: Target, original: Send, options: Options) -> Steps[None]:
+    """It may block. The steps that it gives do not."""
+    dialect = target.dialect
+
+    def read(content: bytes) -> tuple[Request, Branch]:
+        request, branch = dialect.parse(content, target.path), Branch(dialect, options.scope)
         branch.extend(request.history, engine.known)
+        return request, branch
+
+    try:
+        request, branch = read_mended(read, original.content)
     except RecursionError:
-        return 400, dialect.error(400, "refold: the body is nested too deeply to be read")
+        return _error(dialect, 400, "refold: the body is nested too deeply to be read")
     except MALFORMED as error:
         engine.say_once(
             f"A request that refold cannot read ({type(error).__name__}) was passed on unchanged."
         )
-        return original
+        return _unmanaged(engine, target, original, options)
     if request.remote_history:
         if not engine.policy.shadow and (refusal := dialect.ask_for_history(request)):
-            return refusal
+            return respond(Head(refusal[0], _JSON), refusal[1])
         engine.say_once(
             "The provider holds this session's history, so refold archives and bills it but cannot fold."
         )
     if not branch:
-        return original
+        return relay(original)
     try:
-        session = Session(engine, branch, request, options.label, dry=endpoint == "count")
-        turn = Turn(session, request, session.resume()).with_cache_checked()
-        exchange = Exchange(Planner(turn, options.steer), original)
-        exchange.prepare()
+        session = Session(engine, branch, request, options.label, dry=target.endpoint == "count")
+        view, server = session.resume(), Server(session, request, target.host, target.path)
+        planner = Planner(Turn(session, request, server, view).with_cache_checked(), options.steer)
+        planner.prepare(original.header_values)
+        exchange = Exchange(planner, original)
     except Exception:
         logger.exception("refold failed to manage a request, and passed it on unchanged.")
-        return original
-    return exchange.next_request if endpoint == "count" else exchange
+        return _unmanaged(engine, target, original, options)
+    return exchange.count() if target.endpoint == "count" else exchange.steps()
+
+
+def _unmanaged(engine: Engine, target: Target, original: Send, options: Options) -> Steps[None]:
+    try:
+        request = read_mended(lambda content: target.dialect.parse(content, target.path), original.content)
+    except MALFORMED:
+        return relay(original)
+    try:
+        return Unmanaged(engine, target.dialect, options.scope, request, original).steps()
+    except Exception as error:
+        message = f"refold failed to check the request for forgotten text: {type(error).__name__}"
+        logger.exception(message)
+        return respond(_TRY_AGAIN, target.dialect.error(503, message))
+
+
+def _error(dialect: Dialect, status: int, message: str) -> Steps[None]:
+    return respond(Head(status, _JSON), dialect.error(status, message))
 
 
 class Exchange:
     def __init__(self, planner: Planner, original: Send) -> None:
-        self._planner, turn = planner, planner.turn
-        self._original = self.next_request = original
-        self._only_watches = turn.engine.policy.shadow or turn.request.remote_history
+        """Of a planner that has been prepared."""
+        self._planner, self._original, turn = planner, original, planner.turn
         self._accounts = Accounts(turn)
-        self._headers = {name.lower(): value for name, value in original.headers}
+        self._attempts = Attempts(planner, original)
+        self._own = frozenset(() if turn.engine.policy.shadow else (tool.name for tool in turn.tools))
+        # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.
+        self._last_pass_only = turn.request.structured and bool(self._own)
+        self._upstream = self._new_upstream(self._own, relays=not self._last_pass_only)
 
     @property
     def _turn(self) -> Turn:
         return self._planner.turn
 
-    def prepare(self) -> None:
-        """It may fold and write, and so may block."""
-        self._planner.prepare(self._headers)
-        self._render()
-        turn = self._turn
-        self._own = frozenset() if self._only_watches else frozenset(tool.name for tool in turn.tools)
-        # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.
-        self._last_pass_only = turn.request.structured and bool(self._own)
-        self._upstream = Upstream(turn.dialect, turn.request, self._own, relays=not self._last_pass_only)
+    def _new_upstream(self, hidden: frozenset[str], *, relays: bool) -> Upstream:
+        return Upstream(
+            self._turn.dialect, self._turn.request, hidden, self._accounts.add_unbilled, relays=relays
+        )
+
+    def count(self) -> Steps[None]:
+        """For an endpoint that only counts tokens. Nothing is recorded, or learnt."""
+        head = yield self._attempts.current.send
+        if head.status in (400, 422) and (self._own or self._turn.is_altered):
+            yield from work(self._attempts.take_clients_own)
+            head = yield self._attempts.current.send
+        yield from relay_body(head)
 
     def steps(self) -> Steps[None]:
         try:
@@ -134,9 +178,10 @@ class Exchange:
     def _call_aside(self, call: SideCall) -> Steps[None]:
         """Whatever becomes of it, the client's own request goes on."""
         turn, reply, refused = self._turn, None, False
-        send = Send(call.content, self._with(call.headers), call.path_suffix, SIDE_CALL_SECONDS)
+        send = in_place_of(self._original, call.content, call.headers)
+        send = msgspec.structs.replace(send, path_suffix=call.path_suffix, timeout=SIDE_CALL_SECONDS)
         try:
-            response = yield from Upstream(turn.dialect, turn.request, (), relays=False).call(send)
+            response = yield from self._new_upstream(frozenset(), relays=False).call(send)
         except ClientLeft:
             raise
         except Exception as error:
@@ -166,23 +211,25 @@ class Exchange:
                 return (yield from self._finish(response, passes, answered=answers, hid=bool(own)))
 
     def _pass(self) -> Steps[Response]:
-        """Call upstream, and again with another window for as long as that may cure a refusal."""
-        for retries_left in reversed(range(MOST_RETRIES + 1)):
-            sent = self.next_request
-            response = yield from self._upstream.call(sent)
-            if response.refusal is None or self._only_watches or not retries_left:
-                break
-            logger.info("The provider refused a window (%s); refold tries another.", response.refusal.kind)
-            yield from work(partial(self._recover, response))
-            if self.next_request == sent:
-                break
+        """Call upstream, and again with another request for as long as that may cure a refusal."""
+        attempts, may_retry = self._attempts, not self._turn.engine.policy.shadow
+        response = yield from self._upstream.call(attempts.current.send)
+        while (
+            may_retry and response.is_refused and (yield from work(partial(attempts.find_another, response)))
+        ):
+            response = yield from self._upstream.call(attempts.current.send)
+        if not response.whole:
+            attempts.go_back()
+            return attempts.error_to_pass_on(response)
+        if may_retry and attempts.has_news:
+            yield from work(attempts.accept)
         return response
 
     def _finish(
         self, response: Response, passes: list[ModelReply], *, answered: bool, hid: bool
     ) -> Steps[None]:
         turn, dialect, relay = self._turn, self._turn.dialect, self._upstream.relay
-        altered = hid or bool(turn.hidden)
+        altered = hid or bool(self._planner.hidden_turns)
         assert response.decoded
         shown = dialect.decoded(dialect.shown(passes, self._own)) if altered else response.decoded
         sent = list(turn.hidden) or None
@@ -192,21 +239,24 @@ class Exchange:
                 if hid
                 else response.decoded.pieces
             )
-        if turn.request.is_stored:
+        if turn.request.is_stored or turn.request.in_conversation:
             self._note_stored_ids(passes, streamed=relay is not None, answered=answered)
         # Recorded first: the client may send its next request as soon as it has the last byte.
         yield from work(partial(self._close, 200, shown, sent))
         if relay:
             content = response.content + relay.finish(shown.reply if altered else None)
         else:
-            content = msgspec.json.encode(shown.reply.body) if altered else response.content
+            content = (
+                with_numbers_restored(msgspec.json.encode(shown.reply.body)) if altered else response.content
+            )
         yield from self._upstream.emit(response.head, content)
 
     def _note_stored_ids(self, passes: list[ModelReply], *, streamed: bool, answered: bool) -> None:
         """A stream keeps the id of its first pass, but the provider holds the whole turn under the last."""
         turn = self._turn
         known, last = (str(reply.body.get("id")) for reply in (passes[0 if streamed else -1], passes[-1]))
-        self._accounts.link = response_key(turn.branch.scope, known)
+        name = turn.request.continues if turn.request.in_conversation else known
+        self._accounts.link = response_key(turn.branch.scope, name)
         if known != last or answered:
             sequel = turn.session.keep(Sequel(last, self._planner.last_results if answered else []))
             self._planner.see(msgspec.structs.replace(turn.view, sequel=sequel))
@@ -214,22 +264,18 @@ class Exchange:
     def _fail(self, response: Response) -> Steps[None]:
         turn, upstream, head, content = self._turn, self._upstream, response.head, response.content
         cause = turn.session.failure or self._planner.fault
-        if (
-            response.refusal
-            and response.refusal.kind != "stale_thinking"
-            and cause
-            and not self._only_watches
-        ):
+        if response.overflowed and cause and not (turn.engine.policy.shadow or turn.request.remote_history):
             message = f"The request does not fit, and refold cannot fold it now: {cause}"
-            head, content = Head(503, [*_JSON, ("retry-after", "2")]), turn.dialect.error(503, message)
+            head, content = _TRY_AGAIN, turn.dialect.error(503, message)
         if response.decoded:
             self._count(response.decoded, "message")
         yield from work(
             partial(self._close, head.status if head.status != 200 else _UPSTREAM_FAILED, None, None)
         )
-        if upstream.relay and upstream.responding and (head.status != 200 or response.refusal):
-            too_long = turn.dialect.error(400, "The request exceeds the context window.")
-            content = upstream.relay.fail(too_long if head.status == 200 else content)
+        if upstream.relay and upstream.responding and (head.status != 200 or response.is_refused):
+            why = "exceeds the context window" if response.overflowed else "was refused"
+            refused = turn.dialect.error(400, f"The request {why}.")
+            content = upstream.relay.fail(refused if head.status == 200 else content)
         elif upstream.relay and response.decoded:
             content += upstream.relay.finish(None)
             if not response.gave_error:  # or the SDKs would take half a reply for a whole one
@@ -238,49 +284,25 @@ class Exchange:
 
     # The steps below may block, and so are run as `Work`.
 
-    def _render(self) -> None:
-        turn, original = self._turn, self._original
-        if turn.request.remote_history:
-            self.next_request, self._estimate = original, None
-            if sequel := turn.session.sequel:
-                content = turn.dialect.continued(turn.request, sequel.response_id, sequel.results)
-                self.next_request = Send(content, original.headers)
-            return
-        if self._only_watches:
-            self.next_request, self._estimate = original, turn.unfolded_estimate
-            return
-        self._planner.turn = turn = turn.with_thinking_settled()
-        window = turn.window()
-        self._estimate = turn.gauge.estimate(window.pieces)
-        content, changes = turn.dialect.render(turn.request, window, self._headers)
-        self.next_request = Send(content, self._with(changes))
-
-    def _with(self, changes: Json) -> Headers:
-        return [pair for pair in self._original.headers if pair[0].lower() not in changes] + list(
-            changes.items()
-        )
-
     def _conclude(self, reply: DecodedReply | None, refused: bool) -> None:
         self._planner.conclude(reply, refused=refused)
-        self._render()
-
-    def _recover(self, response: Response) -> None:
-        assert response.refusal
-        self._planner.recover(response.refusal)
-        self._render()
+        self._attempts.begin()
 
     def _answer(self, reply: DecodedReply, calls: list[ToolCall], *, go_again: bool) -> None:
         self._planner.answer(reply, calls)
         if go_again:
             self._planner.go_again()
-            self._render()
+            self._attempts.begin()
 
     def _count(self, reply: DecodedReply, purpose: str) -> None:
-        self._planner.see(self._accounts.add(self._turn, reply, purpose, self._estimate))
+        self._planner.see(self._accounts.add(self._turn, reply, purpose, self._attempts.current.estimate))
 
     def _abandon(self, status: int) -> None:
+        self._attempts.go_back()
         if partial_reply := self._upstream.partial_reply():
             self._count(partial_reply, "message")
+        if status == _UPSTREAM_FAILED and partial_reply and not partial_reply.reply.usage:
+            self._accounts.add_unbilled("unreported")
         self._close(status, None, None)
 
     def _close(self, status: int, shown: DecodedReply | None, sent: list[Piece] | None) -> None:

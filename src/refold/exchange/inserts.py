@@ -27,7 +27,7 @@ def briefed(turn: Turn) -> View:
     position = place_for_insert(branch, view) if branch.scope else None
     if position is None:
         return view
-    new = range(max(view.seen, branch.last_reply().stop), len(branch))
+    new = range(max(view.seen, branch.last_whole_reply().stop), len(branch))
     texts = [
         part.text
         for each in new
@@ -35,7 +35,7 @@ def briefed(turn: Turn) -> View:
         for part in branch.message(each).of(Text)
     ]
     typed = "\n".join(span for text in texts for author, span in split_by_author(text) if author == "person")
-    if turn.session.previous is None:
+    if turn.session.previous is None and not view.records:
         news = briefing.opening(memory, branch.scope, typed)
     else:
         news = briefing.update(memory, branch.scope, view.records, typed or None)

@@ -6,10 +6,11 @@ Every method may block, and none fails for refold's own faults.
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace as changed
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from refold.exchange import inserts, own_tools
+from refold.exchange import forms, inserts, own_tools
 from refold.exchange.advice import advise_on_compaction
 from refold.exchange.engine import logger
 from refold.exchange.fold import fitting
@@ -22,10 +23,17 @@ from refold.window.policy import Decision, Steer
 from refold.window.view import View
 from refold.wire.dialect import DecodedReply, Refusal, SideCall
 from refold.wire.message import Json, Result, ToolCall
+from refold.wire.profiles import Addition
 
 MOST_HIDDEN_TURNS = 8
 _LARGEST_ANSWER = 8_000  # tokens
 _LAST_LOOK = "\n[refold: no more of its tools can be used in this turn. Carry on with what you have.]"
+_PLAINER = "the upstream takes only a plainer checkpoint"
+
+
+class PlannerState(NamedTuple):
+    turn: Turn
+    decision: Decision
 
 
 class Planner:
@@ -37,7 +45,7 @@ class Planner:
         self._way = WAYS[turn.engine.policy.checkpoint]
         self._question: Question | None = None
         self._steer = steer
-        self._hidden_turns = 0
+        self.hidden_turns = 0
 
     @property
     def side_call(self) -> SideCall | None:
@@ -46,15 +54,31 @@ class Planner:
 
     @property
     def out_of_turns(self) -> bool:
-        return self._hidden_turns >= MOST_HIDDEN_TURNS
+        return self.hidden_turns >= MOST_HIDDEN_TURNS
+
+    @property
+    def state(self) -> PlannerState:
+        """To go back to, when a step has led nowhere."""
+        return PlannerState(self.turn, self.decision)
+
+    @state.setter
+    def state(self, state: PlannerState) -> None:
+        self.turn, self.decision = state
 
     def see(self, view: View) -> None:
         self.turn = self.turn.seeing(view)
 
+    def settle_thinking(self) -> None:
+        if not (self.turn.request.remote_history or self.turn.engine.policy.shadow):
+            self.turn = self.turn.with_thinking_settled()
+
     def prepare(self, headers: Mapping[str, str]) -> None:
         if self.turn.request.remote_history:
+            self._brief_stored_history()
             return
-        self.turn = self.turn.offering(own_tools.specs(bool(self.turn.branch.scope)))
+        lost_checkpoint = self._reform(forms.opening_form(self.turn))
+        if not self.turn.takes("changes"):
+            return
         with self._guarded("prepare the new messages"):
             advise_on_compaction(self.turn)
             self.turn = with_pointers_expanded(self.turn, self.turn.view.seen)
@@ -62,6 +86,9 @@ class Planner:
                 self.see(inserts.carried_over(self.turn))
             if not self.turn.session.failure:
                 self.see(inserts.briefed(self.turn))
+        if lost_checkpoint:
+            self._fold_at_once(_PLAINER)
+            return
         with self._guarded("fold"):
             plan = self._way.weigh(self.turn, self._steer)
             if not plan.decision.fold:
@@ -73,6 +100,12 @@ class Planner:
             else:
                 self.decision = plan.decision
                 self._take(self._way.fold(self.turn, plan, headers))
+
+    def _brief_stored_history(self) -> None:
+        self.see(replace(self.turn.view, lacks=forms.opening_form(self.turn), inserts={}))
+        if self.turn.takes("changes") and not self.turn.session.failure:
+            with self._guarded("prepare the new messages"):
+                self.see(inserts.briefed(self.turn))
 
     def conclude(self, reply: DecodedReply | None, *, refused: bool) -> None:
         """Go on after the side call, whose reply is None if it failed."""
@@ -100,22 +133,50 @@ class Planner:
         if refusal.kind == "stale_thinking":
             self.see(replace(turn.view, stripped=turn.length, stale=turn.length))
             return
+        self.see(replace(turn.view, meter=turn.gauge.after_refusal(refusal, turn.pieces())))
+        fault = "too long" if refusal.kind == "too_long" else "too large"
+        self._fold_at_once(f"the provider said that the request was {fault}", refused=True)
+
+    def shrink(self, share: float) -> None:
+        """On the guess that the model's window is this share of the one that was refused."""
+        self.see(self.turn.view.metered(limit=int(self.turn.size * share)))
+        self._fold_at_once("the provider refused its largest request yet", refused=True, guessing=True)
+
+    def go_without(self, addition: Addition) -> None:
+        if self._reform(self.turn.view.lacks | {addition}) and addition != "changes":
+            self._fold_at_once(_PLAINER)
+        elif self.turn.takes("changes") and addition == "tools":  # the previews have gone with them
+            with self._guarded("fold"):
+                self.turn = fitting.fitted(self.turn, refused=False)
+
+    def _reform(self, lacks: frozenset[Addition]) -> bool:
+        """True if the checkpoint had to go."""
+        had_checkpoint = bool(self.turn.view.layers)
+        offered = () if self.out_of_turns else own_tools.specs(bool(self.turn.branch.scope))
+        if "changes" in lacks:
+            self.decision = Decision(reason="the upstream takes only the client's own request")
+        self.turn = forms.in_form(self.turn, lacks, offered)
+        return had_checkpoint and not self.turn.view.layers
+
+    def _fold_at_once(self, reason: str, *, refused: bool = False, guessing: bool = False) -> None:
         with self._guarded("fold harder"):
-            self.see(replace(turn.view, meter=turn.gauge.after_refusal(refusal, turn.pieces())))
+            if not self.turn.takes("changes"):  # without tools, since the client's reply may have begun
+                self._reform(self.turn.view.lacks - {"changes"} | {"tools"})
             plan = weigh(self.turn, "now")
-            reason = f"the provider said that the request was {refusal.kind.replace('_', ' ')}"
             plan = changed(plan, decision=replace(plan.decision, reason=reason))
             self._take_another(apply(self.turn, plan, settled=True))
-            self.turn = fitting.fitted(self.turn, refused=True)
+            self.turn = with_pointers_expanded(self.turn, self.turn.view.cut)
+            self.turn = fitting.fitted(self.turn, refused=refused, guessing=guessing)
 
     def answer(self, reply: DecodedReply, calls: Sequence[ToolCall]) -> None:
         """Run refold's tools, and add the reply and their results to the hidden turns."""
-        self._hidden_turns += 1
-        self.turn = turn = changed(self.turn, hidden=[*self.turn.hidden, *reply.pieces])
+        self.hidden_turns += 1
+        request = self.turn.dialect.following(self.turn.request, reply.reply)
+        self.turn = turn = changed(self.turn, request=request, hidden=[*self.turn.hidden, *reply.pieces])
         room = min(_LARGEST_ANSWER, max((turn.gauge.ceiling - turn.size) // len(calls), turn.gauge.room // 8))
         results = [self._result(call, room) for call in calls[: own_tools.MOST_CALLS_PER_TURN]]
         results += [Result(call.id, "Too many calls at once.", failed=True) for call in calls[len(results) :]]
-        if self._hidden_turns == MOST_HIDDEN_TURNS - 1:
+        if self.hidden_turns == MOST_HIDDEN_TURNS - 1:
             results[-1] = replace(results[-1], text=results[-1].text + _LAST_LOOK)
         self.last_results = turn.dialect.results(results)
         self.turn = changed(self.turn, hidden=[*turn.hidden, *map(turn.dialect.piece, self.last_results)])
@@ -132,7 +193,12 @@ class Planner:
         if call.name != own_tools.FOLD.name:
             result, view = own_tools.answer_from_memory(self.turn, call, room)
             self.see(view)
-            return result
+            # In some dialects a result's attachments follow it as a user's turn.
+            return (
+                result
+                if self.turn.server.profile.takes_user_after_result
+                else replace(result, attachments=())
+            )
         if isinstance(note := own_tools.note_in(call), Result):
             return note
         with self._guarded("fold"):

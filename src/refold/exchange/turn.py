@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from refold.billing.prices import Rates
 from refold.exchange.engine import Engine
+from refold.exchange.server import Server
 from refold.exchange.session.state import Session
 from refold.window.branch import Branch
 from refold.window.gauge import Gauge
@@ -18,6 +19,7 @@ from refold.window.policy import TYPICAL_RATES
 from refold.window.view import View, checkpoint_pieces, recent_pieces
 from refold.wire.dialect import Dialect, Piece, Request, Window
 from refold.wire.message import ToolSpec
+from refold.wire.profiles import Addition
 from refold.wire.size import tokens_in
 
 _LONG_CACHE_SECONDS = 3_600
@@ -30,6 +32,7 @@ _decode_tools = msgspec.json.Decoder(list[ToolSpec]).decode
 class Turn:
     session: Session
     request: Request
+    server: Server
     view: View
     tools: Sequence[ToolSpec] = ()
     tool_tokens: int = 0
@@ -52,7 +55,11 @@ class Turn:
     @cached_property
     def gauge(self) -> Gauge:
         preamble = self.request.preamble.tokens + self.tool_tokens
-        return Gauge(self.view.meter, preamble, self.engine.policy, self.engine.catalog, self.request.model)
+        engine, profile = self.engine, self.server.profile
+        return Gauge(self.view.meter, preamble, engine.policy, engine.catalog, self.request.model, profile)
+
+    def takes(self, addition: Addition) -> bool:
+        return addition not in self.view.lacks and "changes" not in self.view.lacks
 
     def seeing(self, view: View) -> "Turn":
         return self if view is self.view else changed(self, view=view)
@@ -60,14 +67,15 @@ class Turn:
     def with_cache_checked(self) -> "Turn":
         """A cache belongs to one model, and lasts only so long."""
         previous, meter, model = self.session.previous, self.view.meter, self.request.model
+        limit = (meter.limit if previous and previous.model == model else 0) or self.server.knows("limit")
         if previous is None:
-            return self
+            return self.seeing(self.view.metered(limit=limit))
         idle = self.session.now - previous.at
         lifetime = _LONG_CACHE_SECONDS if self._long_cache else self.engine.catalog.cache_seconds(model)
         cold = idle > lifetime or previous.model != model
         warm = not cold and previous.preamble == self.session.preamble_id
         view = self.view.metered(
-            limit=meter.limit if previous.model == model else 0,
+            limit=limit,
             cold_calls=meter.cold_calls + (not warm),
             warm_calls=meter.warm_calls + warm,
         )
@@ -77,6 +85,7 @@ class Turn:
         """These tools, or the definitions that the branch began with."""
         view, request, turn = self.view, self.request, changed(self, tools=(), tool_tokens=0)
         useful = bool(view.tools) or request.may_call_added_tools  # once declared they stay, for the cache
+        useful = useful and self.takes("tools")
         if offered and useful and request.preamble.tool_names and request.takes_hidden_turns:
             view = replace(view, tools=view.tools or self.session.keep(offered))
             body = self.session.body(view.tools)
@@ -94,8 +103,8 @@ class Turn:
         """Needed before `window`."""
         last = next((shape for shape in reversed(self.branch.shapes) if shape.role != "system"), None)
         view = self.view.with_thinking_settled(
-            binds=self.dialect.binds_thinking(self.request.model),
-            can_drop=self.request.can_drop_thinking,
+            binds=self.server.profile.binds_thinking or "thinking" in self.view.lacks,
+            can_drop=self.request.can_drop_thinking and self.takes("extras") and self.takes("thinking"),
             round_open=bool(self.hidden or (last and (last.closes or last.leaves_running))),
         )
         return self if view == self.view else self.seeing(view)
@@ -112,7 +121,13 @@ class Turn:
     @property
     def may_make_up_calls(self) -> bool:
         """To carry quoted data as a tool's result. Otherwise it is fenced text."""
-        return self.can_recall
+        return self.can_recall and self.takes("calls")
+
+    @property
+    def is_altered(self) -> bool:
+        """Whether the window differs from the client's history."""
+        view = self.view
+        return bool(view.layers or view.patches or view.inserts or view.stripped or self.hidden)
 
     @property
     def checkpoint_budget(self) -> int:
@@ -177,9 +192,11 @@ class Turn:
             checkpoint_length=sum(lengths) - rewritten,
             recurs=bool(self.hidden) or (calls > 0 and meter.warm_calls >= _LEAST_WARM_SHARE * calls),
             pauses=view.long_cache,
-            altered=bool(view.layers or view.patches or view.inserts or view.stripped or self.hidden),
+            altered=self.is_altered,
             drop_stale_thinking=view.dropping,
             opens_with_summary=bool(view.layers) and view.layers[0].kind == "summary",
+            profile=self.server.profile,
+            extras=self.takes("extras"),
         )
 
     @property

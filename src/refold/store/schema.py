@@ -119,6 +119,16 @@ counters = Table(
     Column("value", BigInteger, nullable=False),
 )
 
+# What each model at each upstream has shown that it takes. `server` is a digest.
+lessons = Table(
+    "lessons",
+    metadata,
+    Column("server", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+    Column("until", Double, nullable=False),
+)
+
 
 _UNSUPERSEDED = text("superseded_at IS NULL")
 

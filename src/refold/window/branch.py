@@ -140,7 +140,22 @@ class Branch:
 
     def last_reply(self) -> range:
         """The positions of the latest run of assistant messages; empty if there is none."""
-        start = end = self.turn_start(len(self))
+        return self._reply_before(len(self))
+
+    def last_whole_reply(self) -> range:
+        """As `last_reply`, but a prefill is a part of the question."""
+        return self._reply_before(len(self) - self.is_prefilled)
+
+    @property
+    def is_prefilled(self) -> bool:
+        """Whether it ends on words that the client has put in the model's mouth."""
+        if len(self) < 2 or self.shapes[-1].role != "assistant" or self.shapes[-2].role == "assistant":
+            return False
+        last = self.shapes[-1]
+        return not (last.opens or last.closes or last.seal or last.has_summary)
+
+    def _reply_before(self, end: int) -> range:
+        start = end = self.turn_start(end)
         while start and self.shapes[start - 1].role == "assistant":
             start -= 1
         return range(start, end)

@@ -9,6 +9,7 @@ from refold.billing.prices import Catalog
 from refold.window.policy import Policy
 from refold.window.view import Meter
 from refold.wire.dialect import Piece, Refusal
+from refold.wire.profiles import Profile
 
 # Below the providers' limits: 32 MB, and 100 images on some models.
 MOST_BYTES = 24_000_000
@@ -25,6 +26,7 @@ class Gauge:
     policy: Policy
     catalog: Catalog
     model: str
+    profile: Profile
 
     def estimate(self, pieces: Sequence[Piece]) -> int:
         tokens = 0
@@ -68,8 +70,11 @@ class Gauge:
     def over_limit(self, pieces: Sequence[Piece]) -> str:
         if sum(piece.shape.size for piece in pieces) > (self.meter.most_bytes or MOST_BYTES):
             return "the request has too many bytes"
-        if sum(piece.shape.images for piece in pieces) > (self.meter.most_images or MOST_IMAGES):
+        images = sum(piece.shape.images for piece in pieces)
+        if images > (self.meter.most_images or MOST_IMAGES):
             return "the request has too many images"
+        if 0 < self.profile.most_images_if_large < images and any(p.shape.has_large_image for p in pieces):
+            return "the request has too many images for one of them to be large"
         return ""
 
     def floor(self, *, forced: bool) -> int:
@@ -83,6 +88,8 @@ class Gauge:
     def after_refusal(self, refusal: Refusal, pieces: Sequence[Piece]) -> Meter:
         """With limits so low that the refused window no longer fits."""
         meter, estimate = self.meter, self.estimate(pieces)
+        if refusal.kind == "too_many_images":
+            return replace(meter, most_images=refusal.limit or 0)
         if refusal.kind == "too_large":
             most_bytes = max(sum(piece.shape.size for piece in pieces) * 6 // 10, 1)
             most_images = sum(piece.shape.images for piece in pieces) * 6 // 10

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from refold.window.branch import Branch
 from refold.wire.dialect import Dialect, Piece
-from refold.wire.message import Json
+from refold.wire.message import Json, Text
+from refold.wire.profiles import Addition
 from refold.wire.shape import Cut
 
 # The messages that a blob holds, by its id.
@@ -56,6 +57,7 @@ class View(msgspec.Struct, frozen=True, omit_defaults=True):
     """Positions are those of the branch. Text lives in blobs, so that a view stays small."""
 
     tools: str = ""  # blob of the definitions of refold's tools that the branch began with
+    lacks: frozenset[Addition] = frozenset()  # what the upstream does not take
     withheld: bool = False  # the last request went without them
     layers: tuple[Layer, ...] = ()
     running: tuple[str, ...] = ()  # calls still running at the cut
@@ -134,9 +136,22 @@ def turn_pieces(branch: Branch, view: View, blobs: Blobs, position: int) -> list
     """What stands in the window for one message of the branch."""
     patch = view.patches.get(position)
     pieces = branch.pieces(position) if patch is None else [] if patch == DROPPED else list(blobs(patch))
-    if position in view.inserts:
-        pieces += blobs(view.inserts[position])
+    for insert in blobs(view.inserts[position]) if position in view.inserts else ():
+        joined = _joined(branch.dialect, pieces[-1], insert) if pieces and "calls" in view.lacks else None
+        pieces = [*pieces[:-1], joined] if joined else [*pieces, insert]
     return pieces
+
+
+def _joined(dialect: Dialect, before: Piece, insert: Piece) -> Piece | None:
+    """Strict servers take no second user turn in a row, and none after a result. Only data joins a result."""
+    if before.shape.role != "user" or insert.shape.role != "user":
+        return None
+    parts = dialect.read(msgspec.json.decode(insert.raw)).parts
+    if not (texts := [part.text for part in parts if isinstance(part, Text)]) or len(texts) < len(parts):
+        return None
+    is_data = all(text.startswith("<refold-data") for text in texts)
+    joined = dialect.appended(msgspec.json.decode(before.raw), "\n\n".join(texts), to_result=is_data)
+    return dialect.piece(joined) if joined else None
 
 
 def recent_pieces(

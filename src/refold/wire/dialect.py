@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from refold.wire.images import is_large
 from refold.wire.message import (
     Attachment,
     Json,
@@ -19,6 +20,7 @@ from refold.wire.message import (
     ToolCall,
     ToolSpec,
 )
+from refold.wire.profiles import Profile
 from refold.wire.shape import UNSIGNED, Shape
 from refold.wire.size import message_tokens
 from refold.wire.sse import Event
@@ -78,10 +80,12 @@ class Request(msgspec.Struct, frozen=True):
     structured: bool = False  # the reply's text must match a schema
     lead: Sequence[Raw] = ()  # instructions that the format keeps at the front of the history
     remote_history: bool = False  # the provider holds the earlier turns
-    continues: str = ""  # the id of the stored response that it goes on from
+    continues: str = ""  # the id of the stored response or conversation that it goes on from
+    in_conversation: bool = False  # later requests go on from the same id
     is_stored: bool = False  # a later request may go on from its response's id
     compacts_itself: OwnCompaction | None = None
     can_drop_thinking: bool = False
+    manual_thinking: bool = False
     long_cache: bool = False  # the client has asked for the longer cache lifetime
     tool_choice: ToolChoice = "auto"
     takes_hidden_turns: bool = True  # false if the reply cannot be continued, as with several choices
@@ -112,6 +116,8 @@ class Window(msgspec.Struct, frozen=True):
     drop_stale_thinking: bool = False
     opens_with_summary: bool = False  # one that refold had the provider write
     question: Piece | None = None  # asked after the pieces, and never cached
+    profile: Profile = Profile()
+    extras: bool = True  # fields and cache markers may be added
 
 
 class ModelReply(msgspec.Struct):
@@ -136,7 +142,7 @@ class DecodedReply(msgspec.Struct, frozen=True):
 class Refusal(msgspec.Struct, frozen=True):
     """An upstream error that a different window may cure."""
 
-    kind: Literal["too_long", "too_large", "stale_thinking"]
+    kind: Literal["too_long", "too_large", "too_many_images", "stale_thinking"]
     tokens: int | None = None
     limit: int | None = None
 
@@ -170,6 +176,7 @@ class Relay(ABC):
 
 class Dialect(ABC):
     name: str
+    history_field = "messages"
     has_hour_cache = False  # `Window.pauses` keeps what lasts cached for an hour
     compactions: Sequence[Compaction] = ()  # the best first
 
@@ -190,9 +197,19 @@ class Dialect(ABC):
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         """The upstream body, and the headers to set."""
 
-    def continued(self, request: Request, response_id: str, results: Sequence[Json]) -> bytes:
-        """The body, going on from another stored response, and with these results before its own input."""
+    def with_history(self, request: Request, history: Sequence[bytes | Raw]) -> bytes:
+        """The client's body with these messages for its own, and nothing added."""
+        return msgspec.json.encode(
+            {**request.fields, self.history_field: [*request.lead, *map(Raw, history)]}
+        )
+
+    def continued(self, request: Request, response_id: str, results: Sequence[Json]) -> Request:
+        """Going on from another stored response, and with these results before its own input."""
         raise NotImplementedError(f"{self.name} stores no responses")
+
+    def following(self, request: Request, reply: ModelReply) -> Request:
+        """With what a further pass has to carry over from this reply."""
+        return request
 
     def compaction_call(
         self,
@@ -232,6 +249,13 @@ class Dialect(ABC):
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json: ...
 
     @abstractmethod
+    def appended(self, message: Json, text: str, *, to_result: bool) -> Json | None:
+        """A copy of a user's turn that ends with `text`, within its last result if `to_result` allows.
+
+        None if the message has no place for it.
+        """
+
+    @abstractmethod
     def instructions(self, originals: Sequence[Json]) -> list[Json]:
         """System messages from folded turns, to stand between a user turn and a reply."""
 
@@ -264,10 +288,6 @@ class Dialect(ABC):
         """If replies cite this document by its number, a small one to hold its place once it is folded."""
         return None
 
-    def binds_thinking(self, model: str) -> bool:
-        """Whether the model refuses thinking that was written under another prefix."""
-        return False
-
     # Replies
 
     @abstractmethod
@@ -293,7 +313,7 @@ class Dialect(ABC):
         return self.shape_of(original, self.read(original), len(raw))
 
     def shape_of(self, original: Json, message: Message, size: int) -> Shape:
-        results = message.of(Result)
+        results, attachments = message.of(Result), message.attachments
         thinking = message.of(Thinking)
         signatures = "".join(part.signature for part in thinking)
         essence = self.essence(original)
@@ -303,7 +323,7 @@ class Dialect(ABC):
             role=message.role,
             tokens=message_tokens(message),
             size=size,
-            images=sum(not attachment.text for attachment in message.attachments),
+            images=sum(not attachment.text for attachment in attachments),
             opens=tuple(call.id for call in message.of(ToolCall)),
             closes=tuple(result.call_id for result in results if not result.running),
             leaves_running=tuple(result.call_id for result in results if result.running),
@@ -312,6 +332,8 @@ class Dialect(ABC):
             else UNSIGNED * bool(thinking),
             markers=self.markers(original),
             has_summary=bool(message.of(Summary)),
+            has_large_image=any(map(is_large, attachments)),
+            takes_marker=bool(original.get("content")) and not message.expires,
         )
 
     def reply_turn(self, text: str) -> Json:
@@ -335,6 +357,16 @@ class Dialect(ABC):
 def field(fields: Mapping[str, Raw], name: str, default: Any = None) -> Any:
     value = msgspec.json.decode(fields[name]) if name in fields else None
     return default if value is None else value
+
+
+def with_fields(request: Request, **changes: Any) -> Request:
+    encoded = {name: Raw(msgspec.json.encode(value)) for name, value in changes.items()}
+    return msgspec.structs.replace(request, fields=request.fields | encoded)
+
+
+def thinking_type(fields: Mapping[str, Raw]) -> object:
+    thinking = field(fields, "thinking")
+    return thinking.get("type") if isinstance(thinking, dict) else None
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:

@@ -23,6 +23,8 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     seal: str  # identifies the message's thinking; empty if it has none
     markers: tuple[str, ...]  # the lifetime of each cache marker
     has_summary: bool
+    has_large_image: bool = False
+    takes_marker: bool = True
 
     @property
     def is_unique(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from refold.wire.mending import read_mended, with_numbers_restored
 from refold.wire.message import Json
 
 _END = re.compile(rb"\r?\n\r?\n")
@@ -37,7 +38,7 @@ class EventSplitter:
 
 def _event(raw: bytes) -> Event:
     try:
-        data: Any = msgspec.json.decode(b"\n".join(_DATA.findall(raw)))
+        data: Any = read_mended(msgspec.json.decode, b"\n".join(_DATA.findall(raw)))
     except (ValueError, RecursionError):
         data = None
     return Event(raw, data if isinstance(data, dict) else {})
@@ -45,4 +46,4 @@ def _event(raw: bytes) -> Event:
 
 def encode_event(data: Json, name: str | None = None) -> bytes:
     label = f"event: {name}\n".encode() if name else b""
-    return label + b"data: " + msgspec.json.encode(data) + b"\n\n"
+    return label + b"data: " + with_numbers_restored(msgspec.json.encode(data)) + b"\n\n"

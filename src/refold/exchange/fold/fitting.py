@@ -12,8 +12,8 @@ from refold.window.previews import shortened
 _SMALLEST_PREVIEW = 100
 
 
-def fitted(turn: Turn, *, refused: bool) -> Turn:
-    """Give up the least that it takes. A person's newest words are cut only after a refusal."""
+def fitted(turn: Turn, *, refused: bool, guessing: bool = False) -> Turn:
+    """Give up the least that it takes. A person's newest words are cut only after a refusal for length."""
     allowance = turn.gauge.room // 3
     while not turn.fits and allowance >= _SMALLEST_PREVIEW:
         before, turn = turn, _recent_shortened(turn, allowance)
@@ -25,7 +25,7 @@ def fitted(turn: Turn, *, refused: bool) -> Turn:
     for share in (1.0, 0.4) if refused else (1.0,):
         if not turn.fits and (refused or _worth_squeezing(turn)):
             turn = turn.seeing(squeezed(turn, share))
-    if refused and turn.can_recall and not turn.fits:
+    if refused and not guessing and turn.can_recall and not turn.fits:
         turn = _recent_shortened(_without_attachments(turn), turn.gauge.room // 3, anything=True)
     return turn
 
@@ -37,7 +37,7 @@ def _outputs_fill(turn: Turn, allowance: int) -> bool:
 
 
 def _worth_squeezing(turn: Turn) -> bool:
-    before_last_reply = turn.branch.shapes[turn.view.cut : turn.branch.last_reply().stop]
+    before_last_reply = turn.branch.shapes[turn.view.cut : turn.branch.last_whole_reply().stop]
     return sum(shape.tokens for shape in before_last_reply) > turn.gauge.room // 4
 
 
@@ -77,5 +77,5 @@ def patched(turn: Turn, position: int, message: dict[str, object]) -> Turn:
         return turn
     blob = turn.session.keep([message], turn.branch.ids[position])
     view = replace(turn.view, patches={**turn.view.patches, position: blob})
-    was_sent = position < view.seen or position < turn.branch.last_reply().stop or turn.hidden
+    was_sent = position < view.seen or position < turn.branch.last_whole_reply().stop or turn.hidden
     return turn.seeing(view.with_new_prefix(turn.length) if was_sent else view)

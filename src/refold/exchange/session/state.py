@@ -154,7 +154,7 @@ class Session:
         self.id, old = calls[0].session, _view_of(calls[0]) or View()
         for body in log.read_blobs(connection, [old.sequel]).values():
             self.sequel = msgspec.json.decode(body, type=Sequel)
-        return replace(view, meter=old.meter)
+        return replace(view, meter=old.meter, records=old.records)
 
     @cached_property
     def earlier(self) -> list[Branch]:

@@ -1,7 +1,6 @@
 """What the formats with one JSON object a line share."""
 
 import codecs
-import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import dropwhile
@@ -9,13 +8,13 @@ from typing import BinaryIO, TypeVar
 
 import msgspec
 
+from refold.wire.mending import with_whole_pairs
+
 Line = TypeVar("Line")
 
 _BYTES_PER_READ = 1 << 17
 _LAST_MOMENT = 1e11  # seconds; a larger number counts milliseconds
 _UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
-# JavaScript writes half a surrogate pair where it cuts a string short. The group is what must be kept.
-_HALF_A_PAIR = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
 
 class Lines:
@@ -55,21 +54,17 @@ class Lines:
 
     def _salvaged(self, decoder: "msgspec.json.Decoder[Line]", line: bytes) -> list[Line]:
         try:
-            return decoder.decode_lines(_mended(line.removeprefix(codecs.BOM_UTF8)))
+            return decoder.decode_lines(with_whole_pairs(line.removeprefix(codecs.BOM_UTF8)))
         except _UNREADABLE:
             self.broken += not line.lstrip().startswith((b"//", b"#"))
             return []
-
-
-def _mended(text: bytes) -> bytes:
-    return _HALF_A_PAIR.sub(lambda found: found[1] or rb"\ufffd", text)
 
 
 def decode(text: bytes) -> object:
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        return msgspec.json.decode(_mended(text))
+        return msgspec.json.decode(with_whole_pairs(text))
 
 
 def value_of(text: bytes) -> object:

@@ -151,6 +151,15 @@ def with_text(result: Json, text: str) -> Json:
     return {**result, "content": content}
 
 
+def appended(content: list[Json], text: str, to_result: bool) -> list[Json]:
+    """Text beside a result would end the assistant's turn. Loaded tools must have a result to themselves."""
+    last = content[-1] if content else {}
+    if to_result and last.get("type") == "tool_result" and not _result(last).loaded_tools:
+        inner = [*blocks_of(last.get("content") or None), text_block(text)]
+        return [*content[:-1], {**last, "content": inner}]
+    return [*content, text_block(text)]
+
+
 def citable_stub(block: Json, text: str) -> Json | None:
     """Without the title and context, which may be a tool's words and may come to stand in a user's turn."""
     if block["type"] != "document" or not (block.get("citations") or {}).get("enabled"):

@@ -39,7 +39,7 @@ def plan_markers(request: Request, window: Window) -> Plan:
     in_messages = {index: piece.shape.markers for index, piece in enumerate(pieces) if piece.shape.markers}
     automatic = field(request.fields, "cache_control")
     client_caches = bool(in_preamble or in_messages or automatic)
-    if not ((window.altered or window.pauses) if client_caches else window.recurs):
+    if not window.extras or not ((window.altered or window.pauses) if client_caches else window.recurs):
         return plan
 
     later = [lifetime for markers in in_messages.values() for lifetime in markers]
@@ -47,11 +47,11 @@ def plan_markers(request: Request, window: Window) -> Plan:
     # Long markers must come before short ones.
     lifetime = LONG if window.pauses or LONG in later else SHORT
     plan.lengthen_preamble = lifetime == LONG and SHORT in in_preamble
-    last = len(pieces) - 1
-    if not automatic and last not in in_messages:
+    last = _last_to_take_marker(pieces, len(pieces))
+    if not automatic and last >= 0 and last not in in_messages:
         plan.add[last] = later[-1] if later else SHORT
-    if 0 < window.checkpoint_length <= last:
-        plan.add[window.checkpoint_length - 1] = lifetime
+    if 0 <= (checkpoint_end := _last_to_take_marker(pieces, window.checkpoint_length)) < last:
+        plan.add[checkpoint_end] = lifetime
     if not in_preamble and request.preamble.tokens:
         plan.preamble = lifetime
 
@@ -66,6 +66,10 @@ def plan_markers(request: Request, window: Window) -> Plan:
     if excess > 0:
         plan.preamble = None
     return plan
+
+
+def _last_to_take_marker(pieces: Sequence[Piece], end: int) -> int:
+    return next((index for index in reversed(range(end)) if pieces[index].shape.takes_marker), -1)
 
 
 def marked_messages(pieces: Sequence[Piece], plan: Plan) -> list[Raw | Json]:

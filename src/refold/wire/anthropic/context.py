@@ -51,7 +51,7 @@ def adapt(body: Json, fields: Mapping[str, Raw], window: Window) -> list[str]:
     """Make the request's own context management agree with the window. Gives the betas that it then needs."""
     management = field(fields, "context_management", {})
     edits = original = management.get("edits") or []
-    if window.tools:
+    if window.tools and window.extras:
         edits = [_sparing(edit, [tool.name for tool in window.tools]) for edit in edits]
     betas = []
     if window.opens_with_summary:

@@ -27,14 +27,14 @@ from refold.wire.dialect import (
     field,
     split_list,
     split_object,
+    thinking_type,
+    with_fields,
 )
 from refold.wire.message import Attachment, Json, Message, Result, Summary, Text, ToolCall, input_text
 from refold.wire.openai import errors as openai_errors
 from refold.wire.size import tokens_in
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
-# Every later Claude model is assumed to check, since leaving thinking out is always accepted.
-_UNCHECKED_MODELS = re.compile(r"claude-(?:[23]|[a-z]+-4|(?:opus|sonnet|fable|mythos)-5(?![-.]\d(?!\d)))")
 _TOO_LONG = re.compile(r"prompt is too long(?:: (\d+) tokens > (\d+))?|prompt_too_long|Input is too long")
 _TOO_MANY_ATTACHMENTS = re.compile(r"too (?:many|much) (?:images|media)|maximum of \d+ (?:PDF|images)", re.I)
 _ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error"}
@@ -71,7 +71,8 @@ class AnthropicMessages(Dialect):
             compacts_itself=context.clients_compaction(fields),
             long_cache=field(fields, "cache_control", {}).get("ttl") == caching.LONG,
             tool_choice=_TOOL_CHOICES.get(field(fields, "tool_choice", {}).get("type"), "auto"),
-            can_drop_thinking=field(fields, "thinking", {}).get("type") == "adaptive",
+            can_drop_thinking=thinking_type(fields) == "adaptive",
+            manual_thinking=thinking_type(fields) == "enabled",
         )
 
     def ask_for_history(self, request: Request) -> tuple[int, bytes]:
@@ -107,6 +108,14 @@ class AnthropicMessages(Dialect):
             betas.append(_BINDING_BETA)
         return msgspec.json.encode(body), _with_betas(headers, betas)
 
+    def following(self, request: Request, reply: ModelReply) -> Request:
+        container, asked = reply.body.get("container"), field(request.fields, "container")
+        if not isinstance(container, dict) or not (started := container.get("id")):
+            return request
+        return with_fields(
+            request, container={**asked, "id": started} if isinstance(asked, dict) else started
+        )
+
     def compaction_call(
         self,
         method: Compaction,
@@ -137,6 +146,9 @@ class AnthropicMessages(Dialect):
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
         content = [blocks.text_block(part.text) if isinstance(part, Text) else part.block for part in parts]
         return {"role": "user", "content": content}
+
+    def appended(self, message: Json, text: str, *, to_result: bool) -> Json | None:
+        return {**message, "content": blocks.appended(blocks.blocks_of(message["content"]), text, to_result)}
 
     def instructions(self, originals: Sequence[Json]) -> list[Json]:
         return blocks.merged_instructions(originals)
@@ -178,9 +190,6 @@ class AnthropicMessages(Dialect):
         stub = blocks.citable_stub(attachment.block, text)
         return Attachment("document", stub, text) if stub else None
 
-    def binds_thinking(self, model: str) -> bool:
-        return "claude" in model and not _UNCHECKED_MODELS.search(model)
-
     def reply(self, content: bytes) -> ModelReply:
         return to_reply(msgspec.json.decode(content, type=dict))
 
@@ -202,8 +211,6 @@ class AnthropicMessages(Dialect):
             return Refusal("too_large")
         if status == 400 and (found := _TOO_LONG.search(text)):
             return Refusal("too_long", *(int(number) for number in found.groups() if number))
-        if status == 400 and ("bound to a different conversation" in text or "block_binding" in text):
-            return Refusal("stale_thinking")
         # Local servers and gateways speak this format, but word an overflow in their own way.
         return openai_errors.refusal(status, content) if status == 400 else None
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import msgspec
 
 from refold.wire.dialect import ModelReply, Relay
+from refold.wire.mending import read_mended
 from refold.wire.message import Json
 from refold.wire.sse import Event, encode_event
 
@@ -63,8 +64,8 @@ class _Assembly:
                 block[name] = (block.get(name) or "") + text
             elif text:
                 try:
-                    block["input"] = msgspec.json.decode(text)
-                except msgspec.DecodeError:  # cut off by max_tokens
+                    block["input"] = read_mended(msgspec.json.decode, text.encode())
+                except ValueError:  # cut off by max_tokens
                     block["input"] = {}
         if incomplete:
             del self._blocks[index]

@@ -4,6 +4,8 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from refold.wire.dialect import Dialect, Raw, Refusal, ToolChoice, Window, field, split_list
 from refold.wire.message import Json, Summary, ToolSpec
 from refold.wire.openai import errors
@@ -17,16 +19,25 @@ class OpenAIDialect(Dialect):
     def function(self, definition: Json) -> Json:
         """A function as `tools` and `tool_choice` list it."""
 
-    def with_tools(self, holder: Mapping[str, Raw], own: Sequence[ToolSpec]) -> Json:
+    def with_tools(self, holder: Mapping[str, Raw], window: Window) -> Json:
         """A request or an item with refold's tools after the client's."""
         declared = split_list(holder["tools"]) if bytes(holder.get("tools", b"null")) != b"null" else []
+        strictness = self.strictness(declared, window)
+        closed = {"additionalProperties": False} if strictness.get("strict") else {}
         added = [
             self.function(
-                {"name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
+                {"name": t.name, "description": t.description, "parameters": t.schema | closed, **strictness}
             )
-            for t in own
+            for t in window.tools
         ]
         return {**holder, "tools": [*declared, *added]}
+
+    def strictness(self, declared: Sequence[Raw], window: Window) -> Json:
+        """What refold's tools say of `strict`."""
+        if not window.profile.strict_must_agree or not declared:
+            return {"strict": False}
+        tool = msgspec.json.decode(declared[0])
+        return {name: value for name, value in (tool.get("function") or tool).items() if name == "strict"}
 
     def allowing(self, fields: Mapping[str, Raw], own: Sequence[ToolSpec]) -> Json:
         """The `tool_choice` to set. A free choice among some tools takes in refold's; a forced one stays."""
@@ -60,10 +71,6 @@ def model_of(fields: Mapping[str, Raw], path: str) -> str:
     if not isinstance(model, str):
         raise TypeError("model must be a string")
     return model
-
-
-def messages_of(window: Window) -> list[Raw]:
-    return [Raw(piece.raw) for piece in (*window.pieces, window.question) if piece]
 
 
 def is_structured(text_format: Json | None) -> bool:

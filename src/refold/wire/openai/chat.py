@@ -16,12 +16,13 @@ from refold.wire.dialect import (
     field,
     split_list,
     split_object,
+    thinking_type,
 )
 from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
-from refold.wire.openai import chat_messages, chat_reply
+from refold.wire.openai import chat_messages, chat_reply, gateway
 from refold.wire.openai.base import OpenAIDialect, is_structured, model_of, tool_choice, wants_long_cache
 from refold.wire.openai.chat_stream import ChatRelay
-from refold.wire.openai.content import with_text, write_arguments, write_content
+from refold.wire.openai.content import appended, with_text, write_arguments, write_content
 from refold.wire.openai.preamble import preamble_of, split_lead
 
 _ATTACHMENT_TYPES = ("image_url", "file", "input_audio", "video_url")
@@ -47,6 +48,7 @@ class ChatCompletions(OpenAIDialect):
             stream=field(fields, "stream") is True,
             structured=is_structured(field(fields, "response_format")),
             lead=lead,
+            manual_thinking=thinking_type(fields) == "enabled",
             long_cache=wants_long_cache(fields),
             tool_choice=tool_choice(fields),
             takes_hidden_turns=has_room and field(fields, "n", 1) == 1 and not field(fields, "functions"),
@@ -55,13 +57,22 @@ class ChatCompletions(OpenAIDialect):
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         body: Json = dict(request.fields)
         if window.tools:
-            body = self.with_tools(request.fields, window.tools) | self.allowing(request.fields, window.tools)
-        if request.stream:
+            body = self.with_tools(request.fields, window) | self.allowing(request.fields, window.tools)
+        if request.stream and window.extras:
             body["stream_options"] = {**field(request.fields, "stream_options", {}), "include_usage": True}
-        pieces = _results_first(window.pieces) if window.altered else window.pieces
-        pieces = [*pieces, window.question] if window.question else pieces
-        body["messages"] = [*request.lead, *(Raw(piece.raw) for piece in pieces)]
+        if window.altered:
+            window = msgspec.structs.replace(window, pieces=list(_results_first(window.pieces)))
+        if window.profile.needs_markers:
+            messages = gateway.marked_messages(request, window)
+        else:
+            messages = [*request.lead, *(Raw(piece.raw) for piece in window.pieces)]
+        body["messages"] = [*messages, Raw(window.question.raw)] if window.question else messages
         return msgspec.json.encode(body), {}
+
+    def strictness(self, declared: Sequence[Raw], window: Window) -> Json:
+        """Unlike in Responses, a tool that says nothing is not strict."""
+        is_said = window.extras or window.profile.strict_must_agree
+        return super().strictness(declared, window) if is_said else {}
 
     def function(self, definition: Json) -> Json:
         return {"type": "function", "function": definition}
@@ -71,6 +82,17 @@ class ChatCompletions(OpenAIDialect):
 
     def essence(self, message: Json) -> Any:
         return chat_messages.essence(message)
+
+    def markers(self, message: Json) -> tuple[str, ...]:
+        return gateway.lifetimes(message)
+
+    def unmarked(self, message: Json) -> Json:
+        return gateway.without_markers(message)
+
+    def appended(self, message: Json, text: str, *, to_result: bool) -> Json | None:
+        if message["role"] != "user" and not to_result:
+            return None
+        return {**message, "content": appended(message.get("content"), text, "text")}
 
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
         return {"role": "user", "content": write_content(parts, "text", _ATTACHMENT_TYPES)}

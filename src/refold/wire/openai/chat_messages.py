@@ -8,7 +8,8 @@ from refold.wire.openai.content import Change
 from refold.wire.openai.preamble import SYSTEM_ROLES
 
 # OpenAI shows no reasoning here. These are the names that other servers give it.
-THINKING = ("reasoning_content", "reasoning", "reasoning_details")
+THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_GATEWAY_COPIES = "provider_specific_fields"  # LiteLLM repeats the thinking there
 
 
 def read(message: Json) -> Message:
@@ -26,7 +27,7 @@ def read(message: Json) -> Message:
 
 def _reply_parts(message: Json) -> list[Part]:
     thoughts = [message[name] for name in THINKING if message.get(name)]
-    parts: list[Part] = [Thinking(thought, "") for thought in thoughts[:1] if isinstance(thought, str)]
+    parts: list[Part] = [_thinking(thoughts)] if thoughts else []
     parts += content.read_content(message.get("content") or None)
     spoken = (message.get("refusal"), (message.get("audio") or {}).get("transcript"))
     parts += [Text(text) for text in spoken if text]
@@ -34,6 +35,15 @@ def _reply_parts(message: Json) -> list[Part]:
     if legacy := message.get("function_call"):
         parts.append(_call({"id": _legacy_id(legacy["name"]), "function": legacy}))
     return parts
+
+
+def _thinking(thoughts: list[Any]) -> Thinking:
+    """Servers give it as a text, as signed blocks, or as both."""
+    blocks = [each for thought in thoughts if isinstance(thought, list) for each in thought]
+    signatures = (
+        str(block.get("signature") or block.get("data") or "") for block in blocks if isinstance(block, dict)
+    )
+    return Thinking(thoughts[0] if isinstance(thoughts[0], str) else "", "".join(signatures))
 
 
 def _call(call: Json) -> ToolCall:
@@ -60,6 +70,10 @@ def essence(message: Json) -> Any:
 
 def without_thinking(message: Json) -> Json | None:
     kept = {key: value for key, value in message.items() if key not in THINKING}
+    if "reasoning_content" in message and message.get("tool_calls"):
+        kept["reasoning_content"] = ""  # DeepSeek refuses a call without the field
+    if isinstance(copies := kept.get(_GATEWAY_COPIES), dict):
+        kept[_GATEWAY_COPIES] = {key: value for key, value in copies.items() if key not in THINKING}
     return kept if read(kept).parts or kept.get("audio") else None
 
 

@@ -9,7 +9,7 @@ from refold.wire.message import Json
 # Stands between the texts of two passes, which the client gets as one message.
 PARAGRAPH = "\n\n"
 
-_REPEATED = ("role", "id", "type", "index", "format")
+_REPEATED = ("role", "id", "type", "index", "format", "channel")
 
 
 def to_reply(body: Json) -> ModelReply:
@@ -17,6 +17,8 @@ def to_reply(body: Json) -> ModelReply:
     message = choice.get("message") or {}
     echo = {key: value for key, value in message.items() if value and key != "annotations"}
     said = bool(echo.keys() - {"role"})
+    if message.get("reasoning_content") == "":  # DeepSeek demands the field back, even if it is empty
+        echo["reasoning_content"] = ""
     # A forced call ends with "stop", as does every call on some servers.
     ended_well = choice.get("finish_reason") in ("tool_calls", "function_call", "stop", None)
     has_calls = "tool_calls" in echo or "function_call" in echo
@@ -65,6 +67,21 @@ def _shifted(message: Json, offset: int) -> list[Json]:
             annotation = {**annotation, "url_citation": {**citation, **span}}
         shifted.append(annotation)
     return shifted
+
+
+def whole_thinking(fragments: Sequence[Json]) -> list[Json]:
+    """A gateway streams each of Claude's thinking blocks in pieces, of which the last has the signature."""
+    blocks: list[Json] = []
+    texts: list[str] = []
+    for fragment in fragments:
+        if fragment.get("type") != "thinking":
+            blocks.append(fragment)
+        elif not fragment.get("signature"):
+            texts.append(fragment.get("thinking") or "")
+        else:
+            before, last, texts = "".join(texts), fragment.get("thinking") or "", []
+            blocks.append({**fragment, "thinking": last if last.startswith(before) else before + last})
+    return blocks
 
 
 def merged(before: Json, delta: Json) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from refold.wire.dialect import ModelReply, Relay
 from refold.wire.message import Json
-from refold.wire.openai.chat_reply import PARAGRAPH, merged, name_of, to_reply
+from refold.wire.openai.chat_reply import PARAGRAPH, merged, name_of, to_reply, whole_thinking
 from refold.wire.openai.errors import read_error
 from refold.wire.sse import Event, encode_event
 
@@ -52,6 +52,8 @@ class _ChatPass:
 
     def reply(self) -> ModelReply:
         message = {**self.message, "content": "".join(self.texts) or self.message["content"]}
+        if message.get("thinking_blocks"):
+            message["thinking_blocks"] = whole_thinking(message["thinking_blocks"])
         if named := [call for call in self.calls if name_of(call) or call.get("custom")]:
             message["tool_calls"] = [{"id": "", **call} for call in named]
         choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}

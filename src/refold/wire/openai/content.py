@@ -68,15 +68,25 @@ def write_arguments(arguments: Any) -> str:
 
 
 def write_content(parts: Sequence[Text | Attachment], text_type: str, attachments: Collection[str]) -> Any:
-    """A lone text is a string, which every server takes. Another API's attachment is only named."""
-    if len(parts) == 1 and isinstance(parts[0], Text):
-        return parts[0].text
+    """Texts alone make a string, which every server takes. Another API's attachment is only named."""
+    if all(isinstance(part, Text) for part in parts):
+        return "\n\n".join(map(part_text, parts))
     return [
         part.block
         if isinstance(part, Attachment) and part.block.get("type") in attachments
         else {"type": text_type, "text": part_text(part)}
         for part in parts
     ]
+
+
+def appended(content: Any, text: str, text_type: str) -> Any:
+    """The same whether a text came as a string or as a part: clients change that as their marker moves."""
+    if isinstance(content, str):
+        return f"{content}\n\n{text}"
+    parts = parts_of(content)
+    if parts and parts[-1]["type"] == text_type:
+        return [*parts[:-1], {**parts[-1], "text": appended(parts[-1]["text"] or "", text, text_type)}]
+    return [*parts, {"type": text_type, "text": text}]
 
 
 def plain(value: Any, without: Collection[str] = ()) -> Any:

@@ -10,6 +10,7 @@ import msgspec
 
 from refold.wire.dialect import Preamble, Raw, canonical
 from refold.wire.message import Json, input_text
+from refold.wire.openai import gateway
 from refold.wire.openai.content import plain
 from refold.wire.size import tokens_in
 
@@ -60,6 +61,7 @@ def _preamble(encoded: bytes, history_field: str) -> Preamble:
         digest=hashlib.sha256(canonical(prompt)).hexdigest()[:32],
         tokens=tokens_in(input_text([value for value in prompt.values() if value])),
         tool_names=frozenset(_names(tools)),
+        markers=tuple(lifetime for holder in (*tools, *lead) for lifetime in gateway.lifetimes(holder)),
     )
 
 

@@ -1,7 +1,8 @@
 """The Responses API as a dialect."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import dropwhile
+from functools import reduce
+from itertools import dropwhile, groupby
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from refold.wire.dialect import (
     Endpoint,
     ModelReply,
     OwnCompaction,
+    Piece,
     Raw,
     Relay,
     Request,
@@ -20,18 +22,18 @@ from refold.wire.dialect import (
     field,
     split_list,
     split_object,
+    with_fields,
 )
 from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
 from refold.wire.openai import item_edits, items, responses_reply
 from refold.wire.openai.base import (
     OpenAIDialect,
     is_structured,
-    messages_of,
     model_of,
     tool_choice,
     wants_long_cache,
 )
-from refold.wire.openai.content import write_arguments, write_content
+from refold.wire.openai.content import appended, write_arguments, write_content
 from refold.wire.openai.preamble import head_of, preamble_of, split_lead
 from refold.wire.openai.responses_stream import ResponsesRelay
 from refold.wire.shape import Shape
@@ -40,10 +42,12 @@ _COMPACT_FIELDS = ("model", "instructions", "tools", "prompt_cache_key")
 _ATTACHMENT_TYPES = ("input_image", "input_file", "input_audio", "input_video")
 # A reference or a trigger is no more than a type and an id, so longer items need no look.
 _BARE_ITEM_BYTES = 200
+_UPDATE = "configuration_update"
 
 
 class Responses(OpenAIDialect):
     name = "responses"
+    history_field = "input"
     compactions = (Compaction("compact"),)
 
     def endpoint(self, path: str) -> Endpoint | None:
@@ -56,7 +60,9 @@ class Responses(OpenAIDialect):
         lead, history = split_lead(_split_input(fields.pop("input", Raw(b"null"))))
         bare = [head_of(raw) for raw in history if len(raw) < _BARE_ITEM_BYTES]
         kinds = {head.type or head.role or "item_reference" for head in bare}
-        stored = field(fields, "previous_response_id") or field(fields, "conversation")
+        conversation = field(fields, "conversation", "")
+        conversation = conversation.get("id") if isinstance(conversation, dict) else conversation
+        stored = field(fields, "previous_response_id") or conversation
         remote = bool(stored) or "item_reference" in kinds
         edits = field(fields, "context_management", ())
         return Request(
@@ -68,7 +74,8 @@ class Responses(OpenAIDialect):
             structured=is_structured(field(fields, "text", {}).get("format")),
             lead=lead,
             remote_history=remote,
-            continues=str(field(fields, "previous_response_id", "")),
+            continues=str(stored or ""),
+            in_conversation=bool(conversation),
             is_stored=field(fields, "store") is not False,
             compacts_itself=_clients_compaction(kinds, edits),
             long_cache=wants_long_cache(fields),
@@ -82,17 +89,18 @@ class Responses(OpenAIDialect):
         if window.tools:
             holders = [i for i, raw in enumerate(request.lead) if head_of(raw).type == "additional_tools"]
             if holders and not field(request.fields, "tools"):
-                lead[holders[0]] = self.with_tools(split_object(request.lead[holders[0]]), window.tools)
+                lead[holders[0]] = self.with_tools(split_object(request.lead[holders[0]]), window)
             else:
-                body = self.with_tools(request.fields, window.tools)
+                body = self.with_tools(request.fields, window)
             body |= self.allowing(request.fields, window.tools)
-        if entries := [*lead, *messages_of(window)]:
+        history = _updates_merged(window.pieces) if window.altered else [Raw(p.raw) for p in window.pieces]
+        if entries := [*lead, *history, *([Raw(window.question.raw)] if window.question else [])]:
             body["input"] = entries
         return msgspec.json.encode(body), {}
 
-    def continued(self, request: Request, response_id: str, results: Sequence[Json]) -> bytes:
-        entries = [*results, *request.lead, *request.history]
-        return msgspec.json.encode({**request.fields, "previous_response_id": response_id, "input": entries})
+    def continued(self, request: Request, response_id: str, results: Sequence[Json]) -> Request:
+        lead = [*(Raw(msgspec.json.encode(result)) for result in results), *request.lead]
+        return msgspec.structs.replace(with_fields(request, previous_response_id=response_id), lead=lead)
 
     def compaction_call(
         self,
@@ -102,9 +110,14 @@ class Responses(OpenAIDialect):
         headers: Mapping[str, str],
         instructions: str,
     ) -> SideCall:
-        """The endpoint takes no prompt for the summary: its `instructions` are the conversation's own."""
+        """The endpoint takes no prompt for the summary: its `instructions` are the conversation's own.
+
+        It refuses updates of the configuration, which `carried_over` puts back after the summary.
+        """
         fields = {name: value for name, value in request.fields.items() if name in _COMPACT_FIELDS}
-        content, _ = self.render(msgspec.structs.replace(request, fields=fields), window, headers)
+        lead = [raw for raw in request.lead if head_of(raw).type != _UPDATE]
+        window = msgspec.structs.replace(window, pieces=[p for p in window.pieces if not _is_update(p)])
+        content, _ = self.render(msgspec.structs.replace(request, fields=fields, lead=lead), window, headers)
         return SideCall("compaction", content, {"accept": "application/json"}, path_suffix="/compact")
 
     def compacted(self, reply: ModelReply) -> list[Json]:
@@ -122,6 +135,19 @@ class Responses(OpenAIDialect):
 
     def user_turn(self, parts: Sequence[Text | Attachment]) -> Json:
         return {"type": "message", "role": "user", "content": _content(parts)}
+
+    def appended(self, message: Json, text: str, *, to_result: bool) -> Json | None:
+        kind = items.kind_of(message)
+        name = (
+            "content"
+            if kind == "message"
+            else "output"
+            if to_result and kind in items.CONTENT_OUTPUTS
+            else ""
+        )
+        if not isinstance(message.get(name), str | list):
+            return None
+        return {**message, name: appended(message[name], text, "input_text")}
 
     def calls(self, calls: Sequence[ToolCall]) -> list[Json]:
         return [_call_item(call) for call in calls]
@@ -176,6 +202,27 @@ def _clients_compaction(kinds: Collection[str], edits: Sequence[Json]) -> OwnCom
         if edit["type"] == "compaction":
             return OwnCompaction(edit.get("compact_threshold"))
     return OwnCompaction() if "compaction_trigger" in kinds else None
+
+
+def _is_update(piece: Piece) -> bool:
+    return piece.shape.role == "system" and head_of(piece.raw).type == _UPDATE
+
+
+def _updates_merged(pieces: Sequence[Piece]) -> list[Raw]:
+    """A fold brings updates of the configuration together, and the API refuses two in a row."""
+    entries: list[Raw] = []
+    for are_updates, run in groupby(pieces, _is_update):
+        raws = [Raw(piece.raw) for piece in run]
+        if are_updates and len(raws) > 1:
+            raws = [Raw(msgspec.json.encode(reduce(_overlaid, map(msgspec.json.decode, raws))))]
+        entries += raws
+    return entries
+
+
+def _overlaid(earlier: Any, later: Any) -> Any:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return earlier if later is None else later
+    return earlier | {name: _overlaid(earlier.get(name), value) for name, value in later.items()}
 
 
 def _split_input(raw: Raw) -> list[Raw]:

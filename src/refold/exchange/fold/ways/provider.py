@@ -86,9 +86,8 @@ def _can_compact(turn: Turn, cut: Cut) -> bool:
 
 
 def _method(turn: Turn) -> Compaction | None:
-    return next(
-        (each for each in turn.dialect.compactions if each.name not in turn.view.refused_compactions), None
-    )
+    methods = turn.dialect.compactions if turn.takes("extras") else ()
+    return next((each for each in methods if each.name not in turn.view.refused_compactions), None)
 
 
 def _large_enough(turn: Turn, cut: Cut | None) -> bool:
