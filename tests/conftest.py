@@ -31,6 +31,8 @@ def scratch_home(tmp_path_factory, monkeypatch):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_", "CODEX_", "REFOLD_", "XDG_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
+    # Or each process that masks a key would spend three seconds on compiling the scanner's rules.
+    monkeypatch.setenv("KF_RULE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "rules"))
     return home
 
 

@@ -40,10 +40,11 @@ class Refold(ScopedMemory):
         prices: Mapping[str, Price] | None = None,
         on_fold: OnFold | None = None,
         embeddings: bool = False,
+        redact: Callable[[str], str] | None = None,
     ) -> None:
         if not isinstance(policy, Policy | None):
             raise InvalidInput(f"policy is a refold.Policy, not a {type(policy).__name__}")
-        database = Database(store)
+        database = Database(store, redact)
         memory = Memory(database, clock, embeddings=embeddings)
         super().__init__(memory, scope)
         self.engine = Engine(

@@ -1,12 +1,14 @@
 """No regular expression takes more than linear time, whatever the text."""
 
 import re
+from functools import partial
 
 import pytest
 
-from refold.memory.masking import rules_by_keyword
+from refold.memory.masking import mask
 from tests.growth import patterns
 from tests.growth.measuring import excess
+from tests.memory.support import GITHUB_TOKEN
 
 PATTERNS = patterns.in_package()
 NOT_YET_LINEAR = {
@@ -42,11 +44,17 @@ def test_a_pattern_is_linear_as_it_is_used(name):
     assert found is None
 
 
-def test_every_rule_for_credentials_is_linear():
-    rules = {rule for rules in rules_by_keyword().values() for rule in rules}
-    found = {rule.pattern: first_excess(rule.regex, {"finditer"}) for rule in rules}
-    assert len(found) > 100
-    assert {pattern: excess for pattern, excess in found.items() if excess} == {}
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *("\\", "\\n", "\x1b[", "key=", "key=aaaaaaaaaakey=", "password=$..", "://a:", "curl -u ", "eyJ"),
+        *("-----BEGIN " + "PRIVATE KEY-----", "A" * 64 + "\n", "4111 1111 1111 1111, ", GITHUB_TOKEN + " "),
+    ],
+    ids=range(13),
+)
+def test_masking_is_linear(unit):
+    mask(GITHUB_TOKEN)  # loads the scanner
+    assert excess(lambda size: partial(mask, unit * (size // len(unit))), 32_000, negligible=0.02) is None
 
 
 def test_the_walk_finds_patterns_and_their_uses():

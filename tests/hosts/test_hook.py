@@ -70,6 +70,14 @@ def test_after_a_compaction_the_words_failures_and_briefing_come_back(fire, stor
     assert not [path for path in scratch_home.rglob("*") if path.is_file()]
 
 
+def test_what_is_redacted_reaches_neither_the_store_nor_the_spool(fire, store, project):
+    (project / "rules.py").write_text("def redact(text): return text.replace('export_77_3', 'GONE')")
+    fire("PreCompact", "--redact", "rules.py:redact")
+    assert "export_77_3" not in context_of(fire("SessionStart", source="compact"))
+    kept = b"".join(path.read_bytes() for path in store.parent.glob("store.db*"))
+    assert b"GONE" in kept and b"export_77_3" not in kept
+
+
 def test_a_new_session_is_briefed_on_its_own_project(fire, store, tmp_path):
     assert fire("SessionStart", source="startup") == {}
     assert not store.exists()

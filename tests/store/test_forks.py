@@ -20,11 +20,13 @@ import sqlalchemy as sa
 from refold import Refold, StoreError, forking
 from refold.exchange.turn import Turn
 from refold.memory import exporting
+from refold.memory.masking import MASK, mask
+from refold.memory.masks import scanner
 from refold.memory.search import terms
 from refold.store import index_writes
 from refold.store.database import Database
 from tests.exchange.support import Agent
-from tests.memory.support import user
+from tests.memory.support import GITHUB_TOKEN, user
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 
@@ -185,11 +187,13 @@ def test_no_lock_that_another_thread_holds_stays_held_in_the_child(location):
     def work():
         agent.work()
         assert rf.recall(rf.remember("Egrets were wading.").text)
+        assert mask(GITHUB_TOKEN) == MASK
 
     agent = Agent(location, scope="acme")
     agent.work()
+    mask(GITHUB_TOKEN)
     with agent.refold as rf:
-        blocks = [rf.engine.database.write(), rf.engine.blobs._lock, terms._stemming]
+        blocks = [rf.engine.database.write(), rf.engine.blobs._lock, terms._stemming, scanner._scanning]
         blocks += [rf.engine.memory.index._background._changed, getattr(Turn.gauge, "lock", threading.Lock())]
         for block in blocks:
             with held_by_a_thread(block, 0.2):

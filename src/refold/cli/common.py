@@ -1,10 +1,32 @@
 """Options and output shared by the commands."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+
+def redact_with(name: str | None) -> str | None:
+    """Through the environment, which every store that this process or its children open will read."""
+    if name:
+        source, colon, function = name.rpartition(":")
+        name = f"{Path(source).expanduser().absolute()}{colon}{function}" if source.endswith(".py") else name
+        os.environ["REFOLD_REDACT"] = name
+    return name
+
+
+RedactOption = Annotated[
+    str | None,
+    typer.Option(
+        "--redact",
+        envvar="REFOLD_REDACT",
+        callback=redact_with,
+        metavar="FILE.py:FUNCTION",
+        help="Change text before it is stored. module:function works too.",
+    ),
+]
 StoreOption = Annotated[
     str | None,
     typer.Option(

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from refold.adapters.hosts import hooks
 from refold.adapters.hosts.spool import Spool
+from refold.cli.common import redact_with
 from refold.cli.memory_options import opened
-from refold.errors import InvalidInput, RefoldError
+from refold.errors import InvalidInput, RefoldError, StoreError
 from refold.figures import printable
 from refold.memory.scopes import check_scope, repository_scope
 
@@ -42,6 +43,7 @@ def _options(arguments: list[str]) -> tuple[str | None, str | None]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--store", default=os.environ.get("REFOLD_STORE") or None)
     parser.add_argument("--scope", default=os.environ.get("REFOLD_SCOPE") or None)
+    parser.add_argument("--redact", type=redact_with)
     try:
         options, _ = parser.parse_known_args(arguments)
     except argparse.ArgumentError as error:
@@ -88,7 +90,10 @@ def _archive(store: str | None, scope: str, session: str, transcript: str, with_
     except Exception as error:
         # A session may end before it has a transcript, or a reply in it.
         if with_handover or not isinstance(error, InvalidInput):
-            spool.report(f"could not archive a session: {_cause(error)}")
+            may_quote = os.environ.get("REFOLD_REDACT") and not isinstance(error, StoreError)
+            spool.report(
+                f"could not archive a session: {type(error).__name__ if may_quote else _cause(error)}"
+            )
     if with_handover:
         spool.finish(handover)
 

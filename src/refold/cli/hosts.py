@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JsonOption, StoreOption, print_json
+from refold.cli.common import JsonOption, RedactOption, StoreOption, print_json
 from refold.cli.memory_options import ScopeOption, named_or_any, named_or_repository, opened, say
 from refold.errors import InvalidInput
 from refold.hosts.registry import WITH_HOOKS, listed
@@ -30,6 +30,7 @@ def install(
         str | None, typer.Option(help="One scope for every project. Default: each repository's own.")
     ] = None,
     store: StoreOption = None,
+    redact: RedactOption = None,
     as_json: JsonOption = False,
 ) -> None:
     from refold.hosts.settings.install import Commands, configure
@@ -39,6 +40,7 @@ def install(
         program = _own_path()
         options = ["--store", _full_location(store)]
         options += [] if scope is None else ["--scope", named_or_repository(scope)]
+        options += ["--redact", redact] if redact else []
         wanted = Commands({"command": program, "args": ["mcp", *options]}, [program, "hook", *options])
     changes = configure(chosen, wanted, dry_run=dry_run)
     if as_json:
@@ -63,7 +65,7 @@ def install(
 def hook(context: typer.Context) -> None:
     """Answer a host's hook event, given as JSON on standard input.
 
-    It takes --store and --scope, as the other commands do.
+    It takes --store, --scope and --redact, as the other commands do.
     """
     from refold.cli.hook import run
 

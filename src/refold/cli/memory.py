@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from refold.cli import upkeep
-from refold.cli.common import JsonOption, StoreOption, print_json
+from refold.cli.common import JsonOption, RedactOption, StoreOption, print_json
 from refold.cli.memory_options import (
     EmbeddingsOption,
     OnlyScopeOption,
@@ -221,7 +221,12 @@ def forget(
 
 
 @commands.command()
-def mcp(embeddings: EmbeddingsOption = False, scope: ScopeOption = None, store: StoreOption = None) -> None:
+def mcp(
+    embeddings: EmbeddingsOption = False,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    redact: RedactOption = None,
+) -> None:
     """Serve memory to an MCP client, over standard input and output."""
     from refold.adapters.mcp import build_server
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from refold.cli.common import StoreOption
+from refold.cli.common import RedactOption, StoreOption
 from refold.cli.memory_options import EmbeddingsOption
 from refold.cli.upkeep import BYTES, SECONDS, quantity
 from refold.figures import printable
@@ -52,6 +52,7 @@ def serve(
     shadow: Shadow = False,
     relay: Relay = False,
     store: StoreOption = None,
+    redact: RedactOption = None,
     ceiling: Ceiling = None,
     checkpoint: Checkpoint = "verbatim",
     window: Window = None,
@@ -115,6 +116,7 @@ def run(
     shadow: Shadow = False,
     relay: Relay = False,
     store: StoreOption = None,
+    redact: RedactOption = None,
     ceiling: Ceiling = None,
     checkpoint: Checkpoint = "verbatim",
     window: Window = None,

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from refold.cli.common import JsonOption, StoreOption
+from refold.cli.common import JsonOption, RedactOption, StoreOption
 from refold.cli.memory_options import answer, named_or_any, opened
 from refold.errors import InvalidInput, StoreError
 from refold.figures import printable
@@ -75,6 +75,7 @@ def import_(
         ),
     ] = None,
     store: StoreOption = None,
+    redact: RedactOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add past sessions or an export to the store. What is already there, or was forgotten, is left out."""

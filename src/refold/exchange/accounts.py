@@ -81,7 +81,7 @@ class Accounts:
         replied, patches = len(branch) > length, dict(view.patches)
         if replied and sent is not None:
             patches |= dict.fromkeys(range(length + 1, len(branch)), DROPPED)
-            patches[length] = turn.session.keep_pieces(sent, branch.ids[-1])
+            patches[length] = turn.session.keep_pieces(sent, branch.ids[-1], withhold=True)
         view = replace(view, patches=patches, seen=len(branch))
         call = CallRow(
             id=secrets.token_hex(8),

@@ -258,7 +258,9 @@ class Exchange:
         name = turn.request.continues if turn.request.in_conversation else known
         self._accounts.link = response_key(turn.branch.scope, name)
         if known != last or answered:
-            sequel = turn.session.keep(Sequel(last, self._planner.last_results if answered else []))
+            sequel = turn.session.keep(
+                Sequel(last, self._planner.last_results if answered else []), as_is=True
+            )
             self._planner.see(msgspec.structs.replace(turn.view, sequel=sequel))
 
     def _fail(self, response: Response) -> Steps[None]:

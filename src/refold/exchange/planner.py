@@ -18,6 +18,7 @@ from refold.exchange.fold.applying import Applied, Question, apply
 from refold.exchange.fold.pointers import with_pointers_expanded
 from refold.exchange.fold.ways import WAYS
 from refold.exchange.fold.weighing import weigh
+from refold.exchange.redacting import redacted
 from refold.exchange.turn import Turn
 from refold.window.policy import Decision, Steer
 from refold.window.view import View
@@ -172,13 +173,15 @@ class Planner:
         """Run refold's tools, and add the reply and their results to the hidden turns."""
         self.hidden_turns += 1
         request = self.turn.dialect.following(self.turn.request, reply.reply)
-        self.turn = turn = changed(self.turn, request=request, hidden=[*self.turn.hidden, *reply.pieces])
+        redactor = self.turn.engine.database.redactor
+        asked = redacted(redactor, self.turn.dialect, reply.pieces, withhold=True)
+        self.turn = turn = changed(self.turn, request=request, hidden=[*self.turn.hidden, *asked])
         room = min(_LARGEST_ANSWER, max((turn.gauge.ceiling - turn.size) // len(calls), turn.gauge.room // 8))
         results = [self._result(call, room) for call in calls[: own_tools.MOST_CALLS_PER_TURN]]
         results += [Result(call.id, "Too many calls at once.", failed=True) for call in calls[len(results) :]]
         if self.hidden_turns == MOST_HIDDEN_TURNS - 1:
             results[-1] = replace(results[-1], text=results[-1].text + _LAST_LOOK)
-        self.last_results = turn.dialect.results(results)
+        self.last_results = redactor.value(turn.dialect.results(results), withhold=True)
         self.turn = changed(self.turn, hidden=[*turn.hidden, *map(turn.dialect.piece, self.last_results)])
 
     def go_again(self) -> None:

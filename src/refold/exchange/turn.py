@@ -87,7 +87,7 @@ class Turn:
         useful = bool(view.tools) or request.may_call_added_tools  # once declared they stay, for the cache
         useful = useful and self.takes("tools")
         if offered and useful and request.preamble.tool_names and request.takes_hidden_turns:
-            view = replace(view, tools=view.tools or self.session.keep(offered))
+            view = replace(view, tools=view.tools or self.session.keep(offered, as_is=True))
             body = self.session.body(view.tools)
             tools = [tool for tool in _decode_tools(body) if tool.name not in request.preamble.tool_names]
             turn = changed(turn, tools=tools, tool_tokens=tokens_in(body.decode()))

@@ -11,7 +11,7 @@ import msgspec
 
 from refold.errors import InvalidInput
 from refold.memory import framing
-from refold.memory.masking import mask, mask_json
+from refold.memory.masking import holds_secrets, mask, mask_json
 from refold.memory.reading import speaker
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
@@ -20,6 +20,8 @@ from refold.store.records import Record
 from refold.store.transfer import Row
 from refold.wire.chain import ref_of
 
+_NOTES = ("text", "quote", "reason")
+_BATCH_BYTES = 50_000
 _MARKUP = re.compile(r"([\\`*_\[\]<>#|])")
 
 
@@ -28,8 +30,9 @@ def json_lines(memory: Memory, scope: str | None = None, *, verbatim: bool = Fal
     count = 0
     with memory.database.read() as connection:
         yield _line({"refold": transfer.FORMAT, "verbatim": verbatim})
-        for table, row in transfer.rows(connection, scope):
-            yield _line({"table": table, "row": transfer.to_json(row if verbatim else _masked(row))})
+        rows = transfer.rows(connection, scope)
+        for table, row in rows if verbatim else _masked_rows(rows):
+            yield _line({"table": table, "row": transfer.to_json(row)})
             count += 1
     yield _line({"rows": count})
 
@@ -88,15 +91,41 @@ def _line(value: Row) -> bytes:
     return msgspec.json.encode(value) + b"\n"
 
 
+def _masked_rows(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
+    """Most rows hold no secret, and many are cleared in one scan faster than each in its own."""
+    for batch in _batches(rows):
+        is_clean = not holds_secrets([_texts(row) for _, row in batch])
+        yield from batch if is_clean else ((table, _masked(row)) for table, row in batch)
+
+
+def _batches(rows: Iterable[tuple[str, Row]]) -> Iterator[list[tuple[str, Row]]]:
+    batch, size = [], 0
+    for table, row in rows:
+        batch.append((table, row))
+        size += len(row.get("body") or row.get("text") or "") + 100
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _texts(row: Row) -> list[object]:
+    notes = [row.get(name) for name in _NOTES]
+    try:
+        return [*notes, msgspec.json.decode(row.get("body") or b"null")]
+    except msgspec.DecodeError:
+        return [*notes, row["body"].decode(errors="replace")]
+
+
 def _masked(row: Row) -> Row:
-    masked = {name: mask(row[name]) for name in ("text", "quote", "reason") if row.get(name)}
+    masked = {name: mask(row[name]) for name in _NOTES if row.get(name)}
     if body := row.get("body"):
         try:
             original = msgspec.json.decode(body)
         except msgspec.DecodeError:
             masked["body"] = mask(body.decode(errors="replace"))
         else:
-            if (changed := mask_json(original)) != original:
+            if (changed := mask_json(original)) is not original:
                 masked["body"] = msgspec.json.encode(changed).decode()
     return row | masked
 

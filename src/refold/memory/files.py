@@ -56,7 +56,7 @@ class _Editor:
             self._revise(existing[0], "overwritten", text)
             return f"Overwrote {path}."
         self._check_free(path)
-        fields = {"kind": inputs.FILE, "text": text, "key": _key(path), "path": path}
+        fields = {"kind": inputs.FILE, "text": text, "key": key_of_file(path), "path": path}
         if writing.add_version(self._memory, self._connection, self._writer, None, **fields) is None:
             raise Conflict(f"{path} was created by someone else just now")
         return f"Created {path}."
@@ -128,13 +128,13 @@ class _Editor:
         if path == ROOT or self._at(path):
             raise InvalidInput(f"{path} already exists")
         while (path := path.rpartition("/")[0]) != ROOT:
-            if records.with_key(self._connection, self._writer.scope, _key(path)):
+            if records.with_key(self._connection, self._writer.scope, key_of_file(path)):
                 raise InvalidInput(f"{path} is a file, not a directory")
 
     def _revise(self, file: Record, reason: str, text: str, path: str | None = None) -> Record:
         path = path or str(file.path)
         inputs.check_storable(text, "the file", MAX_FILE_CHARACTERS)
-        fields = {"kind": inputs.FILE, "text": text, "key": _key(path), "reason": reason, "path": path}
+        fields = {"kind": inputs.FILE, "text": text, "key": key_of_file(path), "reason": reason, "path": path}
         return writing.revise(self._memory, self._connection, self._writer, file, **fields)
 
 
@@ -193,13 +193,13 @@ def _text(command: Mapping[str, Any], name: str) -> str:
     return inputs.check_storable(command.get(name), name, MAX_FILE_CHARACTERS)
 
 
-def _key(path: str) -> str:
+def key_of_file(path: str) -> str:
     return writing.key_of(f"\0{path}")  # no record's text has a NUL
 
 
 def _files_at(connection: Connection, scope: str, path: str) -> list[Record]:
     """The file, or those in the directory."""
-    if file := records.with_key(connection, scope, _key(path)):
+    if file := records.with_key(connection, scope, key_of_file(path)):
         return [file]
     return records.files_under(connection, scope, path)
 

@@ -9,7 +9,7 @@ from refold.errors import InvalidInput, NotFound
 from refold.memory import hits, inputs, lookup
 from refold.memory.caller import Caller
 from refold.memory.hits import Hit
-from refold.memory.masking import mask, may_hold_credentials
+from refold.memory.masking import mask, may_hold_secrets
 from refold.memory.reading import speaker
 from refold.memory.scopes import readable_scopes
 from refold.memory.search.passages import PASSAGE_LENGTH, split
@@ -259,6 +259,6 @@ def _passages(
 
 def _masked(item: FoundPassage) -> str:
     """A passage can end inside a credential, so a suspect one is masked as part of its whole entry."""
-    if not may_hold_credentials(item.text):
+    if not may_hold_secrets(item.text):
         return item.text
     return mask(item.message.text, item.offset, item.offset + len(item.text))

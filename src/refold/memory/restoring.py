@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from refold.errors import Conflict
 from refold.memory import forgetting
 from refold.memory.export_reader import batches
+from refold.memory.files import key_of_file
 from refold.memory.service import Memory
+from refold.memory.sources import normalised
+from refold.memory.writing import key_of
 from refold.store import erase, records, transfer
 from refold.store.database import Connection
 from refold.store.records import Record
@@ -46,6 +49,7 @@ class _Merge:
         self._preambles: defaultdict[str, set[str]] = defaultdict(set)  # of the calls that were left out
 
     def add(self, table: str, rows: list[Row]) -> None:
+        rows = list(map(self._redacted, rows))
         if table == "records":
             count = sum(self._add_record(Record(**row)) for row in rows)
         else:
@@ -54,6 +58,12 @@ class _Merge:
             count = len(new)
         self.added[table] += count
         self.skipped += len(rows) - count
+
+    def _redacted(self, row: Row) -> Row:
+        new = self._memory.database.redactor.row(row)
+        if "key" in row and (new["text"], new["path"]) != (row["text"], row["path"]):
+            new["key"] = key_of_file(new["path"]) if new["path"] else key_of(normalised(new["text"]))
+        return new
 
     def erase_contested(self) -> bool:
         """Whether there was anything that only one side had forgotten."""

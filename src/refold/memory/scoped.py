@@ -157,6 +157,7 @@ class ScopedMemory:
         return writing.Writer(scope, author, citation or claim, self._memory.clock())
 
     def _citation(self, scope: str, source: str | None, quote: str | None) -> Citation | None:
+        quote = quote and self._memory.database.redactor.text(quote)  # as the log has it
         if source is not None:
             with self._memory.database.read() as connection:
                 entry = lookup.find_entry(connection, source, scope)

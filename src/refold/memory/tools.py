@@ -104,7 +104,7 @@ def _page_number(value: Any) -> Any:
 
 
 def _remember(memory: Memory, given: Json, caller: Caller) -> Record:
-    text = inputs.check_record_text(given.get("text", ""))
+    text = writing.storable_text(memory, given.get("text", ""))
     citation = _citation(memory, caller, text, inputs.check_note(given.get("quote"), "the quote"))
     writer = writing.Writer(caller.scope, "agent", citation._replace(session=caller.session), caller.now)
     if "supersedes" in given:
@@ -118,7 +118,8 @@ def _citation(memory: Memory, caller: Caller, text: str, quote: str | None) -> C
     newest_first = caller.ancestors[::-1]
     with memory.database.read() as connection:
         if quote:
-            cited = sources.cite_quote(log.read_entries(connection, newest_first), quote)
+            as_logged = memory.database.redactor.text(quote)
+            cited = sources.cite_quote(log.read_entries(connection, newest_first), as_logged)
         else:
             cited = Citation("agent", newest_first[0] if newest_first else None)
         # Text copied from a tool's output is the tool's, whatever the agent says it rests on.

@@ -30,7 +30,7 @@ class Writer:
 
 def remember(memory: Memory, writer: Writer, text: str, kind: str = "fact", *, pin: bool = False) -> Record:
     """The new record with those like it, or the one that already says the same."""
-    text, kind = inputs.check_record_text(text), inputs.check_kind(kind)
+    text, kind = storable_text(memory, text), inputs.check_kind(kind)
     key = key_of(normalised(text))
     with memory.database.write(durable=True) as connection:
         existing = records.with_key(connection, writer.scope, key)
@@ -62,7 +62,7 @@ def correct(
     memory: Memory, writer: Writer, ref: object, text: str, kind: str | None = None, reason: str | None = None
 ) -> Record:
     """`ref` names the version that the writer saw. If that is no longer current, someone else won."""
-    text, reason = inputs.check_record_text(text), inputs.check_note(reason, "the reason")
+    text, reason = storable_text(memory, text), inputs.check_note(reason, "the reason")
     with memory.database.write(durable=True) as connection:
         old = find_record(connection, ref, writer.scope)
         check_own(old, writer.scope)
@@ -75,7 +75,7 @@ def correct(
         kind = inputs.check_kind(old.kind if kind is None else kind)
         if (text, kind, writer.author) == (old.text, old.kind, old.author):
             return replace(old, duplicate=True)
-        key = key_of(normalised(text))
+        key, reason = key_of(normalised(text)), reason and memory.database.redactor.text(reason)
         twin = records.with_key(connection, writer.scope, key)
         previous = _join(connection, writer, old, twin, reason) if twin and twin.id != old.id else old
         if previous is not old and (previous.author == "person" or writer.author == "agent"):
@@ -121,6 +121,11 @@ def check_agent_may_change(record: Record) -> None:
         )
 
 
+def storable_text(memory: Memory, text: object) -> str:
+    """Redacted before anything is derived from it, such as its key."""
+    return inputs.check_record_text(memory.database.redactor.text(inputs.check_record_text(text)))
+
+
 def key_of(identity: str) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
@@ -161,6 +166,10 @@ def add_version(
     reason: str | None = None,
     path: str | None = None,
 ) -> Record | None:
+    fields = {"text": text, "reason": reason, "path": path, **writer.citation._asdict()}
+    fields = memory.database.redactor.row(fields)
+    if fields["path"] != path:
+        raise InvalidInput("that path holds text that may not be stored; choose another")
     # Not random, so that a replayed session sends the same bytes.
     candidates = (ref_of(key_of(f"{writer.scope} {old} {key} {writer.at!r} {n}")) for n in count())
     record_id = next(candidate for candidate in candidates if not records.is_taken(connection, candidate))
@@ -170,18 +179,15 @@ def add_version(
         version=old.version + 1 if old else 1,
         scope=writer.scope,
         kind=kind,
-        text=text,
         key=key,
         author=writer.author,
         at=writer.at,
         pinned=bool(old and old.pinned),
-        reason=reason,
-        path=path,
-        **writer.citation._asdict(),
+        **fields,
     )
     if not records.add(connection, record):
         return None
-    memory.index.add_record(connection, record.id, record.scope, records.searchable_text(text, path))
+    memory.index.add_record(connection, record.id, record.scope, records.searchable_text(record.text, path))
     return record
 
 

@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from refold import forking
 from refold.errors import StoreError
-from refold.store import engines, migrations
+from refold.store import engines, migrations, redaction
 
 Connection = sa.Connection  # for callers, who only pass it back to the queries here
 
@@ -29,7 +29,10 @@ def default_location() -> str:
 class Database:
     """Opens on first use and again after a failure, so it works as soon as the store does."""
 
-    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, location: str | os.PathLike[str] | None = None, redact: redaction.Redact | None = None
+    ) -> None:
+        self.redactor = redaction.Redactor(redaction.configured() if redact is None else redact)
         location = os.fspath(location or default_location())
         self.path = None if "://" in location else Path(location).expanduser().absolute()
         self._location = location
@@ -130,6 +133,7 @@ class Database:
                 engine = engines.sqlite_engine(self.path, LOCK_WAIT_SECONDS)
             else:
                 engine = engines.postgresql_engine(self._location, LOCK_WAIT_SECONDS)
+            engine.update_execution_options(redactor=self.redactor)
             try:
                 migrations.upgrade(engine, self.name)
             except BaseException:
@@ -143,6 +147,11 @@ class Database:
             return self.path.stat().st_ino if self.path else None
         except FileNotFoundError:
             return None
+
+
+def redactor_of(connection: sa.Connection) -> redaction.Redactor:
+    redactor: redaction.Redactor = connection.get_execution_options()["redactor"]
+    return redactor
 
 
 def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:

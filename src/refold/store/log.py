@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from refold.store.database import insert_new
+from refold.store.database import insert_new, redactor_of
 from refold.store.schema import blobs, calls, counters, entries
 
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -92,16 +92,18 @@ def within(column: sa.ColumnElement[str], name: str | None) -> sa.ColumnElement[
 
 def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: Sequence[Blob] = ()) -> None:
     """What is already there stays as it is, so a forgotten entry is never archived again."""
+    redact = redactor_of(connection).row
     for table, rows in ((entries, new_entries), (blobs, new_blobs)):
-        if rows:
-            connection.execute(insert_new(connection, table), [msgspec.structs.asdict(row) for row in rows])
+        if values := [msgspec.structs.asdict(row) for row in rows]:
+            # A session's blobs were redacted when they were made, since they are also sent.
+            values = [row if table is blobs and row["session"] else redact(row) for row in values]
+            connection.execute(insert_new(connection, table), values)
 
 
 def add_call(connection: sa.Connection, call: CallRow) -> bool:
     """False if it is there already, as after a commit whose answer was lost."""
-    return (
-        connection.execute(_returning_seq(insert_new(connection, calls)), storable(call)).first() is not None
-    )
+    row = redactor_of(connection).row(storable(call))
+    return connection.execute(_returning_seq(insert_new(connection, calls)), row).first() is not None
 
 
 @cache

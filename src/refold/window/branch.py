@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 import xxhash
@@ -64,6 +64,8 @@ class Branch:
         self.ids: list[str] = []
         self.shapes: list[Shape] = []
         self.forgotten: frozenset[int] = frozenset()
+        # Applied to what is read from a message, before an excerpt can cut or escape what it must find.
+        self.redact: Callable[[Json], Json] = lambda message: message
         self._raws: list[bytes | Raw] = []
         self._incidental: dict[int, list[tuple[str, Piece]]] = {}
 
@@ -99,7 +101,7 @@ class Branch:
         return encoded in bytes(self._raws[position])
 
     def original(self, position: int) -> Json:
-        message = msgspec.json.decode(self._raws[position], type=dict)
+        message = self.redact(msgspec.json.decode(self._raws[position], type=dict))
         if position not in self.forgotten:
             return message
         return self.dialect.rewrite(message, lambda _: FORGOTTEN, attachments=False)

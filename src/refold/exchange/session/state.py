@@ -4,13 +4,14 @@ import hashlib
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 from msgspec.structs import replace
 
 from refold.errors import StoreError
 from refold.exchange.engine import Engine, Kept, logger
+from refold.exchange.redacting import redacted
 from refold.exchange.session import links, matching
 from refold.store import ledger, log
 from refold.store.database import Connection
@@ -35,6 +36,7 @@ class Session:
         self.sequel: Sequel | None = None
         self.engine = engine
         self.branch = branch
+        branch.redact = partial(engine.database.redactor.value, withhold=True)
         self.now = engine.clock()
         self.id = secrets.token_hex(6)
         self.label = label
@@ -137,7 +139,7 @@ class Session:
     def _branch_off(self, view: View) -> View:
         """Become a session of its own, so that neither its bill nor its erasure is a stranger's."""
         self.id, old = secrets.token_hex(6), dict(self._blobs)
-        names = {blob: self.keep(Raw(kept.body), kept.entry) for blob, kept in old.items()}
+        names = {blob: self.keep(Raw(kept.body), kept.entry, as_is=True) for blob, kept in old.items()}
         return view.with_blobs_renamed(names).metered(spent=0.0, unmanaged=0.0)
 
     def _link(self, call: CallRow | None) -> View:
@@ -221,16 +223,20 @@ class Session:
     def body(self, blob: str) -> bytes:
         return self._blobs[blob].body
 
-    def keep(self, value: object, entry: str | None = None) -> str:
+    def keep(self, value: object, entry: str | None = None, *, as_is: bool = False) -> str:
         body = msgspec.json.encode(value)
+        body = body if as_is else self.engine.database.redactor.body(body)
         blob = _digest(self.id, body)
         if blob not in self._blobs:
             self._blobs[blob] = Kept(self.branch.dialect, body, entry)
             self._unwritten.add(blob)
         return blob
 
-    def keep_pieces(self, pieces: Sequence[Piece], entry: str | None = None) -> str:
-        return self.keep([Raw(piece.raw) for piece in pieces], entry)
+    def keep_pieces(
+        self, pieces: Sequence[Piece], entry: str | None = None, *, withhold: bool = False
+    ) -> str:
+        pieces = redacted(self.engine.database.redactor, self.branch.dialect, pieces, withhold=withhold)
+        return self.keep([Raw(piece.raw) for piece in pieces], entry, as_is=True)
 
     # Where it stands
 

@@ -5,7 +5,6 @@ language that its script does not give away, each word also has a variant: its s
 """
 
 import re
-import threading
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, lru_cache
@@ -14,6 +13,7 @@ from typing import Any
 
 import snowballstemmer  # type: ignore[import-untyped]
 
+from refold import forking
 from refold.memory.search import languages
 from refold.memory.search.english import BASE_FORMS, STOP_WORDS
 
@@ -41,7 +41,7 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _JOINT = re.compile(r"[.-]")
 _STROKED_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 
-_stemming = threading.Lock()  # a stemmer has state
+_stemming = forking.lock()  # a stemmer has state
 
 
 def terms(text: str) -> list[str]:
