@@ -15,7 +15,7 @@ from refold.exchange.engine import Engine, logger
 from refold.exchange.options import OWN_HEADER_PREFIX, Options, read_options
 from refold.exchange.outgoing import in_place_of
 from refold.exchange.planner import Planner
-from refold.exchange.server import Server
+from refold.exchange.server import ModelServer
 from refold.exchange.session.links import response_key
 from refold.exchange.session.state import Session
 from refold.exchange.turn import Turn
@@ -109,7 +109,7 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
         return relay(original)
     try:
         session = Session(engine, branch, request, options.label, dry=target.endpoint == "count")
-        view, server = session.resume(), Server(session, request, target.host, target.path)
+        view, server = session.resume(), ModelServer(session, request, target.host, target.path)
         planner = Planner(Turn(session, request, server, view).with_cache_checked(), options.steer)
         planner.prepare(original.header_values)
         exchange = Exchange(planner, original)

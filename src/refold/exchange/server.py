@@ -30,7 +30,7 @@ _LIFETIMES: dict[Subject, int] = {
 _REREAD_SECONDS = 60  # for what other processes have learnt
 
 
-class Server:
+class ModelServer:
     def __init__(self, session: Session, request: Request, host: str, path: str) -> None:
         self.name = f"{request.model or 'The model'} at {host}"
         self.profile = profile_of(host, request.model, manual_thinking=request.manual_thinking)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from refold.billing.prices import Rates
 from refold.exchange.engine import Engine
-from refold.exchange.server import Server
+from refold.exchange.server import ModelServer
 from refold.exchange.session.state import Session
 from refold.window.branch import Branch
 from refold.window.gauge import Gauge
@@ -32,7 +32,7 @@ _decode_tools = msgspec.json.Decoder(list[ToolSpec]).decode
 class Turn:
     session: Session
     request: Request
-    server: Server
+    server: ModelServer
     view: View
     tools: Sequence[ToolSpec] = ()
     tool_tokens: int = 0
