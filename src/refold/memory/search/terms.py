@@ -141,6 +141,7 @@ def _term(word: str) -> str:
 @lru_cache(maxsize=50_000)
 def _variants(word: str, language: str) -> tuple[str, ...]:
     plain = len(word_terms(word)) == 1 and len(word) <= _LONGEST_TERM and not any(map(str.isdigit, word))
+    plain = plain and not _JOINT.search(word)  # the index would split "a.a" in two
     if not plain or language in languages.BY_SCRIPT.values() or _STARTS_UNSPACED.match(word):
         return ()
     word = word.lower().strip("_")
