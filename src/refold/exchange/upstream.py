@@ -140,26 +140,27 @@ class Upstream:
         relay = self.relay = self.relay if self.responding and self.relay else self._new_relay()
         splitter, response = EventSplitter(), Response(head)
         held: list[Event] = []  # until the provider has shown that it takes the request
-        accepted, self._in_stream = False, True
+        accepted, self._in_stream, unsent = False, True, bytearray()
         while True:
             chunk, opening = opening or (yield Receive()), b""
-            held += splitter.flush() if chunk is None else splitter.feed(chunk)
+            new = splitter.flush() if chunk is None else splitter.feed(chunk)
+            held += new
             if not accepted:
-                for event in filter(relay.reports_error, takewhile(lambda each: not relay.opens(each), held)):
+                for event in filter(relay.reports_error, takewhile(lambda each: not relay.opens(each), new)):
                     raw = b"".join(each.raw for each in held)
                     if (refused := self._judged(head, raw, msgspec.json.encode(event.data))).is_refused:
                         self._in_stream = False
                         return refused
-                accepted = chunk is None or any(map(relay.opens, held))
+                accepted = chunk is None or any(map(relay.opens, new))
             if accepted:
                 response.gave_error |= any(map(relay.reports_error, held))
                 content, held = b"".join(_relayed(relay, event) for event in held), []
                 if not self._relays:
-                    response.content += content
+                    unsent += content
                 elif content or not self.responding:
                     yield from self.emit(head, content)
             if chunk is None:
-                self._in_stream = False
+                self._in_stream, response.content = False, bytes(unsent)
                 return self._ended(relay, response)
 
     def _ended(self, relay: Relay, response: Response) -> Response:

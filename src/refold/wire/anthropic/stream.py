@@ -52,7 +52,8 @@ class _Assembly:
         if name := _TEXT_DELTAS.get(delta["type"]):
             self._fragments.setdefault((index, name), []).append(delta[name])
         elif delta["type"] == "citations_delta":
-            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            block["citations"] = block.get("citations") or []
+            block["citations"] += [delta["citation"]]
         else:
             block |= {key: value for key, value in delta.items() if key != "type" and value is not None}
 

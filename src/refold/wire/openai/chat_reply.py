@@ -88,6 +88,14 @@ def merged(before: Json, delta: Json) -> Json:
     return {**before, **{key: _grown(key, before.get(key), value) for key, value in delta.items()}}
 
 
+def all_merged(deltas: Sequence[Json]) -> Json:
+    """By halves: one at a time, the whole text would be copied for each."""
+    if len(deltas) == 1:
+        return deltas[0]
+    half = len(deltas) // 2
+    return merged(all_merged(deltas[:half]), all_merged(deltas[half:]))
+
+
 def _grown(key: str, before: Any, value: Any) -> Any:
     if key in _REPEATED or before is None or value is None:
         return value if before is None or before == "" else before

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from refold.wire.dialect import ModelReply, Relay
 from refold.wire.message import Json
-from refold.wire.openai.chat_reply import PARAGRAPH, merged, name_of, to_reply, whole_thinking
+from refold.wire.openai.chat_reply import PARAGRAPH, all_merged, name_of, to_reply, whole_thinking
 from refold.wire.openai.errors import read_error
 from refold.wire.sse import Event, encode_event
 
@@ -14,7 +14,7 @@ class _ChatPass:
 
     def __init__(self) -> None:
         self.body: Json = {}
-        self.message: Json = {"role": "assistant", "content": None}
+        self.deltas: list[Json] = [{"role": "assistant", "content": None}]
         self.texts: list[str] = []
         self.calls: list[Json] = []
         self.client_index: dict[int, int | None] = {}  # by place in `calls`; None for a hidden one
@@ -23,6 +23,7 @@ class _ChatPass:
         self.failed = False
         self.held: list[Event] = []
         self._places: dict[int | None, int] = {}
+        self._rest: dict[int, list[Json]] = {}  # of each call, once nothing more need be known of it
 
     @property
     def hides(self) -> bool:
@@ -32,10 +33,10 @@ class _ChatPass:
         delta = {key: value for key, value in (choice.get("delta") or {}).items() if key != "tool_calls"}
         if isinstance(delta.get("content"), str):
             self.texts.append(delta.pop("content"))
-        self.message = merged(self.message, delta)
+        self.deltas += [delta] if delta else []
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
 
-    def add_call(self, fragment: Json) -> int:
+    def add_call(self, fragment: Json, *, shows_all: bool) -> int:
         """Some servers give every call the same index, or none, so a new id also starts a new call."""
         place = self._places.get(fragment.get("index"))
         if place is None or (
@@ -47,14 +48,21 @@ class _ChatPass:
             fragment = {**fragment, "function": {**fragment["function"], "name": None}}
         if fragment.get("custom"):
             self.calls[place]["type"] = "custom"
-        self.calls[place] = merged(self.calls[place], {k: v for k, v in fragment.items() if k != "index"})
+        fragment = {k: v for k, v in fragment.items() if k != "index"}
+        names_it = name_of(fragment) or (fragment.get("id") and not self.calls[place].get("id"))
+        if (shows_all or place in self.client_index) and not names_it:
+            self._rest.setdefault(place, []).append(fragment)
+        else:
+            self.calls[place] = all_merged([self.calls[place], *self._rest.pop(place, ()), fragment])
         return place
 
     def reply(self) -> ModelReply:
-        message = {**self.message, "content": "".join(self.texts) or self.message["content"]}
+        message = all_merged(self.deltas)
+        message = {**message, "content": "".join(self.texts) or message["content"]}
         if message.get("thinking_blocks"):
             message["thinking_blocks"] = whole_thinking(message["thinking_blocks"])
-        if named := [call for call in self.calls if name_of(call) or call.get("custom")]:
+        calls = [all_merged([call, *self._rest.get(place, ())]) for place, call in enumerate(self.calls)]
+        if named := [call for call in calls if name_of(call) or call.get("custom")]:
             message["tool_calls"] = [{"id": "", **call} for call in named]
         choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
         return to_reply({**self.body, "object": "chat.completion", "choices": [choice]})
@@ -129,7 +137,7 @@ class ChatRelay(Relay):
 
     def _visible_calls(self, fragments: list[Json]) -> list[Json]:
         current = self._pass
-        places = [current.add_call(fragment) for fragment in fragments]
+        places = [current.add_call(fragment, shows_all=not self._hidden) for fragment in fragments]
         if not self._hidden:
             return fragments
         visible = [
