@@ -17,6 +17,12 @@ class Served:
     log: Path
     url: str
 
+    def peak_memory(self):
+        """Resident, in bytes. Linux only."""
+        return (
+            int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024
+        )
+
 
 @contextmanager
 def refold_serve(folder, *options):

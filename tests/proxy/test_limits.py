@@ -18,7 +18,7 @@ MEMORY_CAP = 600_000_000
 def test_a_body_declared_too_large_is_refused_unread(start_proxy):
     url = httpx2.URL(start_proxy())
     with socket.create_connection((url.host, url.port)) as client:
-        client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-length: 256000001\r\n\r\n")
+        client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-length: 100000001\r\n\r\n")
 
         assert client.recv(100).startswith(b"HTTP/1.1 413")
 
@@ -74,7 +74,7 @@ def test_the_default_limits_hold_under_a_memory_cap(standin, tmp_path):
     bodies = [
         (itertools.repeat(megabyte, 300), "identity", 413),
         (zstd.compress(megabyte) * 20_000, "zstd", 413),
-        (b'{"model": "m", "messages": ' + b"[" * 50_000_000, "identity", 400),
+        (b'{"model": "m", "messages": ' + b"[" * 50_000_000, "identity", 413),
     ]
     with standin.serve() as upstream, refold_serve(tmp_path, "--anthropic-upstream", upstream) as served:
         resource.prlimit(served.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))

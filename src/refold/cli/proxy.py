@@ -69,7 +69,7 @@ def serve(
     retain_size: Annotated[
         str | None, _option("retain-size", "Delete the idlest past this, such as 5GB.")
     ] = None,
-    max_body: Annotated[str, _option("max-body", "The largest request, once decompressed.")] = "256MB",
+    max_body: Annotated[str, _option("max-body", "The largest request, once decompressed.")] = "100MB",
     timeout: Annotated[str, _option("timeout", "How long the upstream may stay silent.")] = "10m",
     drain: Annotated[str, _option("drain", "How long open calls get after SIGTERM.")] = "30s",
 ) -> None:

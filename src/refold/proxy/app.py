@@ -19,6 +19,7 @@ from refold.proxy.failures import ProxyError
 from refold.proxy.forwarding import Forwarding
 from refold.proxy.metrics import Metrics
 from refold.proxy.request_log import Observer, RequestRecord, attach_report, current_request, log_line, logger
+from refold.proxy.room import Room
 from refold.proxy.settings import Settings
 from refold.proxy.upstreams import Connections
 from refold.store import log
@@ -34,6 +35,7 @@ class Proxy:
         self._engine = engine
         self._gate = Gate(settings.grants, settings.allowed_hosts, settings.allowed_origins)
         self._open: set[Forwarding] = set()
+        self._room = Room(settings.max_body)
         self._metrics = Metrics()
         self._metrics.open_requests.set_function(lambda: len(self._open))
         self._observers = [log_line, self._metrics.count, *observers]
@@ -57,7 +59,7 @@ class Proxy:
         token, path = split_token(scope["raw_path"].decode("latin-1"))
         logged = RequestRecord(request.method, path)
         forwarding = Forwarding(
-            self._transport, self.settings, logged, request, send, manages=bool(self._engine)
+            self._transport, self.settings, self._room, logged, request, send, manages=bool(self._engine)
         )
         try:
             self._gate.check_sender(request.headers)

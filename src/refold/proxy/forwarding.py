@@ -16,6 +16,7 @@ from refold.proxy.access import split_project
 from refold.proxy.bodies import ClientBody
 from refold.proxy.failures import ProxyError, upstream_failure
 from refold.proxy.request_log import CLIENT_LEFT, RequestRecord, logger
+from refold.proxy.room import Room
 from refold.proxy.settings import Settings
 from refold.wire.dialects import route
 
@@ -36,6 +37,7 @@ class Forwarding:
         self,
         transport: httpx2.AsyncBaseTransport,
         settings: Settings,
+        room: Room,
         logged: RequestRecord,
         request: Request,
         send: Send,
@@ -44,6 +46,7 @@ class Forwarding:
     ) -> None:
         self._transport = transport
         self._settings = settings
+        self._room = room
         self._logged = logged
         self._request = request
         self._send = send
@@ -53,15 +56,16 @@ class Forwarding:
         self._is_stopped = False
 
     async def run(self, scope: str | None) -> None:
-        body = ClientBody(self._request, self._settings.max_body)
+        body = ClientBody(self._request, self._settings.max_body, self._room)
         try:
             with self._waiting:
                 watcher = asyncio.create_task(self._cancel_if_client_leaves(body))
                 try:
-                    await self._relay(await self._upstream_request(body, scope))
+                    await self._relay(await self._upstream_request(body, scope), body)
                     return
                 finally:
                     watcher.cancel()
+                    body.release()
         except ClientDisconnect:
             pass
         if self._is_stopped:
@@ -108,17 +112,18 @@ class Forwarding:
         timeout = httpx2.Timeout(settings.timeout, connect=min(settings.timeout, _CONNECT_SECONDS))
         extensions = {"timeout": timeout.as_dict()}
         if self._manages and request.method == "POST" and route(url.path):
-            content = await body.decoded()
+            content = await body.decoded(settings.timeout)
             headers = [_readable(pair) for pair in _without(headers, b"content-encoding", b"content-length")]
             return httpx2.Request("POST", url, headers=headers, content=content, extensions=extensions)
         if "transfer-encoding" in request.headers:
             headers = [*_without(headers, b"content-length"), (b"transfer-encoding", b"chunked")]
         return httpx2.Request(request.method, url, headers=headers, stream=body, extensions=extensions)
 
-    async def _relay(self, request: httpx2.Request) -> None:
+    async def _relay(self, request: httpx2.Request, body: ClientBody) -> None:
         try:
             response = await self._transport.handle_async_request(request)
             try:
+                await body.relax()
                 await self._respond(response)
             finally:
                 with anyio.CancelScope(shield=True), suppress(httpx2.RequestError):

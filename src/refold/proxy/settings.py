@@ -11,8 +11,8 @@ from refold.errors import InvalidInput
 from refold.proxy.access import Grant
 from refold.proxy.upstreams import Upstreams
 
-# A client sends its whole history every time, so this is far above what providers take.
-MOST_BODY_BYTES = 256_000_000
+# A client sends its whole history every time, so this is far above what providers take. It fits in 1 GB.
+MOST_BODY_BYTES = 100_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
