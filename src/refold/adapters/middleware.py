@@ -3,41 +3,46 @@
 Middleware sees the Messages API as it is everywhere else, so nothing here knows any one cloud.
 """
 
+from types import ModuleType
 from typing import Any
+from urllib.parse import urlsplit
 
 import anthropic
 import httpx2
 import msgspec
 
-from refold.adapters.transport import Transport
+from refold.adapters.libraries import managed
 from refold.exchange.engine import Engine
 from refold.exchange.options import OWN_HEADER_PREFIX
 from refold.memory.ingest import dump_sdk_object
 from refold.wire.dialects import route
 
-_NOWHERE = httpx2.URL("http://middleware.invalid")  # the client chooses the real address
 
-
-def with_middleware(engine: Engine, client: Any) -> Any:
+def with_middleware(engine: Engine, library: ModuleType, client: Any) -> Any:
     """refold comes last, so that the client's other middleware sees neither folds nor hidden turns."""
-    middleware = _Folding(engine, client)
-    others = [each for each in client.middleware if not isinstance(each, _Folding)]
+    middleware = _Folding(engine, library, client)
+    others = [each for each in client.middleware if not is_folding(each)]
     middleware.wrapped = client.copy(middleware=[*others, middleware])
     return middleware.wrapped
+
+
+def is_folding(middleware: object) -> bool:
+    return isinstance(middleware, _Folding)
 
 
 class _Folding(anthropic.Middleware):
     wrapped: Any
 
-    def __init__(self, engine: Engine, original: Any) -> None:
+    def __init__(self, engine: Engine, library: ModuleType, original: Any) -> None:
         self._engine = engine
+        self._library = library
         self._original = original  # an SDK client closes its connections when it is collected
 
     def handle(self, request: anthropic.APIRequest, call_next: Any) -> Any:
         if not _is_model_call(request):
             return call_next(_without_own_headers(request))
-        attempt = _Attempt(request, call_next)
-        response = Transport(self._engine, attempt).handle_request(attempt.as_http)
+        attempt = _Attempt(self._library, self.wrapped.base_url, request, call_next)
+        response = managed(self._engine, self._library, attempt).handle_request(attempt.as_http)
         if not request.stream or response.is_error:
             response.read()
         return self._for_the_sdk(anthropic.APIResponse, attempt, response)
@@ -45,13 +50,13 @@ class _Folding(anthropic.Middleware):
     async def handle_async(self, request: anthropic.APIRequest, call_next: Any) -> Any:
         if not _is_model_call(request):
             return await call_next(_without_own_headers(request))
-        attempt = _Attempt(request, call_next)
-        response = await Transport(self._engine, attempt).handle_async_request(attempt.as_http)
+        attempt = _Attempt(self._library, self.wrapped.base_url, request, call_next)
+        response = await managed(self._engine, self._library, attempt).handle_async_request(attempt.as_http)
         if not request.stream or response.is_error:
             await response.aread()
         return self._for_the_sdk(anthropic.AsyncAPIResponse, attempt, response)
 
-    def _for_the_sdk(self, response_type: Any, attempt: "_Attempt", response: httpx2.Response) -> Any:
+    def _for_the_sdk(self, response_type: Any, attempt: "_Attempt", response: Any) -> Any:
         request, response.request = attempt.request, attempt.last_sent
         return response_type(
             raw=response,
@@ -64,26 +69,29 @@ class _Folding(anthropic.Middleware):
         )
 
 
-class _Attempt(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
+class _Attempt:
     """The rest of the SDK's pipeline as a transport. Each pass of the exchange is signed on its own."""
 
-    def __init__(self, request: anthropic.APIRequest, call_next: Any) -> None:
+    def __init__(
+        self, library: ModuleType, base_url: Any, request: anthropic.APIRequest, call_next: Any
+    ) -> None:
+        self._library = library
         self.request = request
         self._call_next = call_next
-        self.as_http = self.last_sent = httpx2.Request(
+        self.as_http = self.last_sent = library.Request(
             "POST",
-            _NOWHERE.join(request.url),
+            base_url.join(request.url),  # it only names the upstream: the client chooses the real address
             headers={name: value for name, value in request.headers.items() if isinstance(value, str)},
             content=msgspec.json.encode(request.json, enc_hook=dump_sdk_object),
         )
 
-    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+    def handle_request(self, request: Any) -> Any:
         return self._received(self._call_next(self._pass(request)))
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+    async def handle_async_request(self, request: Any) -> Any:
         return self._received(await self._call_next(self._pass(request)))
 
-    def _pass(self, sent: httpx2.Request) -> anthropic.APIRequest:
+    def _pass(self, sent: Any) -> anthropic.APIRequest:
         changed = {
             name: value
             for name, value in sent.headers.items()
@@ -94,21 +102,25 @@ class _Attempt(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             url=sent.url.raw_path.decode(),
             headers={**self.request.headers, **changed, **_omissions(self.request)},
             body=body,
-            timeout=httpx2.Timeout(**limits)
+            timeout=self._library.Timeout(**limits)
             if (limits := sent.extensions.get("timeout"))
             else anthropic.not_given,
         )
         request.stream = body.get("stream") is True  # a pass of refold's own need not stream
         return request
 
-    def _received(self, answer: Any) -> httpx2.Response:
-        response: httpx2.Response = answer.http_response
+    def _received(self, answer: Any) -> Any:
+        response = answer.http_response
         self.last_sent = response.request
-        return response
+        if self._library is httpx2:
+            return response
+        from refold.adapters.older_clouds import without_frames
+
+        return without_frames(response)
 
 
 def _is_model_call(request: anthropic.APIRequest) -> bool:
-    return request.method.upper() == "POST" and route(request.path) is not None
+    return request.method.upper() == "POST" and route(urlsplit(request.url).path) is not None
 
 
 def _omissions(request: anthropic.APIRequest) -> dict[str, anthropic.Omit]:

@@ -7,6 +7,7 @@ from typing import Any
 import anyio
 import httpx2
 
+from refold.adapters.signing import SigningAgain, is_sealed
 from refold.exchange.effects import ClientLeft, Effect, Emit, Head, Headers, Receive, Send, Steps, Work
 from refold.exchange.engine import Engine
 from refold.exchange.flow import begin
@@ -25,29 +26,30 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         self._engine = engine
         # Two in a row would archive and bill each call twice.
         self._inner: Any = inner._inner if isinstance(inner, Transport) else inner
+        self._below = SigningAgain(self._inner)
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if exchange := self._begin(request):
-            body = _SyncBody(exchange(request.read(), request.headers.multi_items()), request, self._inner)
+            body = _SyncBody(exchange(request.read(), request.headers.multi_items()), request, self._below)
             return _response(body.advance(), body)
-        response: httpx2.Response = self._inner.handle_request(_without_own_headers(request))
+        response: httpx2.Response = self._below.handle_request(_without_own_headers(request))
         return response
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if exchange := self._begin(request):
             body = _AsyncBody(
-                exchange(await request.aread(), request.headers.multi_items()), request, self._inner
+                exchange(await request.aread(), request.headers.multi_items()), request, self._below
             )
             return _response(await body.advance(), body)
-        response: httpx2.Response = await self._inner.handle_async_request(_without_own_headers(request))
+        response: httpx2.Response = await self._below.handle_async_request(_without_own_headers(request))
         return response
 
     def _begin(self, request: httpx2.Request) -> Callable[[bytes, Headers], Steps[None]] | None:
         exchange = begin(self._engine, request.method, request.url.netloc.decode(), request.url.path)
-        if exchange and _is_signed(request):
+        if exchange and is_sealed(request):
             self._engine.say_once(
                 "Signed model calls are passed on as they are: not archived, folded or billed. "
-                "Refold.wrap() manages those of Anthropic's cloud clients."
+                "Refold.wrap() manages those of Anthropic's and OpenAI's cloud clients."
             )
             return None
         return exchange
@@ -183,16 +185,11 @@ def _response(head: Head | Emit | None, body: _SyncBody | _AsyncBody) -> httpx2.
     return httpx2.Response(head.status, headers=head.headers, stream=body)
 
 
-def _is_signed(request: httpx2.Request) -> bool:
-    """AWS's signature covers the body and the headers, so any change would get the request refused."""
-    return request.headers.get("authorization", "").startswith("AWS4-")
-
-
 def _without_own_headers(request: httpx2.Request) -> httpx2.Request:
     headers = [
         pair for pair in request.headers.raw if not pair[0].decode().lower().startswith(OWN_HEADER_PREFIX)
     ]
-    if len(headers) == len(request.headers.raw) or _is_signed(request):
+    if len(headers) == len(request.headers.raw) or is_sealed(request):
         return request
     return httpx2.Request(
         request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
