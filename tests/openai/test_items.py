@@ -4,6 +4,7 @@ import pytest
 from openai.types.responses import ResponseInputItem, ResponseOutputItem
 from pydantic import TypeAdapter
 
+from refold.wire.dialects import DIALECTS
 from refold.wire.message import Attachment, Other, Result, Summary, Text, Thinking, ToolCall
 from refold.wire.shape import Cut, legal_cuts
 from tests.openai.support import (
@@ -236,3 +237,8 @@ def test_an_async_call_is_carried_over_a_fold(started):
 def test_a_shell_in_the_providers_container_is_not_the_clients_to_run():
     hosted = {**PAIRS[3][0], "environment": {"type": "container_reference", "container_id": "c"}}
     assert RESPONSES.read(hosted).of(ToolCall)[0].by_server
+
+
+def test_reasoning_that_a_gateway_gave_a_role_is_left_out_too():
+    item = {"type": "reasoning", "id": "rs_1", "role": "assistant", "encrypted_content": "sealed"}
+    assert DIALECTS["responses"].without_thinking(item) is None

@@ -49,7 +49,7 @@ def _parts(body: bytes) -> list[msgspec.Raw]:
     parts: list[msgspec.Raw] = []
     try:
         for field in msgspec.json.decode(body, type=dict[str, msgspec.Raw]).values():
-            is_list = memoryview(field)[:1] == b"["
+            is_list = memoryview(field)[0] == ord("[")
             parts += msgspec.json.decode(field, type=list[msgspec.Raw]) if is_list else [field]
     except (ValueError, RecursionError):
         return [msgspec.Raw(body)]

@@ -171,9 +171,11 @@ class Responses(OpenAIDialect):
         return written
 
     def without_thinking(self, message: Json) -> Json | None:
+        if items.kind_of(message) == "reasoning":  # first, since LiteLLM gives it a role, as a reply has
+            return None
         if items.tie_to_reasoning(message):
             return {key: value for key, value in message.items() if key != "id"}
-        return None if items.kind_of(message) == "reasoning" else message
+        return message
 
     def shape_of(self, original: Json, message: Message, size: int) -> Shape:
         """An item that is tied to reasoning is sealed too, so that it is untied when thinking is left out."""
