@@ -6,10 +6,12 @@ import msgspec
 
 from refold.billing.prices import Catalog, Price
 from refold.billing.usage import Pass, Tokens, passes
+from refold.errors import InvalidInput
 
 _LIST_PRICES = Catalog()
 # Far below the price of one token, and enough to make 0.451 come out as 0.451.
 _DECIMALS = 12
+_LAST_MOMENT = 1e11
 
 
 class PricedPass(Pass, frozen=True):
@@ -42,18 +44,23 @@ class Cost(msgspec.Struct, frozen=True):
         return "\n".join(lines + [f"  {each.kind}: {_describe(each)}" for each in self.passes])
 
 
-def cost(usage: object, model: str, prices: Mapping[str, Price] | Catalog | None = None) -> Cost:
+def cost(
+    usage: object, model: str, prices: Mapping[str, Price] | Catalog | None = None, *, at: float | None = None
+) -> Cost:
     """Price a reply's `usage`, a dict or an SDK object from Anthropic or OpenAI, hidden passes included.
 
-    `prices` adds models or replaces list prices. Raises `InvalidInput` if an argument cannot be used.
+    `prices` adds models or replaces list prices. `at` is when the call was made, in seconds since the epoch.
+    Raises `InvalidInput` if an argument cannot be used.
     """
+    if at is not None and not (isinstance(at, int | float) and 0 <= at < _LAST_MOMENT):
+        raise InvalidInput(f"at is a time in seconds since the epoch, not {at!r}")
     if prices is None:
         prices = _LIST_PRICES
     catalog = prices if isinstance(prices, Catalog) else Catalog(prices)
-    return Cost(tuple([_priced(each, catalog) for each in passes(usage, model)]))
+    return Cost(tuple([_priced(each, catalog, at) for each in passes(usage, model)]))
 
 
-def _priced(billed: Pass, catalog: Catalog) -> PricedPass:
+def _priced(billed: Pass, catalog: Catalog, at: float | None) -> PricedPass:
     return PricedPass(
         billed.kind,
         billed.model,
@@ -61,24 +68,15 @@ def _priced(billed: Pass, catalog: Catalog) -> PricedPass:
         billed.web_searches,
         billed.speed,
         billed.service_tier,
-        _dollars(billed, catalog),
+        _dollars(billed, catalog, at),
     )
 
 
-def _dollars(billed: Pass, catalog: Catalog) -> float | None:
-    tokens = billed.tokens
-    rates = catalog.rates(billed.model, tokens.prompt, speed=billed.speed, service_tier=billed.service_tier)
+def _dollars(billed: Pass, catalog: Catalog, at: float | None) -> float | None:
+    rates = catalog.terms(billed.model, billed.speed, billed.service_tier, at).rates_for(billed.tokens.prompt)
     if rates is None or (billed.web_searches and rates.web_search is None):
         return None
-    return round(
-        tokens.input * rates.input
-        + tokens.cache_read * rates.cache_read
-        + tokens.cache_write * rates.cache_write
-        + tokens.cache_write_long * rates.cache_write_long
-        + tokens.output * rates.output
-        + billed.web_searches * (rates.web_search or 0.0),
-        _DECIMALS,
-    )
+    return round(rates.of(billed.tokens) + billed.web_searches * (rates.web_search or 0.0), _DECIMALS)
 
 
 def _sum_dollars(priced: Iterable[PricedPass]) -> float | None:

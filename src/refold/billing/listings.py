@@ -20,8 +20,11 @@ _DECORATIONS = tuple(
     re.compile(pattern)
     for pattern in (
         r"\[1m\]$",
-        r"^litellm_proxy/",
-        r"^(?:arn:aws[^/]*|(?:.*/)?models|anthropic|openai|google|gemini|bedrock|vertex_ai)/",
+        r":(?:nitro|floor|exacto)$",  # OpenRouter's ways to choose a provider
+        r"^(?:litellm_proxy|openrouter|vercel_ai_gateway)/",
+        r"^(?:arn:aws[^/]*|(?:.*/)?models|azure(?:_ai|-openai)?(?:/(?:us|eu|global))?|bedrock(?:/converse)?)/",
+        r"^(?:anthropic|openai|google|gemini|vertex_ai|deepseek|x-ai|xai|mistral(?:ai)?|moonshotai|z-ai)[/:]",
+        r"^responses/",
         r"^(?:[a-z-]+\.)?anthropic\.",
         r"@(?:\d{8}|default|latest)$",
         r"(?<=\d)-v\d(?::\d)?$|(?<=sonnet)-v2$",
@@ -44,6 +47,7 @@ def spellings(model: str) -> tuple[str, ...]:
     return tuple(names)
 
 
+@lru_cache(maxsize=1024)
 def find_listing(model: str) -> ModelInfo | None:
     # Imported late: the table takes a quarter of a second to load.
     from genai_prices.data_snapshot import get_snapshot

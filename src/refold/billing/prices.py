@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from refold.billing.listings import MILLION_WINDOW_SUFFIX, find_listing, spellings
+from refold.billing.usage import Tokens
 from refold.errors import InvalidInput
 
 _MILLION = 1_000_000
@@ -28,8 +29,14 @@ _UNLISTED_WINDOWS = {"claude-mythos-preview": _MILLION}
 _GPT_OUTPUT_ROOM = 128_000
 _GPT_VERSION = re.compile(r"gpt-(\d)(?:[.-](\d\d?))?(?!\d)")
 
+_SMALLEST_CACHED = (
+    (r"claude-(?:haiku-4|opus-4-[56])", 4_096),
+    (r"claude-opus-4-7", 2_048),
+    (r"claude-(?!sonnet-5$)[a-z]+-[5-9]", 512),
+)
+
 # Listed prices change on a date or, off-peak, on the half hour. A memo lasts no longer than that.
-_PERIOD_SECONDS = 1800
+PERIOD_SECONDS = 1800
 # Ids arrive in requests. Longer ones name no model, and must not fill the memos.
 _LONGEST_ID = 512
 
@@ -74,13 +81,25 @@ class Rates(msgspec.Struct, frozen=True):
     cache_write_long: float
     web_search: float | None = None
 
+    def of(self, tokens: Tokens) -> float:
+        return (
+            tokens.input * self.input
+            + tokens.cache_read * self.cache_read
+            + tokens.cache_write * self.cache_write
+            + tokens.cache_write_long * self.cache_write_long
+            + tokens.output * self.output
+        )
 
-class _Terms(msgspec.Struct, frozen=True):
+
+class Terms(msgspec.Struct, frozen=True):
     """All that is known of a model. `rates` has one entry more than `tier_starts`, or none if unknown."""
 
     rates: tuple[Rates, ...] = ()
     tier_starts: tuple[int, ...] = ()
     window: int | None = None
+
+    def rates_for(self, prompt_tokens: int) -> Rates | None:
+        return self.rates[bisect_left(self.tier_starts, prompt_tokens)] if self.rates else None
 
 
 class Catalog:
@@ -97,45 +116,73 @@ class Catalog:
         self._prices = {model.lower(): price for model, price in prices.items()}
 
     def rates(
-        self, model: str, prompt_tokens: int = 0, *, speed: str | None = None, service_tier: str | None = None
+        self,
+        model: str,
+        prompt_tokens: int = 0,
+        *,
+        speed: str | None = None,
+        service_tier: str | None = None,
+        at: float | None = None,
     ) -> Rates | None:
-        """The rates for a prompt of this size. A tier's rates apply to every token of the call."""
-        terms = self._terms(model, speed, service_tier)
-        return terms.rates[bisect_left(terms.tier_starts, prompt_tokens)] if terms.rates else None
+        """The rates for a prompt of this size, at a time or now. A tier's apply to every token of a call."""
+        return self.terms(model, speed, service_tier, at).rates_for(prompt_tokens)
+
+    def billed_as(self, asked: str, answered: object) -> str:
+        """The name to price a call by. A deployment can be called anything, even after another model."""
+        if not isinstance(answered, str) or answered == asked or not self.terms(answered).rates:
+            return asked
+        if not self.terms(asked).rates:
+            return answered
+        # The request's spelling can also say where the model ran, as Bedrock's does.
+        return asked if self._own(asked) or spellings(asked)[-1] == spellings(answered)[-1] else answered
 
     def window(self, model: str) -> int | None:
         """The largest prompt that the model accepts."""
-        return self._terms(model).window
+        return self.terms(model).window
 
     def tier_starts(self, model: str) -> tuple[int, ...]:
         """Ascending prompt sizes. A prompt larger than one of them pays higher rates."""
-        return self._terms(model).tier_starts
+        return self.terms(model).tier_starts
 
     def cache_seconds(self, model: str) -> float:
         """How long an unused cache entry lasts when the request asks for no particular lifetime."""
         return _cache_seconds(model[:_LONGEST_ID])
 
-    def _terms(self, model: str, speed: str | None = None, service_tier: str | None = None) -> _Terms:
+    def smallest_cached(self, model: str) -> int:
+        """The shortest prefix that the provider caches, in tokens."""
+        return _smallest_cached(model[:_LONGEST_ID])
+
+    def terms(
+        self, model: str, speed: str | None = None, service_tier: str | None = None, at: float | None = None
+    ) -> Terms:
         if len(model) > _LONGEST_ID:
-            return _Terms()
-        own = None
-        if self._prices:
-            for name in spellings(model):
-                if own := self._prices.get(name):
-                    break
-        return _terms(model, own, speed, service_tier, time.time() // _PERIOD_SECONDS)
+            return Terms()
+        period = (time.time() if at is None else at) // PERIOD_SECONDS if changes_price(model) else 0
+        return _terms(model, self._own(model) if self._prices else None, speed, service_tier, period)
+
+    def _own(self, model: str) -> Price | None:
+        return next(filter(None, map(self._prices.get, spellings(model))), None)
+
+
+@lru_cache(maxsize=1024)
+def changes_price(model: str) -> bool:
+    """Whether it matters when a call was made."""
+    listing = find_listing(model)
+    return listing is not None and (
+        isinstance(listing.prices, list) or any(each.constraint for each in listing.price_variants or ())
+    )
 
 
 @lru_cache(maxsize=1024)
 def _terms(
     model: str, own: Price | None, speed: str | None, service_tier: str | None, period: float
-) -> _Terms:
-    listed = _listed_terms(model, speed, service_tier, datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC))
+) -> Terms:
+    listed = _listed_terms(model, speed, service_tier, datetime.fromtimestamp(period * PERIOD_SECONDS, UTC))
     if own is None:
         return listed
     window = own.window or listed.window
     if own.input is None or own.output is None:
-        return _Terms(listed.rates, listed.tier_starts, window)
+        return Terms(listed.rates, listed.tier_starts, window)
     read = own.input * _READ_RATIO if own.cache_read is None else own.cache_read
     write = own.input * _WRITE_RATIO if own.cache_write is None else own.cache_write
     long = max(write, own.input * _LONG_WRITE_RATIO) if own.cache_write_long is None else own.cache_write_long
@@ -148,10 +195,10 @@ def _terms(
         long / _MILLION,
         web_search,
     )
-    return _Terms((rates,), (), window)
+    return Terms((rates,), (), window)
 
 
-def _listed_terms(model: str, speed: str | None, service_tier: str | None, when: datetime) -> _Terms:
+def _listed_terms(model: str, speed: str | None, service_tier: str | None, when: datetime) -> Terms:
     listing = find_listing(model)
     window = listing.context_window if listing else _UNLISTED_WINDOWS.get(spellings(model)[-1])
     if model.lower().endswith(MILLION_WINDOW_SUFFIX):
@@ -159,16 +206,16 @@ def _listed_terms(model: str, speed: str | None, service_tier: str | None, when:
     if window and window > 2 * _GPT_OUTPUT_ROOM and _gpt_version(model) >= (5, 0):
         window -= _GPT_OUTPUT_ROOM
     if listing is None:
-        return _Terms(window=window)
+        return Terms(window=window)
 
     # The table files Anthropic's "batch" service tier under another name.
     context = {"speed": speed, "processing" if service_tier == "batch" else "service_tier": service_tier}
     prices = vars(listing.get_prices(when, {name: value for name, value in context.items() if value}))
     if prices.get("input_mtok") is None or prices.get("output_mtok") is None:
-        return _Terms(window=window)
+        return Terms(window=window)
     starts = sorted({tier.start for price in prices.values() for tier in getattr(price, "tiers", ())})
     rates = tuple(_listed_rates(model, prices, size) for size in (0, *(start + 1 for start in starts)))
-    return _Terms(rates, tuple(starts), window)
+    return Terms(rates, tuple(starts), window)
 
 
 def _listed_rates(model: str, prices: Mapping[str, Any], prompt_tokens: int) -> Rates:
@@ -201,7 +248,14 @@ def _cache_seconds(model: str) -> float:
     if "claude" in model.lower():
         return 300.0
     # Other caches promise no lifetime. Guessing long is the safe side: a live cache is not taken for dead.
-    return 1800.0 if _gpt_version(model) >= (5, 6) else 600.0
+    version = _gpt_version(model)
+    return 86_400.0 if version == (5, 5) else 1800.0 if version >= (5, 6) else 600.0
+
+
+@lru_cache(maxsize=1024)
+def _smallest_cached(model: str) -> int:
+    name = spellings(model)[-1].replace(".", "-")
+    return next((size for pattern, size in _SMALLEST_CACHED if re.match(pattern, name)), 1_024)
 
 
 def _gpt_version(model: str) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from refold.errors import InvalidInput
 
 _Fields = Mapping[str, Any]
 
-_ANSWER_KINDS = ("message", "fallback_message")
+ANSWER_KINDS = ("message", "fallback_message")
 _COUNT_NAMES = frozenset(
     {
         "input_tokens",
@@ -72,7 +72,7 @@ def passes(usage: object, model: str) -> list[Pass]:
         found.append(Pass(kind, _text(entry, "model") or model, _tokens(entry), 0, pass_speed, service_tier))
     if searches := _count(_nested(fields, "server_tool_use"), "web_search_requests"):
         # Searches are reported for the whole reply, so they go on the pass that answered.
-        answer = max((i for i, each in enumerate(found) if each.kind in _ANSWER_KINDS), default=-1)
+        answer = max((i for i, each in enumerate(found) if each.kind in ANSWER_KINDS), default=-1)
         found[answer] = msgspec.structs.replace(found[answer], web_searches=searches)
     return found
 
@@ -81,14 +81,14 @@ def context_size(usage: object) -> int:
     """The size of the prompt that the model last saw. Neither a compaction nor an advisor shows it."""
     fields = _usage_fields(usage)
     for entry in reversed(_iterations(fields)):
-        if _kind(entry) in _ANSWER_KINDS:
+        if _kind(entry) in ANSWER_KINDS:
             return _tokens(entry).prompt
     return _tokens(fields).prompt
 
 
 def _tokens(fields: _Fields) -> Tokens:
     if fields.get("prompt_tokens") is not None or fields.get("completion_tokens") is not None:
-        return _openai_tokens(fields, "prompt_tokens", "prompt_tokens_details", "completion_tokens")
+        return _chat_tokens(fields)
     if fields.get("input_tokens_details") is not None:
         return _openai_tokens(fields, "input_tokens", "input_tokens_details", "output_tokens")
     return _anthropic_tokens(fields)
@@ -110,6 +110,16 @@ def _anthropic_tokens(fields: _Fields) -> Tokens:
         long,
         _count(fields, "output_tokens"),
     )
+
+
+def _chat_tokens(fields: _Fields) -> Tokens:
+    tokens = _openai_tokens(fields, "prompt_tokens", "prompt_tokens_details", "completion_tokens")
+    if not tokens.cache_write + tokens.cache_write_long:  # LiteLLM gives Claude's writes Anthropic's name
+        written = min(_count(fields, "cache_creation_input_tokens"), tokens.input)
+        tokens = msgspec.structs.replace(tokens, input=tokens.input - written, cache_write=written)
+    # Gemini and Grok bill thinking as output, but count it only in the total.
+    output = max(tokens.output, _count(fields, "total_tokens") - tokens.prompt if tokens.prompt else 0)
+    return msgspec.structs.replace(tokens, output=output)
 
 
 def _openai_tokens(fields: _Fields, prompt_name: str, details_name: str, output_name: str) -> Tokens:

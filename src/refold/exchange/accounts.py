@@ -1,15 +1,17 @@
 """Counting what a request cost, and recording it with its reply."""
 
 import secrets
+from collections.abc import Mapping
 
 import msgspec
 from msgspec.structs import replace
 
 from refold.billing.cost import Cost, cost
-from refold.billing.prices import Rates
-from refold.billing.usage import Tokens, context_size
+from refold.billing.usage import context_size
 from refold.errors import InvalidInput
 from refold.exchange.engine import CallReport, logger
+from refold.exchange.holdout import Arm
+from refold.exchange.saving import BilledPass, Bills, both_bills
 from refold.exchange.session.links import summary_key
 from refold.exchange.session.matching import reply_key
 from refold.exchange.turn import Turn
@@ -23,22 +25,21 @@ from refold.wire.message import ToolCall
 
 
 class Accounts:
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, headers: Mapping[str, str], arm: Arm) -> None:
+        self._headers, self._arm = headers, arm
         self._costs: list[tuple[str, Cost]] = []
         self._unbilled: list[Unbilled] = []
-        self._output = 0
-        self._saved_before = turn.view.meter.unmanaged - turn.view.meter.spent
+        self._paid = 0.0
+        self._passes: list[BilledPass] = []
         self.closed = False
         self.link: str | None = None
 
     def add(self, turn: Turn, decoded: DecodedReply, purpose: str, estimate: int | None = None) -> View:
         """Count one upstream response. `estimate` is refold's size for its prompt, to learn from."""
-        view, reply = turn.view, decoded.reply
-        model = reply.body.get("model")
+        view, reply, catalog = turn.view, decoded.reply, turn.engine.catalog
         try:
-            priced = cost(reply.usage, turn.request.model, turn.engine.catalog)
-            if priced.total is None and isinstance(model, str) and model:  # an alias, or a deployment's name
-                priced = cost(reply.usage, model, turn.engine.catalog)
+            model = catalog.billed_as(turn.request.model, reply.body.get("model"))
+            priced = cost(turn.dialect.billed(reply), model, catalog, at=turn.session.now)
             size = context_size(reply.usage)
         except InvalidInput:
             turn.engine.say_once(
@@ -46,15 +47,15 @@ class Accounts:
             )
             return view
         self._costs.append((purpose, priced))
-        paid = _dollars(priced.tokens, turn.rates(size)) if priced.total is None else priced.total
-        view = view.metered(spent=view.meter.spent + paid)
-        if purpose == "message":
-            self._output = priced.tokens.output
+        view = view.metered(retention=turn.dialect.retention(turn.request, reply))
         # A server's tool loop reads the window once for each call, and may report only the sum.
         summed = not reply.usage.get("iterations") and any(call.by_server for call in decoded.of(ToolCall))
-        if estimate is None or not size or priced.compaction or summed:
-            return view
-        return view.metered(reported=size, estimated=estimate)
+        is_measured = bool(size) and not (priced.compaction or summed)
+        billed = BilledPass(turn, priced, is_measured)
+        self._paid += billed.dollars
+        if purpose in ("message", "hidden"):
+            self._passes.append(billed)
+        return view.metered(reported=size, estimated=estimate) if estimate and is_measured else view
 
     def add_unbilled(self, kind: Unbilled) -> None:
         self._unbilled.append(kind)
@@ -70,19 +71,32 @@ class Accounts:
         """`shown` is the reply as the client has it, and `sent` as the provider has it, if that differs."""
         branch, view = turn.branch, turn.view
         self.closed = True
-        decision = replace(decision, shadow=turn.engine.policy.shadow)
-        length = len(branch)
+        length, bills = len(branch), self._bills(turn)
         if shown:
             rent = view.meter.rent + (0 if decision.fold else decision.saving)
             floor = turn.gauge.floor(forced=decision.forced)
-            view = self._with_unmanaged(turn, decision).metered(rent=rent, floor=floor)
+            view = view.metered(rent=rent, floor=floor)
             pieces = shown.pieces
             branch.extend([each.raw for each in pieces], turn.engine.known, [each.shape for each in pieces])
         replied, patches = len(branch) > length, dict(view.patches)
         if replied and sent is not None:
             patches |= dict.fromkeys(range(length + 1, len(branch)), DROPPED)
             patches[length] = turn.session.keep_pieces(sent, branch.ids[-1], withhold=True)
-        view = replace(view, patches=patches, seen=len(branch))
+        summary = summary_key(branch, length) if replied else None
+        if summary and bills.spares_a_summary:
+            bills = bills._replace(managed=0.0)
+        view = replace(view, patches=patches, seen=len(branch)).metered(
+            unmanaged=view.meter.unmanaged + bills.bare,
+            spent=view.meter.spent + bills.managed,
+            other=bills.state,
+            unfolded=bills.bare_size,
+        )
+        decision = replace(
+            decision,
+            shadow=turn.engine.policy.shadow,
+            saved=round(bills.bare - bills.managed, 12),
+            **msgspec.structs.asdict(self._arm),
+        )
         call = CallRow(
             id=secrets.token_hex(8),
             scope=branch.scope,
@@ -99,7 +113,7 @@ class Accounts:
             preamble=turn.session.preamble_id,
             view=msgspec.json.encode(view),
             decision=msgspec.json.encode(decision),
-            link=(summary_key(branch, length) if replied else None) or self.link,
+            link=summary or self.link,
             reply_key=reply_key(branch, range(length, len(branch))),
         )
         turn.session.commit(view, call, self._rows(call))
@@ -107,24 +121,13 @@ class Accounts:
             turn.engine.memory.index.catch_up_soon(branch.scope)
         self._report(turn.seeing(view), call, decision)
 
-    def _with_unmanaged(self, turn: Turn, decision: Decision) -> View:
-        """What the same call, cached, would have cost with its whole history."""
-        meter, spent = turn.view.meter, 0.0
-        size = turn.unfolded_estimate
-        size = size * meter.reported // meter.estimated if meter.estimated else size
-        rates = turn.rates(size)
-        paid = sum(_dollars(priced.tokens, rates) for purpose, priced in self._costs if purpose == "message")
-        if turn.engine.policy.shadow or turn.request.remote_history:
-            bare = paid
-            if turn.engine.policy.shadow:  # what was spent is then what refold would have spent
-                left_out = (size - turn.size) * (rates.cache_write if turn.cold else rates.cache_read)
-                spent = decision.price * decision.fold - left_out
-        elif turn.view.layers or turn.view.patches:
-            read = 0 if turn.cold else min(meter.unfolded, size)
-            bare = _dollars(Tokens(0, read, size - read, 0, self._output), rates)
-        else:  # the window is the history, so only refold's own additions are taken off
-            bare = paid * min(size / max(meter.reported, 1), 1)
-        return turn.view.metered(unmanaged=meter.unmanaged + bare, spent=meter.spent + spent, unfolded=size)
+    def _bills(self, turn: Turn) -> Bills:
+        meter = turn.view.meter
+        if turn.request.remote_history or not turn.takes("changes"):
+            return Bills(self._paid, self._paid, meter.other, meter.reported)
+        if not self._passes:  # all that was paid for is a call of refold's own
+            return Bills(0.0, self._paid, meter.other, meter.unfolded)
+        return both_bills(self._passes[0], self._passes[-1], self._paid, self._headers)
 
     def _rows(self, call: CallRow) -> list[PassRow]:
         where = call.id, call.scope, call.session, call.at
@@ -154,20 +157,10 @@ class Accounts:
             [priced for _, priced in self._costs],
             hidden_turns=sum(purpose == "hidden" for purpose, _ in self._costs),
             store_failed=turn.session.failure is not None,
-            saving=turn.view.meter.unmanaged - turn.view.meter.spent - self._saved_before,
+            saving=decision.saved or 0.0,
         )
         for listener in turn.engine.listeners:
             try:
                 listener(report)
             except Exception:
                 logger.exception("A listener failed.")
-
-
-def _dollars(tokens: Tokens, rates: Rates) -> float:
-    return (
-        tokens.input * rates.input
-        + tokens.cache_read * rates.cache_read
-        + tokens.cache_write * rates.cache_write
-        + tokens.cache_write_long * rates.cache_write_long
-        + tokens.output * rates.output
-    )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -101,6 +101,7 @@ class Engine:
         self.lessons: SharedCache[tuple[float, dict[str, Lesson]]] = SharedCache(1_000)  # and when read
         self.faulted: SharedCache[bool] = SharedCache(1_000)  # requests that an upstream answered with a 500
         self.erasures = 0
+        self.host_settings: Mapping[str, str] = {}  # of the program that `refold run` has started
         # What `Refold.steer` has asked of the calls made in its block.
         self.steering: ContextVar[list[Steer]] = ContextVar("steering")
         self._said: set[str] = set()

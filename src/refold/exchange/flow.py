@@ -140,7 +140,7 @@ class Exchange:
     def __init__(self, planner: Planner, original: Send) -> None:
         """Of a planner that has been prepared."""
         self._planner, self._original, turn = planner, original, planner.turn
-        self._accounts = Accounts(turn)
+        self._accounts = Accounts(original.header_values, planner.arm)
         self._attempts = Attempts(planner, original)
         self._own = frozenset(() if turn.engine.policy.shadow else (tool.name for tool in turn.tools))
         # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.
@@ -212,7 +212,10 @@ class Exchange:
 
     def _pass(self) -> Steps[Response]:
         """Call upstream, and again with another request for as long as that may cure a refusal."""
-        attempts, may_retry = self._attempts, not self._turn.engine.policy.shadow
+        attempts, may_retry = (
+            self._attempts,
+            not (self._turn.engine.policy.shadow or self._planner.arm.held_out),
+        )
         response = yield from self._upstream.call(attempts.current.send)
         while (
             may_retry and response.is_refused and (yield from work(partial(attempts.find_another, response)))

@@ -18,6 +18,7 @@ from refold.exchange.fold.applying import Applied, Question, apply
 from refold.exchange.fold.pointers import with_pointers_expanded
 from refold.exchange.fold.ways import WAYS
 from refold.exchange.fold.weighing import weigh
+from refold.exchange.holdout import arm_of
 from refold.exchange.redacting import redacted
 from refold.exchange.turn import Turn
 from refold.window.policy import Decision, Steer
@@ -40,7 +41,10 @@ class PlannerState(NamedTuple):
 class Planner:
     def __init__(self, turn: Turn, steer: Steer | None) -> None:
         self.turn = turn
-        self.decision = Decision(reason="the history is kept by the provider")
+        self.arm = arm_of(turn.session)
+        self.decision = Decision(
+            reason="the session is held out" if self.arm.held_out else "the history is kept by the provider"
+        )
         self.fault = ""  # why refold could not make the window smaller
         self.last_results: list[Json] = []
         self._way = WAYS[turn.engine.policy.checkpoint]
@@ -74,6 +78,9 @@ class Planner:
             self.turn = self.turn.with_thinking_settled()
 
     def prepare(self, headers: Mapping[str, str]) -> None:
+        if self.arm.held_out:  # the plainest form, which still leaves out what was forgotten
+            self.turn = forms.in_form(self.turn, frozenset({"changes"}), ())
+            return
         if self.turn.request.remote_history:
             self._brief_stored_history()
             return

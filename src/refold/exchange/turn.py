@@ -72,6 +72,7 @@ class Turn:
             return self.seeing(self.view.metered(limit=limit))
         idle = self.session.now - previous.at
         lifetime = _LONG_CACHE_SECONDS if self._long_cache else self.engine.catalog.cache_seconds(model)
+        lifetime = max(lifetime, meter.retention)
         cold = idle > lifetime or previous.model != model
         warm = not cold and previous.preamble == self.session.preamble_id
         view = self.view.metered(

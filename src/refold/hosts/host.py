@@ -40,6 +40,19 @@ class Hooks(NamedTuple):
     project_variable: str = ""  # it names the project's folder, and shows that this host ran the hook
 
 
+class HostCall(NamedTuple):
+    """A request that a host may have made."""
+
+    model: str
+    window: int | None
+    headers: Mapping[str, str]  # with names in lower case
+    settings: Mapping[str, str]  # its `Wiring.settings`, if `refold run` started it
+
+    def number(self, setting: str) -> int | None:
+        text = self.settings.get(setting, "")
+        return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
 class Host(NamedTuple):
     package: str
     name: str  # in commands and reports
@@ -49,6 +62,8 @@ class Host(NamedTuple):
     hooks: Hooks | None = None
     program: str = ""  # its command; its `run.py` then has `WIRING`, a subclass of `Wiring`
     session_headers: tuple[str, ...] = ()
+    # The prompt size past which it summarises the history. None if it does not, or did not make the call.
+    compacts_at: Callable[[HostCall], int | None] | None = None
     openai_backends: Mapping[str, str] = {}  # the base URL for requests that carry each header
     # Any program may have the host inside it, so these two hold for every command that is run.
     kept_features: Mapping[str, str] = {}  # variables that undo what it turns off behind a gateway

@@ -44,6 +44,7 @@ class Wiring:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self.command = list(command)
         self.environment = environment
+        self.settings = environment  # all that decides how it behaves, by name
         self.anthropic_upstream = environment.get("ANTHROPIC_BASE_URL")
         self.openai_upstream = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
 

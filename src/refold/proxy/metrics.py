@@ -27,6 +27,12 @@ class Metrics:
         self._requests = counter("requests", "Finished requests.", "status", "managed")
         self._tokens = counter("tokens", "Billed tokens, hidden passes included.", "model", "kind")
         self._dollars = counter("dollars", "The bill, where prices are known.", "model")
+        self._saving = Gauge(
+            "refold_saving_dollars",
+            "The estimated saving against the same clients without refold. It can fall.",
+            ["model", "mode"],
+            registry=registry,
+        )
         self._folds = counter("folds", "Folds made.")
         self._hidden_turns = counter("hidden_turns", "Extra passes for refold's own tools.")
         self._store_failures = counter("store_failures", "Calls during which the store failed.")
@@ -48,6 +54,8 @@ class Metrics:
         if report.costs:
             model = self._label(report.model[:80])
             self._dollars.labels(model).inc(logged.dollars or 0)
+            if logged.dollars is not None:
+                self._saving.labels(model, "shadow" if report.decision.shadow else "live").inc(report.saving)
             for kind, count in msgspec.structs.asdict(logged.tokens).items():
                 self._tokens.labels(model, kind).inc(count)
 

@@ -44,9 +44,9 @@ class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
     shadow: bool  # refold only watched: `folds` and `saving` are what would have been
     tokens: Tokens
     dollars: float | None
-    # Both are estimates for the branch that the last call ended. `dollars` also covers rewound ones.
-    unmanaged: float | None
+    unmanaged: float | None  # an estimate of what the same client would have paid without refold
     saving: float | None
+    held_out: bool = False  # refold left it unmanaged, to compare others with
 
 
 class CallSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -162,6 +162,9 @@ def _report(
     shadow = any(decision.shadow for decision in decisions)
     meter = _decode_view(span.last.view).meter
     dollars = billed.dollars if billed.tokens or answered else 0.0  # refused calls cost nothing
+    saved = [decision.saved for decision in decisions if decision.saved is not None]
+    # Calls that 0.1.0 recorded have only the running total of their branch.
+    saving = sum(saved) if len(saved) == len(decisions) else meter.unmanaged - meter.spent
     return SessionReport(
         id=span.last.session,
         scope=span.last.scope,
@@ -175,8 +178,9 @@ def _report(
         shadow=shadow,
         tokens=Tokens(*billed.tokens),
         dollars=dollars,
-        unmanaged=dollars if dollars is None or shadow else meter.unmanaged,
-        saving=None if dollars is None else meter.unmanaged - meter.spent,
+        unmanaged=dollars if dollars is None or shadow else dollars + saving,
+        saving=None if dollars is None else saving,
+        held_out=decisions[0].held_out,
     )
 
 

@@ -36,6 +36,7 @@ class Policy:
     checkpoint: Way = "verbatim"
     guidance: str = ""
     shadow: bool = False
+    holdout: float = 0.0  # the share of sessions that are left unmanaged, to compare with
 
     def __post_init__(self) -> None:
         for name in ("ceiling", "checkpoint_budget"):
@@ -43,6 +44,10 @@ class Policy:
                 raise InvalidInput(f"{name} is a number of tokens, at least 500, not {value!r}")
         if not isinstance(self.fidelity, int | float) or not 0 <= self.fidelity <= 1:
             raise InvalidInput(f"fidelity runs from 0 (cheapest) to 1 (keeps most), not {self.fidelity!r}")
+        if not isinstance(self.holdout, int | float) or not 0 <= self.holdout < 1:
+            raise InvalidInput(f"holdout is a share from 0 to below 1, such as 0.1, not {self.holdout!r}")
+        if self.holdout and self.shadow:
+            raise InvalidInput("holdout needs managed sessions to compare with, and shadow manages none")
         if isinstance(self.keep_tools, str):
             raise InvalidInput(f"keep_tools is a list of tool names: write [{self.keep_tools!r}]")
         if self.checkpoint not in ("verbatim", "model", "provider", "clear"):
@@ -93,6 +98,9 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     priced: bool = True  # false if the amounts come from typical ratios
     way: str = ""
     shadow: bool = False
+    holdout: float = 0.0  # the chance that the session had of being held out
+    held_out: bool = False
+    saved: float | None = None  # on this call, against the bare client; known once it has been billed
 
 
 def decide(now: Situation) -> Decision:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from refold.billing.counterfactual import Counterfactual
 from refold.window.branch import Branch
 from refold.wire.dialect import Dialect, Piece
 from refold.wire.message import Json, Text
@@ -42,6 +43,8 @@ class Meter(msgspec.Struct, frozen=True, omit_defaults=True):
     rent: float = 0.0  # paid, since the last fold, for what a fold would have removed
     spent: float = 0.0
     unmanaged: float = 0.0  # the estimated bill without refold
+    other: Counterfactual = Counterfactual()
+    retention: int = 0  # seconds, where the provider keeps its cache longer than usual
     warm_calls: int = 0
     cold_calls: int = 0
 

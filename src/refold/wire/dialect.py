@@ -45,6 +45,14 @@ class Preamble(msgspec.Struct, frozen=True):
     tokens: int
     tool_names: frozenset[str]
     markers: tuple[str, ...] = ()
+    marked: tuple[tuple[str, int], ...] = ()  # for each marker, the digest and the tokens of all up to it
+
+
+class CacheMarks(msgspec.Struct, frozen=True):
+    """Where a request has the provider cache it, each place with its lifetime in seconds."""
+
+    preamble: list[tuple[str, int, int]]  # a digest and tokens, as in `Preamble.marked`, and the lifetime
+    messages: dict[int, int]  # by position
 
 
 class OwnCompaction(msgspec.Struct, frozen=True):
@@ -299,6 +307,18 @@ class Dialect(ABC):
 
     @abstractmethod
     def relay(self, request: Request, hidden: Collection[str]) -> Relay: ...
+
+    def billed(self, reply: ModelReply) -> Json:
+        """The reply's usage, with whatever else of the reply bears on its price."""
+        return reply.usage
+
+    def retention(self, request: Request, reply: ModelReply) -> int:
+        """How long the provider caches the whole prompt, in seconds, if either names a time; otherwise 0."""
+        return 0
+
+    def cache_marks(self, request: Request, window: Window) -> CacheMarks | None:
+        """Those of the request that `render` gives. None if the provider caches without being asked."""
+        return None
 
     @abstractmethod
     def refusal(self, status: int, content: bytes) -> Refusal | None: ...

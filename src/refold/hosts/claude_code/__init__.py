@@ -2,15 +2,33 @@
 
 from pathlib import Path
 
-from refold.hosts.host import Hooks, Host, Logs, Markers, folders_in
+from refold.hosts.host import Hooks, Host, HostCall, Logs, Markers, folders_in
 
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+WINDOW_VARIABLE = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
+_SESSION_HEADER = "x-claude-code-session-id"
 
 
 def _log_folders() -> list[Path]:
     config = folders_in("XDG_CONFIG_HOME") or [Path.home() / ".config"]
     homes = folders_in(HOME_VARIABLE) or [Path.home() / ".claude", config[0] / "claude"]
     return [home / "projects" for home in homes]
+
+
+def _compacts_at(call: HostCall) -> int | None:
+    """As seen of version 2.1.358. With other models it waits until the provider refuses a prompt."""
+    turned_on = {name for name, value in call.settings.items() if value.lower() in ("1", "true")}
+    if _SESSION_HEADER not in call.headers or turned_on & {"DISABLE_COMPACT", "DISABLE_AUTO_COMPACT"}:
+        return None
+    is_small = "CLAUDE_CODE_DISABLE_1M_CONTEXT" in turned_on or (
+        "-4-6" in call.model and "context-1m" not in call.headers.get("anthropic-beta", "")
+    )
+    window = 200_000 if is_small or not call.window else call.window
+    chosen, percent = call.number(WINDOW_VARIABLE), call.number("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
+    if not (chosen or percent or is_small):
+        return 367_000 if window > 400_000 and "-4-6" not in call.model else None
+    usable = min(max(chosen, 100_000) if chosen else window, window) - 20_000
+    return min(usable - 13_000, usable * (percent or 100) // 100)
 
 
 HOST = Host(
@@ -31,7 +49,8 @@ HOST = Host(
     # An event's `cwd` follows the agent's `cd`, but the project stays the same.
     Hooks("Restart Claude Code to use them.", project_variable="CLAUDE_PROJECT_DIR"),
     program="claude",
-    session_headers=("x-claude-code-session-id",),
+    session_headers=(_SESSION_HEADER,),
+    compacts_at=_compacts_at,
     kept_features={"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"},
     bypass_variables=("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from refold.hosts.claude_code import HOME_VARIABLE
+from refold.hosts.claude_code import HOME_VARIABLE, WINDOW_VARIABLE
 from refold.hosts.wiring import Door, Launch, Wiring, anthropic_variables, option_values, unseen_routes
 from refold.wire.message import Json
 
@@ -20,8 +20,14 @@ class ClaudeCode(Wiring):
         self._options = list(option_values(command, "--settings"))
         self._given = _settings(self._options[-1][1]) if self._options else {}
         self._set_by_settings: dict[str, str] = {}
+        compaction: dict[str, str] = {}
         for settings in (*map(_settings, self._settings_files()), self._given):
+            if "autoCompactWindow" in settings:
+                compaction[WINDOW_VARIABLE] = str(settings["autoCompactWindow"])
+            if "autoCompactEnabled" in settings:
+                compaction["DISABLE_AUTO_COMPACT"] = str(not settings["autoCompactEnabled"])
             self._set_by_settings |= {name: str(value) for name, value in _variables(settings).items()}
+        self.settings = {**compaction, **environment, **self._set_by_settings}
         self.anthropic_upstream = self._set_by_settings.get(_BASE_URL, self.anthropic_upstream)
 
     def warnings(self) -> list[str]:

@@ -6,7 +6,7 @@ WebSocket with 426, on which it falls back to HTTP at once.
 
 from pathlib import Path
 
-from refold.hosts.host import Hooks, Host, Logs, Markers, folders_in
+from refold.hosts.host import Hooks, Host, HostCall, Logs, Markers, folders_in
 
 HOME_VARIABLE = "CODEX_HOME"
 
@@ -14,6 +14,14 @@ HOME_VARIABLE = "CODEX_HOME"
 def _log_folders() -> list[Path]:
     homes = folders_in(HOME_VARIABLE) or [Path.home() / ".codex"]
     return [home / name for home in homes for name in ("sessions", "archived_sessions")]
+
+
+def _compacts_at(call: HostCall) -> int | None:
+    """As seen of version 0.177.4."""
+    if "x-codex-turn-metadata" not in call.headers:
+        return None
+    usual = (call.number("model_context_window") or 272_000) * 9 // 10
+    return min(call.number("model_auto_compact_token_limit") or usual, usual)
 
 
 HOST = Host(
@@ -30,5 +38,6 @@ HOST = Host(
     Hooks("Restart Codex and trust the hooks with /hooks. Until then it skips them without a word."),
     program="codex",
     session_headers=("session-id", "session_id"),
+    compacts_at=_compacts_at,
     openai_backends={"chatgpt-account-id": "https://chatgpt.com/backend-api/codex"},
 )

@@ -22,6 +22,7 @@ class Codex(Wiring):
         super().__init__(command, environment)
         self._overrides = list(option_values(command, "-c", "--config"))
         config = self._configuration()
+        self.settings = {key: str(value) for key, value in config.items()}
         self._provider = str(config.get("model_provider", _BUILT_IN))
         self._table = f"model_providers.{self._provider}"
         self._url_key = "openai_base_url" if self._provider == _BUILT_IN else f"{self._table}.base_url"

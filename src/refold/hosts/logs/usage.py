@@ -85,11 +85,6 @@ def recorded_passes(
     usage: Json, response_id: str | None, model: str | None, time: float | None
 ) -> list[RecordedUsage]:
     """Every pass of a provider's `usage`. Raises `InvalidInput` if it is none."""
-    usage = _with_numbers(usage)
-    details = usage.get("prompt_tokens_details") or {}
-    if "prompt_tokens" in usage and isinstance(details, dict):  # LiteLLM reports cache writes beside it
-        written = {"cache_write_tokens": usage.get("cache_creation_input_tokens")}
-        usage = {**usage, "prompt_tokens_details": written | details}
     return [
         RecordedUsage(
             id=f"{response_id}/{number}" if number and response_id else response_id,
@@ -105,5 +100,5 @@ def recorded_passes(
             service_tier=each.service_tier,
             web_searches=each.web_searches,
         )
-        for number, each in enumerate(passes(usage, model or "?"))
+        for number, each in enumerate(passes(_with_numbers(usage), model or "?"))
     ]

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 
 from refold.billing.usage import Tokens
-from refold.figures import counted
+from refold.figures import counted, dollars
 from refold.proxy.request_log import RequestRecord
 
 _MOST_WARNINGS = 5
@@ -15,7 +15,7 @@ class Receipt(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._calls = self._folds = self._hidden_turns = self._relayed = 0
+        self._calls = self._folds = self._hidden_turns = self._relayed = self._held_out = 0
         self._tokens = Tokens()
         self._dollars = self._saving = 0.0
         self._all_priced = True
@@ -33,6 +33,7 @@ class Receipt(logging.Handler):
             return
         self._calls += 1
         self._folds += report.decision.fold
+        self._held_out += report.decision.held_out
         self._hidden_turns += report.hidden_turns
         self._tokens += logged.tokens
         self._all_priced &= logged.dollars is not None
@@ -64,8 +65,9 @@ class Receipt(logging.Handler):
     def _bill(self, mode: str) -> str:
         if not self._all_priced:
             return "The cost is unknown: a model has no listed price. See --prices."
-        bill = f"${self._dollars:,.2f} at list prices"
-        if mode == "shadow":
-            return f"{bill}."
-        outcome = "saving" if round(self._saving, 2) >= 0 else "extra cost"
-        return f"{bill}; estimated {outcome} ${abs(self._saving):,.2f} against the same calls without refold."
+        bill = f"{dollars(self._dollars)} at list prices"
+        if self._held_out == self._calls:
+            return f"{bill}. The session was held out, so refold left it unmanaged."
+        outcome = "saving" if round(self._saving, 4) >= 0 else "extra cost"
+        against = "had refold been on" if mode == "shadow" else "against the same calls without refold"
+        return f"{bill}; estimated {outcome} {dollars(abs(round(self._saving, 4)))} {against}."

@@ -1,12 +1,14 @@
 """Where a window's cache markers go."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from refold.wire.anthropic.blocks import THINKING, blocks_of, unmarked
-from refold.wire.dialect import Piece, Raw, Request, Window, field
-from refold.wire.message import Json
+from refold.wire.dialect import CacheMarks, Piece, Raw, Request, Window, canonical, field
+from refold.wire.message import Json, input_text
+from refold.wire.size import tokens_in
 
 MAX_MARKERS = 4
 SHORT, LONG = "5m", "1h"
@@ -70,6 +72,36 @@ def plan_markers(request: Request, window: Window) -> Plan:
 
 def _last_to_take_marker(pieces: Sequence[Piece], end: int) -> int:
     return next((index for index in reversed(range(end)) if pieces[index].shape.takes_marker), -1)
+
+
+def marked_prefixes(tools: Sequence[Json], system: Sequence[Json]) -> tuple[tuple[str, int], ...]:
+    digest, tokens, found = hashlib.sha256(), 0, []
+    for block in (*tools, *system):
+        if not block.get("defer_loading"):
+            digest.update(canonical(unmarked(block)))
+            tokens += tokens_in(block.get("text") or input_text(unmarked(block)))
+        if block.get("cache_control"):
+            found.append((digest.hexdigest()[:16], tokens))
+    return tuple(found)
+
+
+def cache_marks(request: Request, window: Window) -> CacheMarks:
+    preamble, plan = request.preamble, plan_markers(request, window)
+    in_preamble = [
+        (*prefix, _seconds(LONG if plan.lengthen_preamble else lifetime))
+        for prefix, lifetime in zip(preamble.marked, preamble.markers, strict=False)
+    ]
+    if plan.preamble:
+        in_preamble.append((preamble.digest, preamble.tokens, _seconds(plan.preamble)))
+    own = {index: piece.shape.markers[-1] for index, piece in enumerate(window.pieces) if piece.shape.markers}
+    if automatic := field(request.fields, "cache_control"):
+        own[len(window.pieces) - 1] = automatic.get("ttl")
+    kept = {index: lifetime for index, lifetime in own.items() if index not in plan.remove} | plan.add
+    return CacheMarks(in_preamble, {index: _seconds(kept[index]) for index in sorted(kept)})
+
+
+def _seconds(lifetime: str) -> int:
+    return 3_600 if lifetime == LONG else 300
 
 
 def marked_messages(pieces: Sequence[Piece], plan: Plan) -> list[Raw | Json]:

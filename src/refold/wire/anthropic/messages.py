@@ -11,6 +11,7 @@ import msgspec
 from refold.wire.anthropic import blocks, caching, context
 from refold.wire.anthropic.stream import AnthropicRelay, is_hidden, to_reply
 from refold.wire.dialect import (
+    CacheMarks,
     Compaction,
     Dialect,
     Endpoint,
@@ -115,6 +116,9 @@ class AnthropicMessages(Dialect):
         return with_fields(
             request, container={**asked, "id": started} if isinstance(asked, dict) else started
         )
+
+    def cache_marks(self, request: Request, window: Window) -> CacheMarks:
+        return caching.cache_marks(request, window)
 
     def compaction_call(
         self,
@@ -242,6 +246,7 @@ def _preamble(raw_system: bytes, raw_tools: bytes) -> Preamble:
         tokens=tokens_in("".join(block["text"] for block in system) + input_text(loaded)),
         tool_names=frozenset(tool.get("name") or tool["type"] for tool in tools),
         markers=caching.lifetimes([*tools, *system]),
+        marked=caching.marked_prefixes(tools, system),
     )
 
 

@@ -6,11 +6,22 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from refold.wire.dialect import Dialect, Raw, Refusal, ToolChoice, Window, field, split_list
+from refold.wire.dialect import (
+    Dialect,
+    ModelReply,
+    Raw,
+    Refusal,
+    Request,
+    ToolChoice,
+    Window,
+    field,
+    split_list,
+)
 from refold.wire.message import Json, Summary, ToolSpec
 from refold.wire.openai import errors
 from refold.wire.openai.content import plain
 
+_RETENTIONS = {"12h": 43_200, "24h": 86_400}
 _AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 
 
@@ -57,6 +68,14 @@ class OpenAIDialect(Dialect):
         item: Json = plain(summary.block, without=("created_by",))
         return item
 
+    def billed(self, reply: ModelReply) -> Json:
+        tier = reply.body.get("service_tier")
+        return {**reply.usage, "service_tier": tier} if reply.usage and isinstance(tier, str) else reply.usage
+
+    def retention(self, request: Request, reply: ModelReply) -> int:
+        named = reply.body.get("prompt_cache_retention") or _cache_lifetime(request.fields)
+        return _RETENTIONS.get(str(named), 0)
+
     def refusal(self, status: int, content: bytes) -> Refusal | None:
         return errors.refusal(status, content)
 
@@ -78,8 +97,11 @@ def is_structured(text_format: Json | None) -> bool:
 
 
 def wants_long_cache(fields: Mapping[str, Raw]) -> bool:
-    lifetime = field(fields, "prompt_cache_options", {}).get("ttl") or field(fields, "prompt_cache_retention")
-    return lifetime in ("12h", "24h")
+    return str(_cache_lifetime(fields)) in _RETENTIONS
+
+
+def _cache_lifetime(fields: Mapping[str, Raw]) -> object:
+    return field(fields, "prompt_cache_options", {}).get("ttl") or field(fields, "prompt_cache_retention")
 
 
 def tool_choice(fields: Mapping[str, Raw]) -> ToolChoice:
