@@ -16,6 +16,7 @@ from refold.exchange.engine import Engine
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
 from refold.reports import session_reports
+from refold.reports.holdout import record_outcome
 from refold.store.database import Database
 from refold.window.policy import Policy
 from refold.window.steering import OnFold
@@ -79,12 +80,19 @@ class Refold(ScopedMemory):
 
     def calls(self, session: session_reports.SessionReport | str) -> list[session_reports.CallSummary]:
         """A session's calls, each with the decision made and every pass billed."""
+        return session_reports.calls(self.engine.database, self._id_of(session))
+
+    def outcome(self, session: session_reports.SessionReport | str, score: float) -> None:
+        """Record how a session's task went, from 0 to 1, for `refold report`. A later score replaces it."""
+        record_outcome(self.engine.database, self._id_of(session), score)
+
+    def _id_of(self, session: session_reports.SessionReport | str) -> str:
         found = session_reports.session(
             self.engine.database, session if isinstance(session, str) else session.id
         )
         if found.scope != (self.scope or ""):
             raise NotFound(f"unknown session {found.id!a}")
-        return session_reports.calls(self.engine.database, found.id)
+        return found.id
 
     def memory_tool(self, **options: Any) -> "MemoryTool":
         """Anthropic's memory tool, kept in this scope's records. It needs the `anthropic` package."""

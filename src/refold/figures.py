@@ -1,9 +1,25 @@
 """Amounts, counts, times and untrusted text, as people read them."""
 
+import math
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class TimeRange(NamedTuple):
+    """In seconds since the epoch."""
+
+    start: float = -math.inf
+    end: float = math.inf
+
+    @property
+    def is_bounded(self) -> bool:
+        return self != TimeRange()
+
+    def holds(self, at: float | None) -> bool:
+        return not self.is_bounded if at is None else self.start <= at < self.end
 
 
 def printable(text: str) -> str:

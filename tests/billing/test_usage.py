@@ -75,7 +75,9 @@ def test_each_dialect_reads_alike_as_a_dict_and_as_an_sdk_object(usage, sdk_type
         ({**ANTHROPIC, "cache_creation_input_tokens": 0}, Tokens(10, 200, 0, 0, 5)),
         ({**ANTHROPIC, "iterations": []}, Tokens(10, 200, 30, 40, 5)),
         ({**CHAT, "prompt_tokens_details": None}, Tokens(input=280, output=5)),
-        ({**CHAT, "prompt_tokens": 250}, Tokens(0, 200, 70, 0, 5)),
+        ({**CHAT, "prompt_tokens": 250, "total_tokens": 255}, Tokens(0, 200, 70, 0, 5)),
+        ({**CHAT, "total_tokens": 385}, Tokens(10, 200, 70, 0, 105)),  # Gemini's thinking
+        ({"prompt_tokens": 90, "cache_creation_input_tokens": 70}, Tokens(20, 0, 70)),  # LiteLLM
         ({**RESPONSES, "input_tokens_details": None}, Tokens(input=280, output=5)),
         ({"input_tokens": None, "output_tokens": 7.0}, Tokens(output=7)),
     ],

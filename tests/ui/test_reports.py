@@ -179,8 +179,8 @@ def test_a_shadow_session_says_what_would_have_been_saved(new_agent):
     report, calls = only_session(agent), calls_of(agent)
     fold = calls[12].decision
     assert (report.shadow, report.folds, report.unmanaged) == (True, 1, report.dollars)
-    before_its_tools = 21 * fold.saving - fold.price  # whose definitions every call would have paid for
-    assert 0.95 * before_its_tools < report.saving < before_its_tools
+    assert report.saving == pytest.approx(sum(call.decision.saved for call in calls))
+    assert calls[13].decision.saved > fold.saving / 2
     window = past_window.window_at(agent.database, calls[-1].id)
     assert ([seen.message for seen in window.messages], window.tools) == (agent.history[:-2], [])
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from refold import __version__
-from refold.cli import audit, demo, hosts, memory, proxy, replay, ui
+from refold.cli import audit, demo, hosts, memory, proxy, replay, report, ui
 from refold.errors import RefoldError
 from refold.figures import printable
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, replay, audit, proxy, ui, hosts, memory):
+for module in (demo, replay, audit, report, proxy, ui, hosts, memory):
     app.add_typer(module.commands)
 
 

@@ -1,11 +1,16 @@
 """Options and output shared by the commands."""
 
+import math
 import os
 import sys
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from refold.errors import InvalidInput
+from refold.figures import TimeRange
 
 
 def redact_with(name: str | None) -> str | None:
@@ -36,7 +41,29 @@ StoreOption = Annotated[
     ),
 ]
 JobsOption = Annotated[int | None, typer.Option(min=1, help="Processes to use. Default: one for each core.")]
+SinceOption = Annotated[
+    str | None, typer.Option(metavar="DAY", help="The first day to count, such as 2027-01-31 or 7d.")
+]
+UntilOption = Annotated[str | None, typer.Option(metavar="DAY", help="The last day to count.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def period_of(since: str | None, until: str | None) -> TimeRange:
+    """Both days are included, in this machine's time zone."""
+    period = TimeRange(
+        _midnight(since, 0) if since else -math.inf, _midnight(until, 1) if until else math.inf
+    )
+    if period.start >= period.end:
+        raise InvalidInput(f"--since {since} is after --until {until}")
+    return period
+
+
+def _midnight(text: str, days_later: int) -> float:
+    try:
+        day = date.today() - timedelta(int(text[:-1])) if text.endswith("d") else date.fromisoformat(text)
+        return datetime.combine(day + timedelta(days_later), time()).timestamp()
+    except (ValueError, OverflowError):
+        raise InvalidInput(f"{text!a} is not a day: write 2027-01-31, or 7d for seven days ago") from None
 
 
 def print_json(value: object) -> None:

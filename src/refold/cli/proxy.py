@@ -35,6 +35,7 @@ AnthropicUpstream = Annotated[
 ]
 OpenAIUpstream = Annotated[str | None, _option("openai-upstream", "As its SDK takes it.", metavar="URL")]
 Shadow = Annotated[bool, _option("shadow", "Archive, bill and decide, but change no request.")]
+Holdout = Annotated[float, _option("holdout", "Leave this share of sessions unmanaged, for `refold report`.")]
 Relay = Annotated[bool, _option("relay", "Be a plain relay: read, change and store nothing.")]
 Ceiling = Annotated[int | None, _option("ceiling", "Always fold past this many tokens. Default: 150000.")]
 Checkpoint = Annotated[str, _option("checkpoint", "Who writes it: verbatim, model, provider or clear.")]
@@ -50,6 +51,7 @@ def serve(
     openai_upstream: OpenAIUpstream = None,
     scope: Annotated[str | None, _option("scope", "For requests that name none. Default: no memory.")] = None,
     shadow: Shadow = False,
+    holdout: Holdout = 0.0,
     relay: Relay = False,
     store: StoreOption = None,
     redact: RedactOption = None,
@@ -95,7 +97,9 @@ def serve(
     )
     logger = _log_to(logging.StreamHandler())
     tune_process()
-    with _engine(relay, store, scope, shadow, ceiling, checkpoint, window, prices, embeddings) as engine:
+    with _engine(
+        relay, store, scope, shadow, holdout, ceiling, checkpoint, window, prices, embeddings
+    ) as engine:
         proxy = Proxy(engine, settings)
         server = Server(proxy)
         # uvicorn raises the signal again once it has drained, and the store has yet to be closed then.
@@ -114,6 +118,7 @@ def run(
     openai_upstream: OpenAIUpstream = None,
     scope: Annotated[str | None, _option("scope", "Whose memory. Default: this git repository's.")] = None,
     shadow: Shadow = False,
+    holdout: Holdout = 0.0,
     relay: Relay = False,
     store: StoreOption = None,
     redact: RedactOption = None,
@@ -144,7 +149,16 @@ def run(
     if log:
         _log_to(logging.StreamHandler(log))
     with _engine(
-        relay, store, scope or repository_scope(), shadow, ceiling, checkpoint, window, prices, embeddings
+        relay,
+        store,
+        scope or repository_scope(),
+        shadow,
+        holdout,
+        ceiling,
+        checkpoint,
+        window,
+        prices,
+        embeddings,
     ) as engine:
         code = supervise(wiring, engine, upstreams, receipt)
     _tell(*receipt.lines("relay" if relay else "shadow" if shadow else "fold"))
@@ -157,6 +171,7 @@ def _engine(
     store: str | None,
     scope: str | None,
     shadow: bool,
+    holdout: float,
     ceiling: int | None,
     checkpoint: str,
     window: int | None,
@@ -172,7 +187,7 @@ def _engine(
 
     listed = read_prices(prices) if prices else {}
     ceiling = Policy.ceiling if ceiling is None else ceiling
-    policy = Policy(ceiling=ceiling, checkpoint=cast("Way", checkpoint), shadow=shadow)
+    policy = Policy(ceiling=ceiling, checkpoint=cast("Way", checkpoint), shadow=shadow, holdout=holdout)
     with Refold(store, scope, policy, prices=listed, embeddings=embeddings) as refold:
         if window:
             refold.engine.catalog = LocalCatalog(listed, window)

@@ -7,7 +7,7 @@ import msgspec
 
 from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
-from refold.errors import NotFound
+from refold.errors import NotFound, StoreError
 from refold.memory.sources import message_of, texts_by_source
 from refold.store import sessions as stored
 from refold.store.database import Connection, Database
@@ -46,7 +46,9 @@ class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
     dollars: float | None
     unmanaged: float | None  # an estimate of what the same client would have paid without refold
     saving: float | None
+    holdout: float = 0.0  # the chance that it had of being held out
     held_out: bool = False  # refold left it unmanaged, to compare others with
+    outcome: float | None = None  # how its task went, from 0 to 1
 
 
 class CallSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,6 +68,14 @@ class CallSummary(msgspec.Struct, frozen=True, kw_only=True):
     # For a fold: False if the next fold came before it had paid back, and None while it still may.
     paid_back: bool | None = None
     net: float | None = None  # its estimated saving until the next fold, less its price
+
+
+def existing_store(location: str | None) -> Database:
+    """A command that only reads must not make one."""
+    database = Database(location)
+    if database.path and not (database.path.is_file() and database.path.stat().st_size):
+        raise StoreError(f"there is no store at {database.name}")
+    return database
 
 
 def sessions(
@@ -147,18 +157,18 @@ def _with_paybacks(summaries: list[CallSummary]) -> list[CallSummary]:
 def _reports(connection: Connection, spans: Sequence[SessionSpan]) -> list[SessionReport]:
     ids = [span.last.session for span in spans]
     bills = stored.bills(connection, ids)
-    outcomes = stored.outcomes(connection, ids)
+    decided = stored.decisions(connection, ids)
     return [
-        _report(span, _title(connection, span), outcomes[id_], bills.get(id_, SessionBill((), None)))
+        _report(span, _title(connection, span), decided[id_], bills.get(id_, SessionBill((), None)))
         for id_, span in zip(ids, spans, strict=True)
     ]
 
 
 def _report(
-    span: SessionSpan, title: str, outcomes: Sequence[tuple[int, bytes]], billed: SessionBill
+    span: SessionSpan, title: str, decided: Sequence[tuple[int, bytes]], billed: SessionBill
 ) -> SessionReport:
-    decisions = [_decode_decision(decision) for _, decision in outcomes]
-    answered = any(status == 200 for status, _ in outcomes)
+    decisions = [_decode_decision(decision) for _, decision in decided]
+    answered = any(status == 200 for status, _ in decided)
     shadow = any(decision.shadow for decision in decisions)
     meter = _decode_view(span.last.view).meter
     dollars = billed.dollars if billed.tokens or answered else 0.0  # refused calls cost nothing
@@ -173,14 +183,16 @@ def _report(
         first_at=span.first.at,
         last_at=span.last.at,
         model=span.last.model,
-        calls=len(outcomes),
+        calls=len(decided),
         folds=sum(decision.fold for decision in decisions),
         shadow=shadow,
         tokens=Tokens(*billed.tokens),
         dollars=dollars,
         unmanaged=dollars if dollars is None or shadow else dollars + saving,
         saving=None if dollars is None else saving,
+        holdout=decisions[0].holdout,
         held_out=decisions[0].held_out,
+        outcome=span.first.outcome,
     )
 
 

@@ -56,6 +56,7 @@ class CallRow(msgspec.Struct, frozen=True):
     decision: bytes
     link: str | None = None
     reply_key: str | None = None
+    outcome: float | None = None
 
 
 SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))

@@ -82,6 +82,7 @@ calls = Table(
     Column("decision", LargeBinary, nullable=False),
     Column("link", Id),  # how a request that goes on from a summary or a stored response finds this call
     Column("reply_key", Id),  # how a client that changed the turn before the reply finds this call
+    Column("outcome", Double),  # how the session's task went, on its first call
     Index("calls_by_reply_key", "reply_key"),
     Index("calls_by_id", "id", unique=True),
     Index("calls_by_link", "link", sqlite_where=text("link IS NOT NULL")),

@@ -1,6 +1,6 @@
 """Reading sessions as wholes: their calls, their passes and their totals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import sqlalchemy as sa
@@ -67,7 +67,7 @@ def calls_of(connection: sa.Connection, session: str) -> list[CallRow]:
     return [CallRow(*row) for row in connection.execute(query)]
 
 
-def outcomes(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, list[tuple[int, bytes]]]:
+def decisions(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, list[tuple[int, bytes]]]:
     """The status and the decision of each session's calls, oldest first."""
     found: dict[str, list[tuple[int, bytes]]] = {session: [] for session in sessions}
     query = sa.select(calls.c.session, calls.c.status, calls.c.decision).order_by(
@@ -76,6 +76,16 @@ def outcomes(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, li
     for session, status, decision in rows_among(connection, query, calls.c.session, sessions):
         found[session].append((status, decision))
     return found
+
+
+def set_outcome(connection: sa.Connection, session: str, score: float) -> None:
+    first = sa.select(sa.func.min(calls.c.seq)).where(calls.c.session == session).scalar_subquery()
+    connection.execute(calls.update().where(calls.c.seq == first).values(outcome=score))
+
+
+def replies(connection: sa.Connection, session: str) -> Iterator[Entry]:
+    query = SELECT_ENTRIES.where(entries.c.session == session, entries.c.role == "assistant")
+    return (Entry(*row) for row in connection.execute(query.order_by(entries.c.seq)))
 
 
 def bills(connection: sa.Connection, sessions: Sequence[str]) -> dict[str, SessionBill]:

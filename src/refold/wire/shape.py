@@ -7,7 +7,7 @@ import msgspec
 from refold.wire.message import Role
 
 UNSIGNED = "unsigned"
-_SHORTEST_RANDOM_ID = 20  # some servers just number their calls
+SHORTEST_RANDOM_ID = 20  # some servers just number their calls
 
 
 class Shape(msgspec.Struct, frozen=True, gc=False):
@@ -29,7 +29,7 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_unique(self) -> bool:
         """It holds an id or a signature from the provider, so no stranger was given the same."""
-        return any(len(call_id) >= _SHORTEST_RANDOM_ID for call_id in self.opens) or self.seal not in (
+        return any(len(call_id) >= SHORTEST_RANDOM_ID for call_id in self.opens) or self.seal not in (
             "",
             UNSIGNED,
         )

@@ -4,13 +4,11 @@ from contextlib import closing
 from pathlib import Path
 
 from refold.billing.prices import Catalog
-from refold.errors import StoreError
 from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog
 from refold.reports import session_reports
 from refold.reports.audit.results import AuditedSession, CompactionReport
 from refold.reports.audit.tally import Tally
 from refold.reports.session_reports import CallSummary, SessionReport
-from refold.store.database import Database
 from refold.store.ledger import PassRow
 
 _BEFORE_THE_FOLD = ("note", "compaction")
@@ -21,9 +19,7 @@ def audit_ledger(
 ) -> list[AuditedSession]:
     tally = Tally(catalog or Catalog(), windows=windows)
     sessions = []
-    with closing(Database(store)) as database:
-        if database.path and not (database.path.is_file() and database.path.stat().st_size):
-            raise StoreError(f"there is no store at {database.name}")
+    with closing(session_reports.existing_store(store)) as database:
         for report in reversed(session_reports.sessions(database, limit=None)):
             calls = session_reports.calls(database, report.id)
             if session := tally.add(_log(report, calls)):
