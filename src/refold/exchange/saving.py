@@ -83,7 +83,8 @@ def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mappin
     dollars, state = other_bill(state, made, partial(other.prompt, ratio), None if shadow else limit, kept)
     if not shadow:
         return Bills(dollars + shared, paid, state, state.size)
-    if turn.session.follows_summary and state.held[1]:  # refold's window would have gone on, cached
+    is_first_after_summary = turn.view.earlier and not any(turn.view.meter.other.sizes)
+    if is_first_after_summary and state.held[1]:  # refold's window would have gone on, cached
         new = min(kept, state.size)
         dollars = min(dollars, last.rates(size).of(Tokens(0, state.size - new, new, output=made.output)))
     return Bills(paid, dollars + shared, state, size, bool(limit and state.size < _NEARLY * limit <= size))
