@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import httpx2
 import msgspec
@@ -16,7 +16,7 @@ from refold.replay.standin.errors import BrokenRule, ScriptedResponse
 from refold.replay.standin.openai import chat, responses
 from refold.replay.standin.script import Call, Dialect, Json, Script, Summarizer
 from refold.replay.standin.server import serve
-from refold.replay.standin.simulation import SimulatedResponse, Simulation
+from refold.replay.standin.simulation import Likeness, SimulatedResponse, Simulation
 
 
 class _Route(NamedTuple):
@@ -57,8 +57,11 @@ class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         keep_bodies: bool = True,
         summary_tokens: int = 3500,
         summarize: Summarizer | None = None,
+        like: Likeness | None = None,
     ):
-        super().__init__(clock, window, max_images, thinking, summary_tokens, summarize)
+        if like not in (None, *get_args(Likeness)):
+            raise ValueError(f"`like` is one of {', '.join(get_args(Likeness))}, not {like!r}")
+        super().__init__(clock, window, max_images, thinking, summary_tokens, summarize, like)
         self.script = script
         self.max_body = max_body
         self.keep_bodies = keep_bodies
@@ -111,7 +114,8 @@ class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         if outcome.events is None:
             headers["content-type"] = "application/json"
             return httpx2.Response(200, headers=headers, content=msgspec.json.encode(outcome.body))
-        headers["content-type"] = "text/event-stream; charset=utf-8"
+        if self.like != "chatgpt":
+            headers["content-type"] = "text/event-stream; charset=utf-8"
         return httpx2.Response(200, headers=headers, stream=_EventStream(outcome.events, call.dialect))
 
     def _drop_body_before(self, call: Call) -> None:

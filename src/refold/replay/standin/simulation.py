@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import httpx2
 
@@ -10,6 +10,8 @@ from refold.replay.standin.errors import ScriptedResponse
 from refold.replay.standin.memory import Expiring
 from refold.replay.standin.script import Call, Json, Reply, Script, Summarizer
 from refold.replay.standin.tokens import CHARACTERS_PER_TOKEN
+
+Likeness = Literal["gemini", "deepseek", "mistral", "cerebras", "groq", "gateway", "chatgpt"]
 
 DEFAULT_ANSWER = "OK"
 _FILLER = "[Stand-in summary: filler, not written by a model.] "
@@ -28,6 +30,7 @@ class Simulation:
     thinking: bool
     summary_tokens: int
     summarize: Summarizer | None
+    like: Likeness | None
 
     def __post_init__(self) -> None:
         self.cache: Expiring[int] = Expiring(limit=100_000)  # a prefix's digest to its lifetime

@@ -71,15 +71,20 @@ def as_json_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _image_tokens(block: Json) -> int:
-    data = _attachment(block)
+def image_sides(block: Json) -> tuple[int, ...]:
+    """Empty for what is no image, or one that cannot be measured."""
+    data = _attachment(block) if block.get("type") in _IMAGES else b""
     if data.startswith(b"\x89PNG") and len(data) >= 24:
-        sides = struct.unpack(">II", data[16:24])
-    elif data.startswith(b"GIF8") and len(data) >= 10:
-        sides = struct.unpack("<HH", data[6:10])
-    elif data.startswith(b"\xff\xd8") and (frames := _JPEG_FRAME.findall(data)):
-        sides = struct.unpack(">HH", frames[-1])  # an earlier frame is a thumbnail
-    else:
+        return struct.unpack(">II", data[16:24])
+    if data.startswith(b"GIF8") and len(data) >= 10:
+        return struct.unpack("<HH", data[6:10])
+    if data.startswith(b"\xff\xd8") and (frames := _JPEG_FRAME.findall(data)):
+        return struct.unpack(">HH", frames[-1])  # an earlier frame is a thumbnail
+    return ()
+
+
+def _image_tokens(block: Json) -> int:
+    if not (sides := image_sides(block)):
         return UNMEASURED_PAGE_TOKENS
     return min(MAX_IMAGE_TOKENS, math.prod(math.ceil(side / IMAGE_PATCH) for side in sides))
 

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_digest
 from refold.replay.standin.anthropic.seals import SummarySeal, ThinkingSeal, fingerprint, unseal
 from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.script import Json
-from refold.replay.standin.tokens import count_pages, count_tokens
+from refold.replay.standin.tokens import count_pages, count_tokens, image_sides
 
 THINKING = ("thinking", "redacted_thinking")
 FAILED_COMPACTION = "failed compaction"
@@ -32,6 +32,8 @@ class SentBlock(msgspec.Struct, frozen=True, gc=False):
     tokens: int = 0
     markers: tuple[int, ...] = ()  # each one's lifetime in seconds
     pages: int = 0
+    longest_side: int = 0  # of its images, in pixels
+    from_container: bool = False  # a call that code in a container made
     call_id: str = ""
     name: str = ""
     status: str | None = None
@@ -56,6 +58,8 @@ def read_message(message: Any) -> SentMessage:
         blocks = read_content(content, role)
     except BrokenRule as refusal:
         raise BrokenRule(f"content{refusal}", code=refusal.code) from None
+    if message.get("clear_at") and any(block.markers for block in blocks):
+        raise BrokenRule("content: cache_control is not permitted on a turn-scoped system message")
     settings = {name: message[name] for name in ("output_config", "clear_at") if message.get(name)}
     if role == "system" and settings:
         blocks += (stand_for("settings", settings),)
@@ -91,6 +95,8 @@ def read_block(block: Any, role: str) -> SentBlock:
         tokens=count_tokens(block),
         markers=read_markers([*parts, block]),
         pages=sum(map(count_pages, [*parts, block])),
+        longest_side=max((side for part in (*parts, block) for side in image_sides(part)), default=0),
+        from_container=kind == "tool_use" and "code_execution" in str(block.get("caller")),
         call_id=str(block.get("tool_use_id") or block.get("id") or ""),
         name=str(block.get("name", "")),
         status=block.get("status") if kind == "tool_result" else None,

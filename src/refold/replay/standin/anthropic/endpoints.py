@@ -15,7 +15,13 @@ from refold.replay.standin.anthropic.pairing import check_pairing
 from refold.replay.standin.anthropic.request import MessagesRequest, read_request
 from refold.replay.standin.anthropic.rules import check_order, check_parameters, check_size, merge_turns
 from refold.replay.standin.anthropic.stream import message_events
-from refold.replay.standin.anthropic.thinking import BINDING_BETA, Binding, check_thinking, sign_thinking
+from refold.replay.standin.anthropic.thinking import (
+    BINDING_BETA,
+    Binding,
+    check_thinking,
+    may_think,
+    sign_thinking,
+)
 from refold.replay.standin.anthropic.threads import join_thread, save_thread
 from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.script import Call, Json, Reply
@@ -47,6 +53,12 @@ def create(simulation: Simulation, call: Call) -> SimulatedResponse:
     message = _message(call, request, turn, itemised=bool(compact) or body.compaction is not None)
     if body.context_management is not None:
         message["context_management"] = {"applied_edits": applied}
+    if request.tools.run_code:
+        asked = body.container.get("id") if isinstance(body.container, dict) else body.container
+        message["container"] = {
+            "id": asked or call.make_id("container"),
+            "expires_at": "2099-01-01T00:00:00Z",
+        }
     if BINDING_BETA in request.betas:
         message["input_transformations"] = binding.dropped
     if body.thread is not None:
@@ -82,7 +94,7 @@ def _sample(simulation: Simulation, call: Call, request: MessagesRequest, bindin
     reply = Reply([], "max_tokens", native=True) if warms_cache else simulation.answer(call)
     content = reply.blocks(call, "toolu")
     if not reply.native:
-        thinks = simulation.thinking and (request.body.thinking or {}).get("type") != "disabled"
+        thinks = simulation.thinking and may_think(request)
         if thinks and not (content and content[0].get("type") in THINKING):
             content.insert(0, {"type": "thinking", "thinking": "Scripted."})
         content = sign_thinking(content, binding)

@@ -40,6 +40,7 @@ class MessagesBody(msgspec.Struct):
     context_management: Json | None = None
     compaction: Json | None = None
     thread: Json | None = None
+    container: str | Json | None = None
     stop_sequences: list[str] | None = None
     speed: str | None = None
     anthropic_beta: list[str] = []
@@ -54,6 +55,7 @@ class Tools:
     deferred: dict[str, SentBlock]
     names: frozenset[str]
     can_wait: bool
+    run_code: bool
 
 
 @dataclass
@@ -151,4 +153,5 @@ def _read_tools(raw: Raw) -> Tools:
         deferred={str(tool.get("name")): read_tool(tool) for tool in tools if tool.get("defer_loading")},
         names=frozenset(names),
         can_wait=any(str(tool.get("type")).startswith("wait_") for tool in tools),
+        run_code=any(str(tool.get("type")).startswith("code_execution_") for tool in tools),
     )

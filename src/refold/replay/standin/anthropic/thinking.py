@@ -59,6 +59,17 @@ def check_thinking(request: MessagesRequest, skipped: int = 0) -> Binding:
     return Binding(head, prefix, previous, dropped)
 
 
+def may_think(request: MessagesRequest) -> bool:
+    """Manual thinking is silently off in an assistant turn that did not open with it."""
+    mode, opening = (request.body.thinking or {}).get("type"), None
+    for message in reversed(request.messages) if mode == "enabled" else ():
+        if message.role == "assistant":
+            opening = message.blocks[:1]
+        elif message.role == "user" and all(block.kind != "tool_result" for block in message.blocks):
+            break
+    return mode != "disabled" and (not opening or opening[0].kind in THINKING)
+
+
 def sign_thinking(content: list[Json], binding: Binding) -> list[Json]:
     """The reply's content with each thinking block signed for this conversation."""
     prefix, previous = binding.prefix, binding.previous

@@ -27,7 +27,13 @@ class InputUsage(NamedTuple):
 
 
 def bill_input(
-    items: list[InputItem], name: str, options: CacheOptions, cache: Expiring[int], now: float
+    items: list[InputItem],
+    name: str,
+    options: CacheOptions,
+    cache: Expiring[int],
+    now: float,
+    *,
+    only_at_markers: bool = False,
 ) -> InputUsage:
     model = find_model(name)
     seed = xxh3_64_intdigest(name.encode())
@@ -37,8 +43,11 @@ def bill_input(
     hit = next((position for position in reversed(positions) if cache.get(keys[position], now)), None)
     if options.mode == "explicit":
         positions = [position for position in positions if items[position].is_breakpoint][-MAX_WRITES:]
+    if only_at_markers:
+        positions = [position for position in positions if items[position].is_marked]
     lifetime = _LIFETIMES[options.ttl] if model.bills_cache_writes else _FREE_CACHE_LIFETIME
     cache.put_all([keys[position] for position in positions], lifetime, until=now + lifetime)
     cached = 0 if hit is None else sizes[hit]
-    written = max(0, sizes[positions[-1]] - cached) if positions and model.bills_cache_writes else 0
+    bills_writes = model.bills_cache_writes or only_at_markers
+    written = max(0, sizes[positions[-1]] - cached) if positions and bills_writes else 0
     return InputUsage(sizes[-1], cached, written)

@@ -7,6 +7,7 @@ from msgspec import Raw
 
 from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.openai.caching import CacheOptions, bill_input
+from refold.replay.standin.openai.compatible import QUIRKS
 from refold.replay.standin.openai.items import InputItem, decode_body, read_head, read_items
 from refold.replay.standin.openai.rules import check_chat_messages, check_images, window_of
 from refold.replay.standin.script import Call, Json, Reply
@@ -35,16 +36,20 @@ def create(simulation: Simulation, call: Call) -> SimulatedResponse:
     body = decode_body(call, _ChatBody)
     messages = read_items(body.messages)
     check_chat_messages(messages)
+    if quirks := QUIRKS.get(simulation.like):
+        quirks.check(call.body)
     if body.stream_options and not body.stream:
         raise BrokenRule("'stream_options' is only allowed when 'stream' is enabled.", param="stream_options")
     items = read_head(body.tools) + messages
     _check_size(simulation, call, body.model, items)
 
     reply = simulation.answer(call)
-    message = _message(reply, call)
+    message = quirks.finish(call.body, _message(reply, call)) if quirks else _message(reply, call)
     reason = reply.stop_reason or ("tool_calls" if message.get("tool_calls") else "stop")
     options = body.prompt_cache_options or CacheOptions()
-    used = bill_input(items, body.model, options, simulation.cache, call.at)
+    used = bill_input(
+        items, body.model, options, simulation.cache, call.at, only_at_markers=simulation.like == "gateway"
+    )
     output_tokens = count_tokens(message) if reply.output_tokens is None else reply.output_tokens
     choice = {
         "index": 0,
@@ -67,7 +72,8 @@ def create(simulation: Simulation, call: Call) -> SimulatedResponse:
         },
     }
     with_usage = bool((body.stream_options or {}).get("include_usage"))
-    return SimulatedResponse(completion, _chunks(completion, with_usage) if body.stream else None)
+    chunks = _chunks(completion, with_usage, quirks.in_every_delta if quirks else {})
+    return SimulatedResponse(completion, chunks if body.stream else None)
 
 
 def _check_size(simulation: Simulation, call: Call, model: str, items: list[InputItem]) -> None:
@@ -100,12 +106,12 @@ def _message(reply: Reply, call: Call) -> Json:
     return {**message, "content": text or None, "tool_calls": calls} if calls else message
 
 
-def _chunks(completion: Json, with_usage: bool) -> Iterator[Json]:
+def _chunks(completion: Json, with_usage: bool, repeated: Json) -> Iterator[Json]:
     envelope = {name: completion[name] for name in ("id", "created", "model")}
     envelope |= {"object": "chat.completion.chunk", **({"usage": None} if with_usage else {})}
     choice = completion["choices"][0]
     for delta in _deltas(choice["message"]):
-        yield {**envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        yield {**envelope, "choices": [{"index": 0, "delta": delta | repeated, "finish_reason": None}]}
     yield {**envelope, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     if with_usage:
         yield {**envelope, "choices": [], "usage": completion["usage"]}

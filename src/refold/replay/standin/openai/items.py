@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 # Opens the `encrypted_content` of a compaction that replaces all before it, unlike an explicit one.
 REPLACES_HISTORY = "gAAA"
-_NOT_IN_PROMPT = ("id", "status", "type", "prompt_cache_breakpoint")
+_NOT_IN_PROMPT = ("id", "status", "type", "prompt_cache_breakpoint", "cache_control")
 
 
 class InputItem(msgspec.Struct, frozen=True, gc=False):
@@ -30,6 +30,7 @@ class InputItem(msgspec.Struct, frozen=True, gc=False):
     pages: int = 0
     is_async: bool = False
     is_breakpoint: bool = False
+    is_marked: bool = False  # for Claude's cache, behind a gateway
     replaces_history: bool = False
     user_text: str = ""
     tools: tuple[Json, ...] = ()  # each declared tool's type, name and namespace
@@ -67,6 +68,7 @@ def to_item(item: Json) -> InputItem:
         pages=sum(map(count_pages, parts)),
         is_async=bool(item.get("async")),
         is_breakpoint=any(part.get("prompt_cache_breakpoint") for part in parts),
+        is_marked=any(holder.get("cache_control") for holder in (item, *parts)),
         replaces_history=kind == "compaction"
         and str(item.get("encrypted_content")).startswith(REPLACES_HISTORY),
         user_text="\n".join(part["text"] for part in parts if part.get("text")) if role == "user" else "",

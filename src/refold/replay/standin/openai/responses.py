@@ -11,7 +11,7 @@ from refold.replay.standin.errors import BrokenRule, ScriptedResponse
 from refold.replay.standin.openai.caching import CacheOptions, bill_input
 from refold.replay.standin.openai.items import InputItem, decode_body, read_head, read_items, to_item
 from refold.replay.standin.openai.output import compaction_item, output_items, user_messages
-from refold.replay.standin.openai.rules import CALL_KINDS, check_images, check_items, window_of
+from refold.replay.standin.openai.rules import CALL_KINDS, UPDATE, check_images, check_items, window_of
 from refold.replay.standin.openai.stream import response_events
 from refold.replay.standin.script import Call, Json, Reply
 from refold.replay.standin.simulation import SimulatedResponse, Simulation
@@ -83,6 +83,8 @@ def create(simulation: Simulation, call: Call) -> SimulatedResponse:
 def compact(simulation: Simulation, call: Call) -> SimulatedResponse:
     request = _read_request(simulation, call)
     _fit_window(simulation, call, request)
+    if any(item.kind == UPDATE for item in request.history):
+        raise BrokenRule(f"'{UPDATE}' items cannot be compacted.", param="input")
     compaction = _explicit_compaction(simulation, call)
     return SimulatedResponse(
         {

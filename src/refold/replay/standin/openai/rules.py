@@ -1,6 +1,7 @@
 """What a history must satisfy: calls paired with outputs, and reasoning with what it led to."""
 
 import re
+from itertools import pairwise
 
 from refold.replay.standin.errors import BrokenRule
 from refold.replay.standin.models import find_model
@@ -14,6 +15,7 @@ _CALL_OF_OUTPUT = {f"{name}_call_output": f"{name}_call" for name in _CALLS} | {
     "tool_search_output": "tool_search_call",
     "program_output": "program",
 }
+UPDATE = "configuration_update"
 CALL_KINDS = frozenset(_CALL_OF_OUTPUT.values())
 # An item that follows reasoning names it in its own id, so no state is needed to miss it.
 _AFTER_REASONING = re.compile(r"[a-z]+_([0-9a-f]{24})r\d+")
@@ -65,6 +67,8 @@ def check_chat_messages(messages: list[InputItem]) -> None:
 def check_items(items: list[InputItem]) -> None:
     _check_calls(items)
     _check_reasoning(items)
+    if any(before.kind == after.kind == UPDATE for before, after in pairwise(items)):
+        raise BrokenRule(f"Adjacent '{UPDATE}' items are not allowed.", param="input")
     for index, item in enumerate(items):
         if item.kind == "message" and item.role not in _ITEM_ROLES and not item.id:
             raise BrokenRule(
