@@ -7,6 +7,7 @@ forms, and at last the client's own request. The session keeps a step only if it
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest as fingerprint
 
 from refold.exchange.effects import Send
@@ -206,6 +207,9 @@ class Attempts:
         return bool(self._refused or self._growth())
 
     def accept(self) -> None:
+        if "extras" in self._dropped[:-1]:  # not shown to be the cause, and the cache and the bill need them
+            self._dropped.remove("extras")
+            self._planner.see(replace(self._turn.view, lacks=self._turn.view.lacks - {"extras"}))
         turn, learnt = self._turn, self._growth()
         for addition in self._dropped:
             learnt[addition] = 1

@@ -19,7 +19,7 @@ def opening_form(turn: Turn) -> frozenset[Addition]:
     known = frozenset[Addition](() if turn.server.profile.takes_made_up_calls else ["calls"])
     if previous is None or previous.model != turn.request.model:
         return known | refused
-    free = {"extras", "thinking"} if view.layers or view.inserts else {"extras", "thinking", "calls"}
+    free = {"thinking"} if view.layers or view.inserts else {"thinking", "calls"}
     # Folding is tried again once the lesson that nothing may be changed has run out.
     return known | (refused & free) | (view.lacks if "changes" in refused else view.lacks - {"changes"})
 

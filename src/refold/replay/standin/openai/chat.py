@@ -120,6 +120,8 @@ def _chunks(completion: Json, with_usage: bool, repeated: Json) -> Iterator[Json
 def _deltas(message: Json) -> Iterator[Json]:
     text = message.get("content")
     opening = {name: value for name, value in message.items() if name != "tool_calls"}
+    if blocks := opening.get("thinking_blocks"):  # the SDK joins only list entries that have an index
+        opening["thinking_blocks"] = [{"index": index, **block} for index, block in enumerate(blocks)]
     yield {**opening, "content": None if text is None else ""}
     yield from ({"content": piece} for piece in in_pieces(text or ""))
     for index, call in enumerate(message.get("tool_calls") or ()):
