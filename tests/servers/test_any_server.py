@@ -85,7 +85,7 @@ def test_what_passes_bare_passes_through_refold(tmp_path_factory, speaker, sessi
             number,
             replace(step, before="nothing", own_call="none", results=("long", "long"), extras=frozenset()),
         )
-    assert any(report.decision.fold for report in run.reports)
+    assert any(report.decision.fold for report in run.reports), run.reports[-1].decision
     assert run.standin.calls[-1].prompt_tokens < 1.2 * POLICY.ceiling
     assert len(run.gate.refused) <= 4
     assert has_own_tools(run.gate.sent[-1]) is ("tools" not in rules)
