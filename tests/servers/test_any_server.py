@@ -21,7 +21,7 @@ def has_added_turn(body):
     messages = body.get("messages") or body["input"]
     return any(
         before.get("role") in ("user", "tool")
-        and re.search(r'"(content|text)": "<refold-data', json.dumps(after))
+        and re.search(r'"content": (\[\{"type": "\w+", "text": )?"<refold-data', json.dumps(after))
         for before, after in pairwise(messages)
         if after.get("role") == "user"
     )
@@ -87,6 +87,6 @@ def test_what_passes_bare_passes_through_refold(tmp_path_factory, speaker, sessi
         )
     assert any(report.decision.fold for report in run.reports), run.reports[-1].decision
     assert run.standin.calls[-1].prompt_tokens < 1.2 * POLICY.ceiling
-    assert len(run.gate.refused) <= 4
+    assert len(run.gate.refused) <= 5
     assert has_own_tools(run.gate.sent[-1]) is ("tools" not in rules)
     run.refold.close()

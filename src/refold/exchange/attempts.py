@@ -10,11 +10,11 @@ from itertools import islice
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest as fingerprint
 
+from refold.exchange import learning
 from refold.exchange.effects import Send
 from refold.exchange.engine import logger
 from refold.exchange.outgoing import Outgoing, in_place_of, outgoing
 from refold.exchange.planner import Planner, PlannerState
-from refold.exchange.server import Subject
 from refold.exchange.turn import Turn
 from refold.exchange.upstream import Response
 from refold.wire.dialect import Refusal
@@ -23,16 +23,8 @@ from refold.wire.profiles import Addition
 MOST_CURES = 5
 MOST_STEPS = 8  # of the way down, before the client's own request
 _PLAINER: tuple[Addition, ...] = ("calls", "extras", "thinking", "tools")
-_SHARES = (0.8, 0.3)  # of a refused window, at which the limit is guessed to be
+_SHARES = (learning.LIKELY_SHARE, 0.3)  # of a refused window, at which the limit is guessed to be
 _SMALLEST_SUSPECT = 1_500  # tokens of messages
-_NOTABLE_GROWTH = 1.1
-_NEWS: dict[Subject, str] = {
-    "calls": "it adds no turns or tool calls of its own there",
-    "extras": "it adds no fields or cache markers there",
-    "thinking": "it leaves out thinking from before a fold there",
-    "tools": "it offers none of its tools there",
-    "changes": "it passes requests on as they are for an hour, and folds only if one is too long",
-}
 
 
 class Attempts:
@@ -204,49 +196,21 @@ class Attempts:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._refused or self._growth())
+        return bool(self._refused or learning.growth(self._turn, self.current.estimate or 0))
 
     def accept(self) -> None:
+        view = self._turn.view
         if "extras" in self._dropped[:-1]:  # not shown to be the cause, and the cache and the bill need them
             self._dropped.remove("extras")
-            self._planner.see(replace(self._turn.view, lacks=self._turn.view.lacks - {"extras"}))
-        turn, learnt = self._turn, self._growth()
-        for addition in self._dropped:
-            learnt[addition] = 1
-            turn.engine.say_once(f"{turn.server.name} refused a request of refold's, so {_NEWS[addition]}.")
-        if self._too_long:
-            learnt |= self._size_lessons()
+            view = replace(view, lacks=view.lacks - {"extras"})
+        learnt = learning.growth(self._turn, self.current.estimate or 0)
+        learnt |= learning.from_dropping(self._turn, self._dropped)
+        learnt |= learning.from_overflow(self._turn, self._too_long, self._stated_limit)
         if self._is_guessing and self._before:
-            self._planner.see(
-                turn.view.metered(limit=learnt.get("limit", self._before.turn.view.meter.limit))
-            )
+            view = view.metered(limit=learnt.get("limit", self._before.turn.view.meter.limit))
         self._before = None
-        turn.server.learn(learnt)
-
-    def _growth(self) -> dict[Subject, int]:
-        turn, estimate, learnt = self._turn, self.current.estimate or 0, dict[Subject, int]()
-        if estimate > _NOTABLE_GROWTH * turn.server.knows("taken"):
-            learnt["taken"] = estimate
-        if 0 < turn.server.knows("suspect") <= estimate:
-            learnt["suspect"] = 0
-        if not turn.server.knows("took_changes") and turn.is_altered:
-            learnt["took_changes"] = 1
-        return learnt
-
-    def _size_lessons(self) -> dict[Subject, int]:
-        """A limit that no error states is believed the second time: a fold can cure other things too."""
-        turn, taken = self._turn, self._turn.server.knows("taken")
-        if self._stated_limit:
-            return {"limit": self._stated_limit}
-        if self._too_long <= taken:
-            return {}
-        if not turn.server.knows("suspect"):
-            return {"suspect": self._too_long}
-        limit = turn.gauge.size(max(taken, int(self._too_long * _SHARES[0])))
-        turn.engine.say_once(
-            f"{turn.server.name} refuses long requests, so refold keeps them under {limit:,} tokens."
-        )
-        return {"suspect": self._too_long, "limit": limit}
+        self._planner.see(view)
+        self._turn.server.learn(learnt)
 
 
 def _overshoot(refusal: Refusal) -> int:

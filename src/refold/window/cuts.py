@@ -11,8 +11,6 @@ def choose_cut(branch: Branch, view: View, tail: int, *, tight: bool = False) ->
     With `tight`, keep as little as the dialect allows.
     """
     cuts = list(legal_cuts(branch.shapes, view.cut, view.running))
-    if view.lacks & {"calls", "tools"}:  # a running call is carried over as a turn that refold writes
-        cuts = [cut for cut in cuts if not cut.running]
     if branch.is_prefilled:
         cuts = [cut for cut in cuts if cut.position < len(branch) - 1]
     if tight:

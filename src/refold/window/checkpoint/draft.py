@@ -78,6 +78,9 @@ def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
             dialect, cached, rewritten, attachments, user_is_next=user_is_next
         )
         front = []
+        # The model made these calls itself, and their results are still to come.
+        running = [activity.running[call_id] for call_id in brief.cut.running if call_id in activity.running]
+        back += compose.carried_messages(dialect, f"{tag}b", running, ())
     appended, rewritten_pieces = (
         [dialect.piece(each) for each in front],
         [dialect.piece(each) for each in back],
