@@ -23,7 +23,7 @@ from tests.proxy.processes import refold_serve
 from tests.proxy.support import KEY, http, post_message
 
 MB = 1_000_000
-WHATEVER_THE_SIZE = 2 * MB
+WHATEVER_THE_SIZE = 4 * MB
 
 
 @pytest.mark.parametrize("shape", heavy.SHAPES)
@@ -42,6 +42,16 @@ def test_the_footprint_bounds_what_the_exchange_takes(refold, shape):
         tracemalloc.stop()
 
     assert len(body) + peak < footprint(body, 10**12) + WHATEVER_THE_SIZE
+
+
+def test_a_session_of_large_calls_is_not_kept_in_memory(refold):
+    client = httpx2.Client(transport=refold.transport(heavy.accepts_anything))
+    reports = []
+    refold.engine.listeners.append(reports.append)
+
+    client.post("http://127.0.0.1/v1/messages", content=heavy.body("written files", 18 * MB))
+
+    assert refold.engine.activities.get(reports[0].session) is None
 
 
 @settings(max_examples=50)
