@@ -34,7 +34,8 @@ class CachedPrompt:
     preamble: int
     prefixes: Sequence[CachedPrefix]  # those that it has cached, shortest first
     key_at: Callable[[int], int]  # of the prefix that ends with a message
-    is_marked: bool  # as opposed to cached by the provider, as far as it matches
+    needs_markers: bool  # as opposed to being cached as far as it matches
+    has_markers: bool
 
     @property
     def cached(self) -> int:
@@ -54,7 +55,7 @@ class CachedPrompt:
 
     def billed(self, read: int, like: Tokens) -> Tokens:
         """`like` is a real bill of the same provider, which shows what it charges for unmarked writes."""
-        if not self.is_marked:
+        if not self.needs_markers:
             rest, uncached = self.size - read, max(like.prompt - like.cache_read, 1)
             short, long = (rest * each // uncached for each in (like.cache_write, like.cache_write_long))
             return Tokens(rest - short - long, read, short, long)

@@ -26,6 +26,7 @@ class Counterfactual(msgspec.Struct, frozen=True, array_like=True):
     sizes: tuple[int, int] = (0, 0)  # in the provider's tokens
     held: tuple[tuple[CachedPrefix, ...], tuple[CachedPrefix, ...]] = ((), ())
     compacted: int = 0  # tokens that the bare client's host would have dropped by now
+    unasked: bool = False  # the provider has cached a prompt that had no markers, as some gateways do
     misses: bool = False  # the provider's cache failed when it was last put to the test
 
     def sized(self, estimates: tuple[int, int], reported: int) -> "Counterfactual":
@@ -68,6 +69,8 @@ def other_bill(
 
     Past `limit`, its history is first replaced by a summary and the last `kept` tokens.
     """
+    if made.billed and made.billed.prompt > made.billed.input and not made.prompt.has_markers:
+        state = replace(state, unasked=True)
     expected = made.prompt.read_from(state.held[0], made.idle)
     if made.billed and expected >= made.smallest_cached:
         state = replace(state, misses=is_miss(made.billed.cache_read, expected, 0))
@@ -98,7 +101,7 @@ def _corrected(read: int, prompt: CachedPrompt, made: CallMade, expected: int, m
 
 
 def _longest_in_preamble(prompt: CachedPrompt, most: int) -> int:
-    if not prompt.is_marked:
+    if not prompt.needs_markers:
         return min(most, prompt.preamble, prompt.cached)
     sizes = (prefix.tokens for prefix in prompt.prefixes if prefix.position == IN_PREAMBLE)
     return max((size for size in sizes if size <= most * _SLACK), default=0)

@@ -14,6 +14,7 @@ from refold.exchange.holdout import Arm
 from refold.exchange.saving import BilledPass, Bills, both_bills
 from refold.exchange.session.links import summary_key
 from refold.exchange.session.matching import reply_key
+from refold.exchange.spans import Spans
 from refold.exchange.turn import Turn
 from refold.exchange.upstream import Unbilled
 from refold.store.ledger import PassRow
@@ -25,8 +26,8 @@ from refold.wire.message import ToolCall
 
 
 class Accounts:
-    def __init__(self, headers: Mapping[str, str], arm: Arm) -> None:
-        self._headers, self._arm = headers, arm
+    def __init__(self, headers: Mapping[str, str], arm: Arm, spans: Spans) -> None:
+        self._headers, self._arm, self._spans = headers, arm, spans
         self._costs: list[tuple[str, Cost]] = []
         self._unbilled: list[Unbilled] = []
         self._paid = 0.0
@@ -47,6 +48,7 @@ class Accounts:
             )
             return view
         self._costs.append((purpose, priced))
+        self._spans.answered(purpose, priced)
         view = view.metered(retention=turn.dialect.retention(turn.request, reply))
         # A server's tool loop reads the window once for each call, and may report only the sum.
         summed = not reply.usage.get("iterations") and any(call.by_server for call in decoded.of(ToolCall))
@@ -159,6 +161,7 @@ class Accounts:
             store_failed=turn.session.failure is not None,
             saving=decision.saved or 0.0,
         )
+        self._spans.end(report, is_folded=bool(turn.view.layers))
         for listener in turn.engine.listeners:
             try:
                 listener(report)

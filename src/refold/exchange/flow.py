@@ -18,6 +18,7 @@ from refold.exchange.planner import Planner
 from refold.exchange.server import ModelServer
 from refold.exchange.session.links import response_key
 from refold.exchange.session.state import Session
+from refold.exchange.spans import Spans
 from refold.exchange.turn import Turn
 from refold.exchange.unmanaged import Unmanaged
 from refold.exchange.upstream import Response, Upstream
@@ -110,7 +111,8 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
     try:
         session = Session(engine, branch, request, options.label, dry=target.endpoint == "count")
         view, server = session.resume(), ModelServer(session, request, target.host, target.path)
-        planner = Planner(Turn(session, request, server, view).with_cache_checked(), options.steer)
+        turn = Turn(session, request, server, view).with_cache_checked()
+        planner = Planner(turn, options.steer, Spans(turn, original.header_values))
         planner.prepare(original.header_values)
         exchange = Exchange(planner, original)
     except Exception:
@@ -140,7 +142,7 @@ class Exchange:
     def __init__(self, planner: Planner, original: Send) -> None:
         """Of a planner that has been prepared."""
         self._planner, self._original, turn = planner, original, planner.turn
-        self._accounts = Accounts(original.header_values, planner.arm)
+        self._accounts = Accounts(original.header_values, planner.arm, planner.spans)
         self._attempts = Attempts(planner, original)
         self._own = frozenset(() if turn.engine.policy.shadow else (tool.name for tool in turn.tools))
         # Text from a hidden pass would corrupt a structured reply, and a stream cannot take text back.

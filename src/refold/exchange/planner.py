@@ -20,6 +20,7 @@ from refold.exchange.fold.ways import WAYS
 from refold.exchange.fold.weighing import weigh
 from refold.exchange.holdout import arm_of
 from refold.exchange.redacting import redacted
+from refold.exchange.spans import Spans
 from refold.exchange.turn import Turn
 from refold.window.policy import Decision, Steer
 from refold.window.view import View
@@ -39,8 +40,8 @@ class PlannerState(NamedTuple):
 
 
 class Planner:
-    def __init__(self, turn: Turn, steer: Steer | None) -> None:
-        self.turn = turn
+    def __init__(self, turn: Turn, steer: Steer | None, spans: Spans) -> None:
+        self.turn, self.spans = turn, spans
         self.arm = arm_of(turn.session)
         self.decision = Decision(
             reason="the session is held out" if self.arm.held_out else "the history is kept by the provider"
@@ -128,6 +129,7 @@ class Planner:
             self._question = step
             return
         self.decision = step.decision
+        self.spans.decided(step.decision)
         if step.decision.fold:
             self.turn = with_pointers_expanded(self.turn, step.view.cut)
         if step.decision.forced:
@@ -202,6 +204,7 @@ class Planner:
     def _result(self, call: ToolCall, room: int) -> Result:
         if call.name != own_tools.FOLD.name:
             result, view = own_tools.answer_from_memory(self.turn, call, room)
+            self.spans.ran(call, result)
             self.see(view)
             # In some dialects a result's attachments follow it as a user's turn.
             return (
@@ -229,6 +232,7 @@ class Planner:
     def _take_another(self, applied: Applied) -> None:
         """A request stores one decision: its last fold, if it had any."""
         self.see(applied.view)
+        self.spans.decided(applied.decision)
         if applied.decision.fold or not (self.decision.fold or self.decision.forced):
             self.decision = applied.decision
 

@@ -57,7 +57,8 @@ class Bills(NamedTuple):
 def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mapping[str, str]) -> Bills:
     """`paid` is for the whole request. `first` and `last` differ if it had hidden turns."""
     turn, shadow = first.turn, first.turn.engine.policy.shadow
-    bare = _Layout(turn, Window(list(turn.branch.whole(0, len(turn.branch)))), 0)
+    history = list(turn.branch.whole(0, len(turn.branch)))
+    bare = _Layout(turn, Window(history, profile=turn.server.profile), 0)
     managed = _Layout(turn, turn.window(), turn.tool_tokens)
     sent, other = (bare, managed) if shadow else (managed, bare)
     billed = first.answer.tokens if first.is_one_prompt else None
@@ -110,8 +111,9 @@ class _Layout:
         self._seed = xxh32_intdigest(f"{request.model} {added_tools}".encode(errors="replace"))
         self._head = self._key(request.preamble.digest)
         self._digests = memoryview(b"".join([piece.shape.digest for piece in pieces]))
-        marks = turn.dialect.cache_marks(request, window)
-        self._is_marked = marks is not None
+        needs_markers = window.profile.needs_markers and not turn.view.meter.other.unasked
+        marks = turn.dialect.cache_marks(request, window) if needs_markers else None
+        self._markers = marks is not None, bool(marks and (marks.preamble or marks.messages))
         if marks:
             self._in_preamble, self._in_messages = marks.preamble, marks.messages
         else:
@@ -132,7 +134,7 @@ class _Layout:
             after = round(ratio * sum(piece.shape.tokens for piece in self._pieces[position + 1 :]))
             prefixes.append(CachedPrefix(position, self._key_at(position), max(size - after, preamble), life))
         cached = [prefix for prefix in prefixes if prefix.tokens >= self._smallest]
-        return CachedPrompt(size, preamble, cached, self._key_at, self._is_marked)
+        return CachedPrompt(size, preamble, cached, self._key_at, *self._markers)
 
     def _key(self, digest: str) -> int:
         return xxh32_intdigest(digest.encode(), self._seed)

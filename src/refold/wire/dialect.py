@@ -184,6 +184,7 @@ class Relay(ABC):
 
 class Dialect(ABC):
     name: str
+    provider: str  # whose API it is, as OpenTelemetry names them
     history_field = "messages"
     has_hour_cache = False  # `Window.pauses` keeps what lasts cached for an hour
     compactions: Sequence[Compaction] = ()  # the best first
@@ -317,7 +318,7 @@ class Dialect(ABC):
         return 0
 
     def cache_marks(self, request: Request, window: Window) -> CacheMarks | None:
-        """Those of the request that `render` gives. None if the provider caches without being asked."""
+        """Those of the request that `render` gives. None if the dialect has no markers."""
         return None
 
     @abstractmethod

@@ -85,11 +85,12 @@ def marked_prefixes(tools: Sequence[Json], system: Sequence[Json]) -> tuple[tupl
     return tuple(found)
 
 
-def cache_marks(request: Request, window: Window) -> CacheMarks:
-    preamble, plan = request.preamble, plan_markers(request, window)
+def cache_marks(request: Request, window: Window, plan: Plan) -> CacheMarks:
+    preamble = request.preamble
+    marked = preamble.marked or [(preamble.digest, preamble.tokens)]
     in_preamble = [
         (*prefix, _seconds(LONG if plan.lengthen_preamble else lifetime))
-        for prefix, lifetime in zip(preamble.marked, preamble.markers, strict=False)
+        for prefix, lifetime in zip(marked, preamble.markers, strict=False)
     ]
     if plan.preamble:
         in_preamble.append((preamble.digest, preamble.tokens, _seconds(plan.preamble)))

@@ -45,7 +45,7 @@ _TOOL_CHOICES: dict[str, ToolChoice] = {"any": "any", "tool": "named", "none": "
 
 
 class AnthropicMessages(Dialect):
-    name = "anthropic"
+    name = provider = "anthropic"
     has_hour_cache = True
     compactions = (context.ON_DEMAND, context.THRESHOLD)
 
@@ -118,7 +118,7 @@ class AnthropicMessages(Dialect):
         )
 
     def cache_marks(self, request: Request, window: Window) -> CacheMarks:
-        return caching.cache_marks(request, window)
+        return caching.cache_marks(request, window, caching.plan_markers(request, window))
 
     def compaction_call(
         self,

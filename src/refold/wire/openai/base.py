@@ -26,6 +26,8 @@ _AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 
 
 class OpenAIDialect(Dialect):
+    provider = "openai"
+
     @abstractmethod
     def function(self, definition: Json) -> Json:
         """A function as `tools` and `tool_choice` list it."""

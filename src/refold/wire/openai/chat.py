@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
+from refold.wire.anthropic import caching
 from refold.wire.dialect import (
+    CacheMarks,
     Endpoint,
     ModelReply,
     Piece,
@@ -68,6 +70,9 @@ class ChatCompletions(OpenAIDialect):
             messages = [*request.lead, *(Raw(piece.raw) for piece in window.pieces)]
         body["messages"] = [*messages, Raw(window.question.raw)] if window.question else messages
         return msgspec.json.encode(body), {}
+
+    def cache_marks(self, request: Request, window: Window) -> CacheMarks:
+        return caching.cache_marks(request, window, gateway.plan_markers(request, window))
 
     def strictness(self, declared: Sequence[Raw], window: Window) -> Json:
         """Unlike in Responses, a tool that says nothing is not strict."""

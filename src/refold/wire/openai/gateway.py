@@ -17,11 +17,15 @@ def without_markers(message: Json) -> Json:
     return unmarked(caching.without_markers(message))
 
 
+def plan_markers(request: Request, window: Window) -> caching.Plan:
+    """The client's own markers stay as they are."""
+    plan = caching.plan_markers(request, window)
+    return caching.Plan() if plan.remove or plan.lengthen_preamble else plan
+
+
 def marked_messages(request: Request, window: Window) -> list[Raw | Json]:
-    """The leading instructions and the window. The client's own markers stay as they are."""
-    plan, lead = caching.plan_markers(request, window), list[Raw | Json](request.lead)
-    if plan.remove or plan.lengthen_preamble:
-        plan = caching.Plan()
+    """The leading instructions and the window."""
+    plan, lead = plan_markers(request, window), list[Raw | Json](request.lead)
     if plan.preamble and request.lead:
         last = msgspec.json.decode(request.lead[-1])
         lead[-1] = {**last, "content": caching.with_marker(blocks_of(last.get("content")), plan.preamble)}
