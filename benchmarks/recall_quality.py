@@ -28,12 +28,14 @@ class Question:
     text: str
     kind: str
     evidence: set[Place]
+    answer: str = ""
 
 
 @dataclass
 class History:
     sessions: list[tuple[float, list[dict[str, str]]]]  # each with its time
     questions: list[Question]
+    asked_at: float | None = None
 
 
 def locomo(path: Path, speaker: str = "name") -> Iterator[History]:
@@ -68,7 +70,8 @@ def longmemeval(path: Path) -> Iterator[History]:
                 messages = [{"role": turn["role"], "content": turn["content"]} for turn in turns]
                 sessions.append((_time(date, "%Y/%m/%d (%a) %H:%M"), messages))
             if evidence and not item["question_id"].endswith("_abs"):
-                yield History(sessions, [Question(item["question"], item["question_type"], evidence)])
+                question = Question(item["question"], item["question_type"], evidence, str(item["answer"]))
+                yield History(sessions, [question], _time(item["question_date"], "%Y/%m/%d (%a) %H:%M"))
 
 
 def _time(text: str, layout: str) -> float:

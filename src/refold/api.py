@@ -41,6 +41,7 @@ class Refold(ScopedMemory):
         prices: Mapping[str, Price] | None = None,
         on_fold: OnFold | None = None,
         embeddings: bool = False,
+        auto_recall: bool = False,
         redact: Callable[[str], str] | None = None,
     ) -> None:
         if not isinstance(policy, Policy | None):
@@ -49,7 +50,14 @@ class Refold(ScopedMemory):
         memory = Memory(database, clock, embeddings=embeddings)
         super().__init__(memory, scope)
         self.engine = Engine(
-            database, memory, policy or Policy(), Catalog(prices), clock, self.scope or "", on_fold
+            database,
+            memory,
+            policy or Policy(),
+            Catalog(prices),
+            clock,
+            self.scope or "",
+            on_fold,
+            auto_recall=auto_recall,
         )
 
     def wrap(self, client: sdk.Client) -> sdk.Client:

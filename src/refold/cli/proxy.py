@@ -39,6 +39,7 @@ Holdout = Annotated[float, _option("holdout", "Leave this share of sessions unma
 Relay = Annotated[bool, _option("relay", "Be a plain relay: read, change and store nothing.")]
 Ceiling = Annotated[int | None, _option("ceiling", "Always fold past this many tokens. Default: 150000.")]
 Checkpoint = Annotated[str, _option("checkpoint", "Who writes it: verbatim, model, provider or clear.")]
+AutoRecall = Annotated[bool, _option("auto-recall", "Give each user turn what the scope's past says of it.")]
 Window = Annotated[int | None, _option("window", "The tokens that a local server takes.", min=500)]
 Prices = Annotated[Path | None, _option("prices", "A TOML file of prices and windows by model.")]
 
@@ -60,6 +61,7 @@ def serve(
     window: Window = None,
     prices: Prices = None,
     embeddings: EmbeddingsOption = False,
+    auto_recall: AutoRecall = False,
     tokens: Annotated[
         Path | None, _option("tokens", "A TOML file of access tokens and their scopes.")
     ] = None,
@@ -98,7 +100,7 @@ def serve(
     logger = _log_to(logging.StreamHandler())
     tune_process()
     with _engine(
-        relay, store, scope, shadow, holdout, ceiling, checkpoint, window, prices, embeddings
+        relay, store, scope, shadow, holdout, ceiling, checkpoint, window, prices, embeddings, auto_recall
     ) as engine:
         proxy = Proxy(engine, settings)
         server = Server(proxy)
@@ -127,6 +129,7 @@ def run(
     window: Window = None,
     prices: Prices = None,
     embeddings: EmbeddingsOption = False,
+    auto_recall: AutoRecall = False,
     log: Annotated[
         typer.FileTextWrite | None, _option("log", "Append a line a call to this file.", mode="a")
     ] = None,
@@ -159,6 +162,7 @@ def run(
         window,
         prices,
         embeddings,
+        auto_recall,
     ) as engine:
         code = supervise(wiring, engine, upstreams, receipt)
     _tell(*receipt.lines("relay" if relay else "shadow" if shadow else "fold"))
@@ -177,6 +181,7 @@ def _engine(
     window: int | None,
     prices: Path | None,
     embeddings: bool,
+    auto_recall: bool,
 ) -> Iterator["Engine | None"]:
     if relay:
         yield None
@@ -188,7 +193,7 @@ def _engine(
     listed = read_prices(prices) if prices else {}
     ceiling = Policy.ceiling if ceiling is None else ceiling
     policy = Policy(ceiling=ceiling, checkpoint=cast("Way", checkpoint), shadow=shadow, holdout=holdout)
-    with Refold(store, scope, policy, prices=listed, embeddings=embeddings) as refold:
+    with Refold(store, scope, policy, prices=listed, embeddings=embeddings, auto_recall=auto_recall) as refold:
         if window:
             refold.engine.catalog = LocalCatalog(listed, window)
         yield refold.engine

@@ -119,7 +119,7 @@ class Accounts:
             reply_key=reply_key(branch, range(length, len(branch))),
         )
         turn.session.commit(view, call, self._rows(call))
-        if decision.fold and not turn.session.failure:
+        if (decision.fold or (turn.engine.auto_recall and branch.scope)) and not turn.session.failure:
             turn.engine.memory.index.catch_up_soon(branch.scope)
         self._report(turn.seeing(view), call, decision)
 

@@ -89,6 +89,7 @@ class Engine:
     clock: Callable[[], float]
     scope: str = ""
     on_fold: OnFold | None = None
+    auto_recall: bool = False
     listeners: list[Callable[[CallReport], None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -1,13 +1,14 @@
-"""What refold appends to a session unasked: the briefing, corrections, and the notice that a fold is due."""
+"""What refold appends to a session unasked: the briefing, corrections, passages, and the notice of a fold."""
 
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from refold.exchange.turn import Turn
 from refold.hosts.authorship import split_by_author
-from refold.memory import briefing
-from refold.memory.caller import Briefing
+from refold.memory import auto_recall, briefing
+from refold.memory.caller import Briefing, Caller
 from refold.window.activity.tracker import EARLIEST
 from refold.window.checkpoint.cached_part import write_cached_part
 from refold.window.checkpoint.compose import as_data, cached_messages, text_only_messages
@@ -39,9 +40,10 @@ def briefed(turn: Turn) -> View:
         news = briefing.opening(memory, branch.scope, typed)
     else:
         news = briefing.update(memory, branch.scope, view.records, typed or None)
-    return replace(
-        _quoting(turn, position, "records", news.text) if news.text else view, records=news.records
+    text = "\n\n".join(
+        filter(None, [news.text, typed and turn.engine.auto_recall and _recalled(turn, typed)])
     )
+    return replace(_quoting(turn, position, "records", text) if text else view, records=news.records)
 
 
 def inviting_fold(turn: Turn) -> View | None:
@@ -74,6 +76,15 @@ def carried_over(turn: Turn, additions: Sequence[str] = ()) -> View:
     else:
         messages = text_only_messages(turn.dialect, cached, "", (), user_is_next=False)
     return replace(_adding(turn, position, messages), records=records.records)
+
+
+def _recalled(turn: Turn, typed: str) -> str:
+    session, branch = turn.session, turn.branch
+    given = b"".join(map(session.body, turn.view.inserts.values()))
+    caller = Caller(branch.scope, session.id, session.now, branch.ids, room=turn.gauge.room // 8)
+    return auto_recall.passages_for(
+        turn.engine.memory, caller, typed, lambda text: msgspec.json.encode(text)[1:-1] in given
+    )
 
 
 def _quoting(turn: Turn, position: int, subject: str, text: str) -> View:

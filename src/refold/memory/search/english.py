@@ -31,6 +31,11 @@ recent recommend remember remind say something suggest sure take talk tell thing
 two type use want week wonder year
 """
 
+SMALL_TALK = """
+ahead bye cheers cool fine go good goodbye great hello help hey hi morning nice now oh ok okay right sorry sure
+thank thanks well yeah yes
+"""
+
 TIME_WORDS = """
 ago last month recently today tomorrow tonight week weekend year yesterday
 monday tuesday wednesday thursday friday saturday sunday

@@ -42,6 +42,7 @@ class FoundPassage(msgspec.Struct, frozen=True):
     offset: int  # of `text` in the message's text
     score: float  # comparable only within one search
     match: MatchKind
+    position: int
     speaker: str
     message: Message
     shared: Collection[str]  # the query's terms that the turn has
@@ -206,6 +207,7 @@ def _found(
         start,
         score,
         "exact" if place else "words" if item.terms else "meaning" if is_close else "context",
+        entry.position,
         speaker(original, message),
         message,
         item.terms,

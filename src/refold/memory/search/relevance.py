@@ -1,0 +1,89 @@
+"""Whether what a search found is clearly about what was just said. Any text shares some word with a log."""
+
+import re
+from collections.abc import Sequence
+
+from refold.memory.search.english import SMALL_TALK
+from refold.memory.search.query import Query, emphasis
+from refold.memory.search.shortlist import rarity
+from refold.memory.search.terms import UNSPACED, terms
+from refold.memory.search.turns import FoundPassage
+
+# Log-odds, from a logistic regression on about half of the data of `benchmarks/auto_recall.py`.
+_BIAS = -7.0
+_PER_RARE_TERM, _MOST_RARE_TERMS = 1.2, 3  # that the best passage shares
+_COVERED = 3.4  # by the share of the turn that one passage has, of the speaker asked about
+_FAMILIAR = 3.1  # by the share of the turn that the scope has at all
+_PERSONAL, _LOOKS_BACK, _NAMES_A_SPEAKER, _NAMES_A_STRANGER = 1.3, 0.6, 4.5, -0.8
+
+_JUDGED = 5  # hits
+_PRIOR_PASSAGES = 500  # rarity means little among a few
+_SMALL_SCOPE, _USUALLY_FAMILIAR = 100, 0.85  # nor does it mean much that they lack a word
+_SHORT_STATEMENT = 4  # terms
+
+_SMALL_TALK = frozenset(terms(SMALL_TALK))
+_LOOKING_BACK = re.compile(
+    r"\b(?:my|mine|our|(?:did|was|have|had|am) i|i['’]ve|(?:did|were|have) (?:we|you)"
+    r"|remember|remind|earlier|previous|last|ago)\b",
+    re.IGNORECASE,
+)
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
+_OWNED = re.compile(r"\b(?:my|our) (\w+)", re.IGNORECASE)
+_FIRST_PERSON = re.compile(r"\b(?:i|my)\b", re.IGNORECASE)
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+
+
+def says_something(query: Query) -> bool:
+    return not _SMALL_TALK.issuperset(query.terms)
+
+
+def is_clear(query: Query, found: Sequence[FoundPassage]) -> bool:
+    best = found[:_JUDGED]
+    return bool(best) and (
+        _log_odds(query, best) > 0 or any(_tells_of_the_user(query, item) for item in best)
+    )
+
+
+def _log_odds(query: Query, best: Sequence[FoundPassage]) -> float:
+    counts, total = best[0].frequencies.counts, best[0].frequencies.total
+    among = total + _PRIOR_PASSAGES
+    weights = {
+        term: rarity(max(counts[term], 1), among) / rarity(1, among) * _telling(term) for term in counts
+    }
+    whole = sum(weights.values()) or 1.0
+    shared = [sum(weights[term] for term in item.shared) for item in best]
+    by_the_one_asked = (
+        weight
+        for weight, item in zip(shared, best, strict=True)
+        if item.source == "user" or item.speaker or query.about == "assistant"
+    )
+    familiar = sum(weight for term, weight in weights.items() if counts[term]) / whole
+    familiar += (_USUALLY_FAMILIAR - familiar) * _SMALL_SCOPE / (_SMALL_SCOPE + total)
+    named = any(item.speaker and set(terms(item.speaker)) & set(query.terms) for item in best)
+    strangers = (term for name in _NAME.findall(query.text) for term in terms(name) if counts.get(term) == 0)
+    return (
+        _BIAS
+        + _PER_RARE_TERM * min(max(shared), _MOST_RARE_TERMS)
+        + _COVERED * max(by_the_one_asked, default=0.0) / whole
+        + _FAMILIAR * familiar
+        + _PERSONAL * (query.about is not None)
+        + _LOOKS_BACK * bool(_LOOKING_BACK.search(query.text))
+        + _NAMES_A_SPEAKER * named
+        + _NAMES_A_STRANGER * any(strangers)
+    )
+
+
+def _telling(term: str) -> float:
+    if _IS_UNSPACED.match(term):  # a word there is several terms
+        return 0.3 * len(term)
+    return 0.0 if term in _SMALL_TALK else emphasis(term) ** 2
+
+
+def _tells_of_the_user(query: Query, item: FoundPassage) -> bool:
+    """One word is enough where both speak of "my dog", or where it is most of "I am allergic to nuts"."""
+    if item.source != "user" or not (_FIRST_PERSON.search(query.text) and _FIRST_PERSON.search(item.text)):
+        return False
+    telling = {term for term in item.shared if _telling(term) == 1}
+    owned = [set(terms(" ".join(_OWNED.findall(text)))) for text in (query.text, item.text)]
+    said = {term for term in terms(item.text) if _telling(term) == 1}
+    return bool(telling.intersection(*owned) or (telling and len(said) <= _SHORT_STATEMENT))
