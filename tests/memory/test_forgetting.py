@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from refold.errors import InvalidInput, NotFound
-from refold.memory import forgetting, writing
+from refold.memory import forgetting, versions
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
@@ -164,12 +164,12 @@ def test_no_page_keeps_a_stale_copy_of_a_record(tmp_path):
     with closing(Database(tmp_path / "store.db")) as database, closing(Memory(database, Clock())) as memory:
         acme = ScopedMemory(memory, "acme")
         words = ["".join(choices.choices("qxzvjkw", k=12)) for _ in range(1_500)]
-        writer = writing.Writer("acme", "person", Citation("user"), START)
+        writer = versions.Writer("acme", "person", Citation("user"), START)
         written = {}
         with database.write() as connection:
             for word in words:
-                fields = {"kind": "fact", "text": f"{word} " + "and " * choices.randrange(60), "key": word}
-                written[word] = writing.add_version(memory, connection, writer, None, **fields).id
+                content = versions.RecordContent("fact", f"{word} " + "and " * choices.randrange(60))
+                written[word] = versions.add_version(memory, connection, writer, None, content).id
             last, *doomed = choices.sample(words, 1_300)
             for word in doomed:
                 forgetting.erase_records(memory, connection, "acme", [written[word]])

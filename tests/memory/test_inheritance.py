@@ -92,7 +92,10 @@ def test_only_the_approved_text_is_shared_and_not_its_past(memory, acme, bob, ho
 
 def test_an_agent_cannot_attach_its_words_to_a_persons_record(acme, bob):
     persons = acme.remember("We ship on Fridays.")
-    acme.correct(acme.remember(ADDRESS, author="agent"), persons.text, reason="Elm Street", author="agent")
+    with pytest.raises(Conflict):
+        acme.correct(
+            acme.remember(ADDRESS, author="agent"), persons.text, reason="Elm Street", author="agent"
+        )
     assert "Elm" not in repr(bob.history(persons))
 
 

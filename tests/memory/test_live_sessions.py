@@ -167,7 +167,7 @@ def test_briefings_and_corrections_are_appended_and_told_once(rf, tools):
     port = rf.remember("The staging database listens on port 6543.")
     chat = Chat(rf, tools)
     chat.say("Hello.")
-    assert ("in French" in chat.window, "6543" in chat.window) == (True, False)
+    assert ("in French" in chat.window, "6543" in chat.window) == (True, True)
     chat.say("Which port does the staging database use?")
     rf.correct(port, "The staging database listens on port 7654.")
     chat.say("Thanks.")

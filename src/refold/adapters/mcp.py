@@ -13,17 +13,21 @@ from mcp.types import ToolAnnotations
 from refold.errors import InvalidInput, RefoldError
 from refold.memory import forgetting, hits, provenance, tools
 from refold.memory.caller import Caller
-from refold.memory.inputs import Kind
 from refold.memory.reading import read_page
+from refold.memory.recall import FilterKind
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
+from refold.store.records import Kind
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(
     read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False
 )
 _ERASES = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
-_QUOTE = " `quote` is the exact words, in an archived session, that it rests on."
+_ARGUMENTS = (
+    " `key` names what can change, such as an address: saving it again replaces the record."
+    " `quote` is the exact words, in an archived session, that it rests on."
+)
 _MOST_HITS, _TOKENS_PER_HIT = 50, 30  # a hit is seldom shorter, so more would be read and then not fit
 
 
@@ -40,7 +44,8 @@ def build_server(memory: Memory, scope: str) -> MCPServer:
         query: str | None = None,
         ref: str | None = None,
         page: int = 1,
-        kind: str | None = None,
+        kind: FilterKind | None = None,
+        tags: dict[str, str] | None = None,
         session: str | None = None,
         since: str | None = None,
         until: str | None = None,
@@ -64,6 +69,7 @@ def build_server(memory: Memory, scope: str) -> MCPServer:
                 page=page,
                 budget=budget,
                 kind=kind,
+                tags=tags,
                 session=session,
                 since=since,
                 until=until,
@@ -71,16 +77,18 @@ def build_server(memory: Memory, scope: str) -> MCPServer:
             )
             return hits.as_text(found, query, page)
 
-    @server.tool(description=tools.WORTH_REMEMBERING + _QUOTE, annotations=_ADDS, structured_output=False)
-    def refold_remember(text: str, kind: Kind = "fact", quote: str | None = None) -> str:
+    @server.tool(description=tools.WORTH_REMEMBERING + _ARGUMENTS, annotations=_ADDS, structured_output=False)
+    def refold_remember(
+        text: str, kind: Kind | None = None, key: str | None = None, quote: str | None = None
+    ) -> str:
         with _told_to_the_client():
-            return tools.receipt(scoped.remember(text, kind, quote=quote, author="agent"))
+            return tools.receipt(scoped.remember(text, kind, key=key, quote=quote, author="agent"), quote)
 
     @server.tool(annotations=_ADDS, structured_output=False)
     def refold_correct(id: str, text: str, reason: str | None = None, quote: str | None = None) -> str:
         """Replace a record that no longer holds. The old version stays in its history."""
         with _told_to_the_client():
-            return tools.receipt(scoped.correct(id, text, reason=reason, quote=quote, author="agent"))
+            return tools.receipt(scoped.correct(id, text, reason=reason, quote=quote, author="agent"), quote)
 
     @server.tool(annotations=_READS, structured_output=False)
     def refold_why(id: str) -> str:

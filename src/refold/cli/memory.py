@@ -1,6 +1,6 @@
 """Writing, finding, tracing and forgetting. Whoever types these commands counts as a person."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -22,7 +22,7 @@ from refold.figures import printable
 
 if TYPE_CHECKING:
     from refold.memory.hits import Hit
-    from refold.store.records import Record
+    from refold.store.records import Kind, Record
 
 commands = typer.Typer()
 commands.add_typer(upkeep.commands)
@@ -33,6 +33,10 @@ IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A record's id.")]
 TextArgument = Annotated[str, typer.Argument(metavar="TEXT", help="One fact that can stand alone.")]
 SourceOption = Annotated[str | None, typer.Option(help="The ref of the log entry that it came from.")]
 QuoteOption = Annotated[str | None, typer.Option(help="Words that it rests on. They must be in the log.")]
+KindOption = Annotated[str | None, typer.Option(help=f"One of {_KINDS}.")]
+KeyOption = Annotated[str | None, typer.Option(help="Its subject. The same key again replaces it.")]
+TagOption = Annotated[list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="May be repeated.")]
+ExpiresOption = Annotated[str | None, typer.Option(help="The ISO date or time when it ends.")]
 TimeOption = Annotated[str | None, typer.Option(help="An ISO date or time, in UTC unless it says otherwise.")]
 
 
@@ -71,7 +75,10 @@ def show(
 @commands.command()
 def remember(
     text: TextArgument,
-    kind: Annotated[str, typer.Option(help=f"One of {_KINDS}.")] = "fact",
+    kind: KindOption = None,
+    key: KeyOption = None,
+    tag: TagOption = None,
+    expires: ExpiresOption = None,
     pin: Annotated[bool, typer.Option("--pin", help="Put it in every briefing and checkpoint.")] = False,
     source: SourceOption = None,
     quote: QuoteOption = None,
@@ -84,7 +91,17 @@ def remember(
 
     with opened(store) as memory:
         scoped = ScopedMemory(memory, named_or_repository(scope))
-        _report("Remembered", scoped.remember(text, kind, pin=pin, source=source, quote=quote), as_json)
+        new = scoped.remember(
+            text,
+            cast("Kind", kind),
+            key=key,
+            tags=_tags(tag),
+            expires=expires,
+            pin=pin,
+            source=source,
+            quote=quote,
+        )
+        _report("Corrected" if new.version > 1 else "Remembered", new, as_json)
 
 
 @commands.command()
@@ -92,7 +109,10 @@ def correct(
     record: IdArgument,
     text: TextArgument,
     reason: Annotated[str | None, typer.Option(help="Why it changed.")] = None,
-    kind: Annotated[str | None, typer.Option(help=f"A new kind: {_KINDS}.")] = None,
+    kind: KindOption = None,
+    key: KeyOption = None,
+    tag: TagOption = None,
+    expires: ExpiresOption = None,
     source: SourceOption = None,
     quote: QuoteOption = None,
     scope: ScopeOption = None,
@@ -104,7 +124,17 @@ def correct(
 
     with opened(store, create=False) as memory:
         scoped = ScopedMemory(memory, named_or_repository(scope))
-        new = scoped.correct(record, text, reason=reason, kind=kind, source=source, quote=quote)
+        new = scoped.correct(
+            record,
+            text,
+            reason=reason,
+            kind=cast("Kind", kind),
+            key=key,
+            tags=_tags(tag),
+            expires=expires,
+            source=source,
+            quote=quote,
+        )
         _report("Corrected", new, as_json)
 
 
@@ -112,7 +142,7 @@ def correct(
 def approve(
     record: IdArgument, scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOption = False
 ) -> None:
-    """Stand behind an agent's record, so that nested scopes inherit it."""
+    """Stand behind an agent's record, so that nested scopes inherit it, or behind one side of a dispute."""
     from refold.memory import writing
 
     with opened(store, create=False) as memory:
@@ -143,6 +173,8 @@ def recall(
     budget: Annotated[int | None, typer.Option(help="The most tokens to show.")] = None,
     kind: Annotated[str | None, typer.Option(help="A record's kind, or file, record or passage.")] = None,
     session: Annotated[str | None, typer.Option(help="Only from this session.")] = None,
+    tag: TagOption = None,
+    expired: Annotated[bool, typer.Option("--expired", help="Include records that have expired.")] = False,
     since: TimeOption = None,
     until: TimeOption = None,
     as_of: Annotated[str | None, typer.Option(help="What was believed at this date or time.")] = None,
@@ -156,7 +188,9 @@ def recall(
     from refold.memory.hits import caveat
 
     scope = named_or_repository(scope)
-    filters = recalling.RecallFilters.checked(kind, session, since, until, as_of)
+    filters = recalling.RecallFilters.checked(
+        kind, session, since, until, as_of, tags=_tags(tag), expired=expired
+    )
     with opened(store, create=False, embeddings=embeddings) as memory:
         if query is None:
             hits = list(map(recalling.record_hit, recalling.list_records(memory, scope, filters)))
@@ -234,6 +268,12 @@ def mcp(
         build_server(memory, named_or_repository(scope)).run("stdio")
 
 
+def _tags(given: list[str] | None) -> dict[str, str] | None:
+    if given and not all("=" in pair for pair in given):
+        raise InvalidInput("a tag is NAME=VALUE, such as crm=4411")
+    return {name: value for name, _, value in (pair.partition("=") for pair in given)} if given else None
+
+
 def _highlighted(hit: "Hit") -> str:
     """`typer.echo` drops the styles where the output is not a terminal."""
     from refold.memory.framing import quoted
@@ -247,10 +287,14 @@ def _report(done: str, record: "Record", as_json: bool) -> None:
 
     if as_json:
         similar = list(map(record_json, record.similar))
-        print_json(record_json(record) | {"duplicate": record.duplicate, "similar": similar})
+        print_json(
+            record_json(record) | {"duplicate": record.duplicate, "merged": record.merged, "similar": similar}
+        )
         return
     say(f"{'Already there' if record.duplicate else done}, in the scope {record.scope}:")
     say(framing.record_block(record))
+    if record.merged:
+        say(f"A record said that already, so it was merged with {record.merged} as its next version.")
     if record.similar:
-        say("\nThese are similar. If one no longer holds, correct it with the same text:")
+        say("\nIt may be replacing these. If one no longer holds, correct it with the same text:")
         say("\n".join(map(framing.record_block, record.similar)))

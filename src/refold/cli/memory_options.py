@@ -62,5 +62,5 @@ def answer(as_json: bool, value: object, text: str) -> None:
 def record_json(record: "Record") -> dict[str, Any]:
     from refold.store.records import STORED
 
-    stored = {name: getattr(record, name) for name in STORED if name != "key"}
+    stored = {name: getattr(record, name) for name in STORED if name != "identity"}
     return stored | {"current": record.current, "source_gone": record.source_gone}

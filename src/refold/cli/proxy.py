@@ -193,7 +193,9 @@ def _engine(
     listed = read_prices(prices) if prices else {}
     ceiling = Policy.ceiling if ceiling is None else ceiling
     policy = Policy(ceiling=ceiling, checkpoint=cast("Way", checkpoint), shadow=shadow, holdout=holdout)
-    with Refold(store, scope, policy, prices=listed, embeddings=embeddings, auto_recall=auto_recall) as refold:
+    with Refold(
+        store, scope, policy, prices=listed, embeddings=embeddings, auto_recall=auto_recall
+    ) as refold:
         if window:
             refold.engine.catalog = LocalCatalog(listed, window)
         yield refold.engine

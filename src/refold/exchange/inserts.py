@@ -40,9 +40,8 @@ def briefed(turn: Turn) -> View:
         news = briefing.opening(memory, branch.scope, typed)
     else:
         news = briefing.update(memory, branch.scope, view.records, typed or None)
-    text = "\n\n".join(
-        filter(None, [news.text, typed and turn.engine.auto_recall and _recalled(turn, typed)])
-    )
+    recalled = _recalled(turn, typed) if typed and turn.engine.auto_recall else ""
+    text = "\n\n".join(filter(None, [news.text, recalled]))
     return replace(_quoting(turn, position, "records", text) if text else view, records=news.records)
 
 

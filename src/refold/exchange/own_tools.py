@@ -30,14 +30,17 @@ def specs(scoped: bool) -> list[ToolSpec]:
     return [*memory_tools.specs(scoped), FOLD]
 
 
+def caller_of(turn: Turn) -> Caller:
+    session, branch = turn.session, turn.branch
+    earlier = [entry_id for each in session.earlier for entry_id in each.ids]
+    return Caller(branch.scope, session.id, session.now, earlier + branch.ids, len(earlier) + turn.view.cut)
+
+
 def answer_from_memory(turn: Turn, call: ToolCall, room: int) -> tuple[Result, View]:
-    session, branch, view = turn.session, turn.branch, turn.view
+    session, view = turn.session, turn.view
     try:
         if session.archive():
-            earlier = [entry_id for each in session.earlier for entry_id in each.ids]
-            folded = len(earlier) + view.cut
-            caller = Caller(branch.scope, session.id, session.now, earlier + branch.ids, folded, room)
-            result = memory_tools.answer(turn.engine.memory, call, caller)
+            result = memory_tools.answer(turn.engine.memory, call, replace(caller_of(turn), room=room))
             held = dict.fromkeys([*view.records, *memory_tools.records_given(result)])
             return result, replace(view, records=tuple(held)[-_MOST_HELD:])
     except StoreError as error:

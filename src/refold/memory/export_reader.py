@@ -10,7 +10,7 @@ from refold.errors import InvalidInput
 from refold.memory import inputs
 from refold.memory.files import check_path
 from refold.memory.scopes import check_scope
-from refold.store import transfer
+from refold.store import records, transfer
 from refold.store.records import Author, Source
 from refold.store.transfer import Row
 from refold.wire.dialect import MALFORMED
@@ -57,7 +57,7 @@ def _rows(lines: Iterator[bytes], name: str) -> Iterator[tuple[str, Row, int]]:
     version = format_of(next(lines, b""))
     if version is None:
         raise InvalidInput(f"{name} is not a refold export")
-    if version != transfer.FORMAT:
+    if not 1 <= version <= transfer.FORMAT:
         raise InvalidInput(f"{name} was written by a newer refold (format {version}); upgrade refold")
     count, expected = 0, None
     for number, text in enumerate(lines, 2):
@@ -68,7 +68,7 @@ def _rows(lines: Iterator[bytes], name: str) -> Iterator[tuple[str, Row, int]]:
             if line.rows is not None:
                 expected = line.rows
                 continue
-            row = transfer.from_json(line.table, line.row)
+            row = transfer.from_json(line.table, line.row, version)
             _check(line.table, row)
         except MALFORMED as error:
             raise InvalidInput(f"{name}, line {number}: {str(error)[:200]}") from error
@@ -101,6 +101,8 @@ def _check(table: str, row: Row) -> None:
         if row["pinned"] and (row["source"] == "tool" or row["kind"] == inputs.FILE):
             raise ValueError("a record from tool output, or a file, cannot be pinned")
         row["kind"] = inputs.check_kind(row["kind"], (*inputs.KINDS, inputs.FILE))
+        row["key"] = inputs.check_key(row["key"])
+        inputs.check_tags(records.from_row(row).tags)
         if row["kind"] == inputs.FILE or row["path"] is not None:
             check_path(row["path"])
     elif table == "calls":

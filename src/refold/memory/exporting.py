@@ -20,7 +20,7 @@ from refold.store.records import Record
 from refold.store.transfer import Row
 from refold.wire.chain import ref_of
 
-_NOTES = ("text", "quote", "reason")
+_NOTES = ("text", "quote", "reason", "key", "tags")
 _BATCH_BYTES = 50_000
 _MARKUP = re.compile(r"([\\`*_\[\]<>#|])")
 
@@ -119,6 +119,8 @@ def _texts(row: Row) -> list[object]:
 
 def _masked(row: Row) -> Row:
     masked = {name: mask(row[name]) for name in _NOTES if row.get(name)}
+    if row.get("tags"):  # value by value, so that it stays JSON
+        masked["tags"] = msgspec.json.encode(mask_json(msgspec.json.decode(row["tags"]))).decode()
     if body := row.get("body"):
         try:
             original = msgspec.json.decode(body)

@@ -5,10 +5,11 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import unquote
 
-from refold.errors import Conflict, InvalidInput, NotFound
-from refold.memory import inputs, writing
+from refold.errors import InvalidInput, NotFound
+from refold.memory import inputs, versions
 from refold.memory.service import Memory
 from refold.memory.sources import Citation, message_of
+from refold.memory.versions import RecordContent, Writer
 from refold.store import log, records
 from refold.store.database import Connection
 from refold.store.records import Record
@@ -41,12 +42,12 @@ def run(memory: Memory, scope: str, command: Mapping[str, Any]) -> str:
     if not isinstance(name, str) or name not in _EDITS:
         raise InvalidInput(f"the command must be one of view, {', '.join(_EDITS)}")
     with memory.database.write(durable=True) as connection:
-        writer = writing.Writer(scope, "agent", _calling_entry(connection, scope, command), memory.clock())
+        writer = Writer(scope, "agent", _calling_entry(connection, scope, command), memory.clock())
         return _EDITS[name](_Editor(memory, connection, writer), command)
 
 
 class _Editor:
-    def __init__(self, memory: Memory, connection: Connection, writer: writing.Writer) -> None:
+    def __init__(self, memory: Memory, connection: Connection, writer: Writer) -> None:
         self._memory, self._connection, self._writer = memory, connection, writer
 
     def create(self, command: Mapping[str, Any]) -> str:
@@ -56,9 +57,7 @@ class _Editor:
             self._revise(existing[0], "overwritten", text)
             return f"Overwrote {path}."
         self._check_free(path)
-        fields = {"kind": inputs.FILE, "text": text, "key": key_of_file(path), "path": path}
-        if writing.add_version(self._memory, self._connection, self._writer, None, **fields) is None:
-            raise Conflict(f"{path} was created by someone else just now")
+        versions.add_version(self._memory, self._connection, self._writer, None, _content(path, text))
         return f"Created {path}."
 
     def str_replace(self, command: Mapping[str, Any]) -> str:
@@ -128,14 +127,15 @@ class _Editor:
         if path == ROOT or self._at(path):
             raise InvalidInput(f"{path} already exists")
         while (path := path.rpartition("/")[0]) != ROOT:
-            if records.with_key(self._connection, self._writer.scope, key_of_file(path)):
+            if versions.holder(self._connection, self._writer.scope, _content(path)):
                 raise InvalidInput(f"{path} is a file, not a directory")
 
     def _revise(self, file: Record, reason: str, text: str, path: str | None = None) -> Record:
         path = path or str(file.path)
         inputs.check_storable(text, "the file", MAX_FILE_CHARACTERS)
-        fields = {"kind": inputs.FILE, "text": text, "key": key_of_file(path), "reason": reason, "path": path}
-        return writing.revise(self._memory, self._connection, self._writer, file, **fields)
+        return versions.revise(
+            self._memory, self._connection, self._writer, file, _content(path, text), reason
+        )
 
 
 _EDITS: dict[str, Callable[[_Editor, Mapping[str, Any]], str]] = {
@@ -193,13 +193,13 @@ def _text(command: Mapping[str, Any], name: str) -> str:
     return inputs.check_storable(command.get(name), name, MAX_FILE_CHARACTERS)
 
 
-def key_of_file(path: str) -> str:
-    return writing.key_of(f"\0{path}")  # no record's text has a NUL
+def _content(path: str, text: str = "") -> RecordContent:
+    return RecordContent(inputs.FILE, text, path=path)
 
 
 def _files_at(connection: Connection, scope: str, path: str) -> list[Record]:
     """The file, or those in the directory."""
-    if file := records.with_key(connection, scope, key_of_file(path)):
+    if file := versions.holder(connection, scope, _content(path)):
         return [file]
     return records.files_under(connection, scope, path)
 

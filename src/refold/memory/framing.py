@@ -3,6 +3,7 @@
 Whatever is quoted carries its whole ref, which is how `forget` finds the copies.
 """
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -11,7 +12,7 @@ from refold.store.records import Record
 from refold.wire.chain import ref_of
 from refold.wire.size import BYTES_PER_TOKEN
 
-_RECORD_HEADING = re.compile(r"^\[([0-9a-f]{12})\] record: (?!.*superseded)", re.MULTILINE)
+_RECORD_HEADING = re.compile(r"^\[([0-9a-f]{12})\] record: (?![^\x22\n]*superseded)", re.MULTILINE)
 _SOURCES = {"user": "the user's words", "tool": "tool output", "agent": "the agent's claim"}
 
 
@@ -52,11 +53,28 @@ def origin(record: Record) -> str:
     return f"{who}, from {_SOURCES[record.source]} at {ref_of(record.entry)}{gone}"
 
 
+def outcome(record: Record) -> str:
+    """What a write came to."""
+    if record.duplicate:
+        return "Already remembered:"
+    if record.merged:
+        return f"A record said that already, so it was merged with {record.merged} as its next version:"
+    if record.disputes:
+        return "A person wrote the other record, so both are shown until a person settles it:"
+    return "Corrected:" if record.version > 1 else "Remembered:"
+
+
 def record_heading(record: Record) -> str:
     facts = [record.kind.replace("_", " ") + (f" {record.path}" if record.path else ""), day(record.at)]
     facts += [origin(record), *(["pinned"] if record.pinned and record.current else [])]
     if record.superseded_at is not None:
         facts.append(f"superseded {day(record.superseded_at)}")
+    elif record.disputes:
+        facts.append("against a person's record, which a person has yet to settle")
+    if record.expires is not None:
+        facts.append(f"expiry {day(record.expires)}")
+    if record.key:
+        facts.append(f"key {json.dumps(mask(record.key), ensure_ascii=False)}")
     return f"[{record.id}] record: {', '.join(facts)}"
 
 

@@ -8,7 +8,7 @@ from refold.memory import framing
 from refold.memory.search.phrases import TextSpan
 from refold.memory.search.query import is_literal
 from refold.memory.search.turns import MatchKind
-from refold.store.records import Record
+from refold.store.records import Record, RecordKind
 from refold.wire.size import tokens_in
 
 _SMALLEST_EXCERPT = 8
@@ -19,7 +19,7 @@ _MATCH_NOTES = {"context": ", context only", "meaning": ", close in meaning"}
 class Hit:
     ref: str
     text: str
-    kind: str  # a record's kind, or "passage"
+    kind: RecordKind | Literal["passage"]
     at: float
     source: Literal["user", "assistant", "agent", "tool", "system"]
     session: str | None

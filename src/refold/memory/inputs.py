@@ -1,26 +1,30 @@
 """The limits on what memory accepts, and the checks that enforce them."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
-from typing import Literal, get_args
+from typing import Final, cast, get_args
 
 from refold.errors import InvalidInput
 from refold.store.log import UNSTORABLE
+from refold.store.records import Kind
 from refold.wire.chain import REF_LENGTH
 
 MAX_RECORD_CHARACTERS = 4_000
 MAX_NOTE_CHARACTERS = 1_000  # a quote, or the reason for a correction
 MAX_QUERY_CHARACTERS = 2_000  # any string is a valid query, so the rest is ignored
 MAX_HITS = 1_000
+MAX_KEY_CHARACTERS = 100
+MAX_TAGS, MAX_TAG_CHARACTERS = 20, 200
 
-Kind = Literal["fact", "decision", "rule", "preference", "dead_end", "task"]
 KINDS: tuple[str, ...] = get_args(Kind)
-FILE = "file"  # the kind of the memory tool's records
+FILE: Final = "file"  # the kind of the memory tool's records
 
 When = datetime | date | str | float
 
 _LONGEST_WORD = 200  # no more is read of a kind, a ref or a time
 _LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_TAG_NAME = re.compile(r"[\w./-]{1,64}")
 _REF = re.compile(rf"[0-9a-f]{{{REF_LENGTH},32}}")
 
 
@@ -49,6 +53,31 @@ def check_kind(kind: object, allowed: tuple[str, ...] = KINDS) -> str:
     if name is None or name not in allowed:
         raise InvalidInput(f"{_shown(kind)} is not a kind; use one of {', '.join(allowed)}")
     return name
+
+
+def check_record_kind(kind: object) -> Kind:
+    return cast(Kind, check_kind(kind))
+
+
+def check_key(key: object) -> str | None:
+    """Case and spacing do not matter, and a model that writes shipping_address means "shipping address"."""
+    if key is None:
+        return None
+    words = check_storable(key, "a key", MAX_KEY_CHARACTERS).lower().replace("_", " ").split()
+    if not words or not "".join(words).isprintable():
+        raise InvalidInput('a key is a short name, such as "shipping address"')
+    return " ".join(words)
+
+
+def check_tags(tags: object) -> dict[str, str]:
+    if tags is None:
+        return {}
+    if not isinstance(tags, Mapping) or len(tags) > MAX_TAGS:
+        raise InvalidInput(f'tags are up to {MAX_TAGS} names with their values, such as {{"crm": "4411"}}')
+    for name in tags:
+        if not isinstance(name, str) or not _TAG_NAME.fullmatch(name):
+            raise InvalidInput(f"the tag {_shown(name)} needs a name of up to 64 letters, digits or _ . / -")
+    return {name: check_storable(tags[name], f"the tag {name}", MAX_TAG_CHARACTERS) for name in sorted(tags)}
 
 
 def check_count(value: object, name: str, most: int | None = None) -> int:

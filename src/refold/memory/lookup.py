@@ -1,6 +1,6 @@
 """Finding what a ref names. What a scope may not see is unknown to it, with the same words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from refold.errors import InvalidInput, NotFound
@@ -39,6 +39,19 @@ def successors(connection: Connection, lineages: Iterable[str], scope: str) -> d
     """The current versions that the scope may see, by lineage."""
     current = records.current_versions(connection, list(dict.fromkeys(lineages)))
     return {record.lineage: record for record in seen_from(scope, current.values())}
+
+
+def other_sides(
+    connection: Connection, shown: Sequence[Record], scope: str, now: float | None
+) -> dict[str, Record]:
+    """For each record that is in a dispute, by its id, the record that says otherwise."""
+    disputes = records.disputing(connection, [record.lineage for record in shown if record.approved])
+    against = {dispute.disputes: dispute for dispute in seen_from(scope, disputes)}
+    disputed = successors(connection, (record.disputes for record in shown if record.disputes), scope)
+    sides = {
+        record.id: against.get(record.lineage) or disputed.get(record.disputes or "") for record in shown
+    }
+    return {id_: side for id_, side in sides.items() if side and not side.has_expired(now)}
 
 
 def find(connection: Connection, ref: object, scope: str | None) -> Entry | Record:

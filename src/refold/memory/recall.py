@@ -1,9 +1,10 @@
 """Recall by query: what it names, exact matches, current records and then passages, within a budget."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Final, Literal
 
 from refold.errors import InvalidInput, NotFound
 from refold.memory import hits, inputs, lookup
@@ -22,11 +23,12 @@ from refold.memory.service import Memory
 from refold.memory.sources import message_of
 from refold.store import records
 from refold.store.log import Entry
-from refold.store.records import Record, RecordFilter
+from refold.store.records import Record, RecordFilter, RecordKind
 from refold.wire.chain import REF_LENGTH, ref_of
 from refold.wire.size import tokens_in
 
-PASSAGE = "passage"
+FilterKind = RecordKind | Literal["record", "passage"]
+PASSAGE: Final = "passage"
 FILTER_KINDS = (*inputs.KINDS, inputs.FILE, "record", PASSAGE)
 
 _LONGEST_WHOLE_RECORD = 300  # tokens; of a longer one, the part that matches is shown
@@ -42,6 +44,9 @@ class RecallFilters:
     since: float | None = None
     until: float | None = None
     as_of: float | None = None
+    key: str | None = None
+    tags: Mapping[str, str] | None = None
+    expired: bool = False  # records that have expired are included
 
     @classmethod
     def checked(
@@ -51,6 +56,9 @@ class RecallFilters:
         since: inputs.When | None = None,
         until: inputs.When | None = None,
         as_of: inputs.When | None = None,
+        key: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        expired: bool = False,
     ) -> "RecallFilters":
         return cls(
             None if kind is None else inputs.check_kind(kind, FILTER_KINDS),
@@ -58,11 +66,22 @@ class RecallFilters:
             None if since is None else inputs.timestamp(since),
             None if until is None else inputs.timestamp(until, end_of_day=True),
             None if as_of is None else inputs.timestamp(as_of, end_of_day=True),
+            inputs.check_key(key),
+            inputs.check_tags(tags),
+            expired,
         )
 
-    def on_records(self) -> RecordFilter:
+    @property
+    def wants_passages(self) -> bool:
+        return self.kind in (None, PASSAGE) and not (self.key or self.tags)
+
+    def on_records(self, memory: Memory) -> RecordFilter:
         kinds = None if self.kind is None or self.kind == "record" else [self.kind]
-        return RecordFilter(kinds, self.session, self.since, self.until, self.as_of)
+        now = None if self.expired else memory.clock() if self.as_of is None else self.as_of
+        tags = {name: memory.database.redactor.text(value) for name, value in (self.tags or {}).items()}
+        return RecordFilter(
+            kinds, self.session, self.since, self.until, self.as_of, key=self.key, tags=tags, now=now
+        )
 
 
 NO_FILTERS = RecallFilters()
@@ -91,7 +110,7 @@ def recall(
         (recorded if hit.record else passages).append(hit)
     if scope and filters.kind != PASSAGE:
         recorded = _without_repeats(recorded + _records(memory, scope, parsed, limit * page, filters, caller))
-    if filters.kind in (None, PASSAGE):
+    if filters.wants_passages:
         passages = _without_repeats(
             passages + _passages(memory, scope, parsed, limit * page, filters, caller)
         )
@@ -108,7 +127,7 @@ def recall(
 def list_records(memory: Memory, scope: str, filters: RecallFilters = NO_FILTERS) -> list[Record]:
     """Oldest first."""
     with memory.database.read() as connection:
-        found = records.matching(connection, readable_scopes(scope), filters.on_records())
+        found = records.matching(connection, readable_scopes(scope), filters.on_records(memory))
     return lookup.seen_from(scope, found)
 
 
@@ -206,7 +225,7 @@ def _named(
         with suppress(NotFound, InvalidInput), memory.database.read() as connection:
             found = lookup.find(connection, ref, scope)
             if isinstance(found, Entry):
-                if filters.kind in (None, PASSAGE):
+                if filters.wants_passages:
                     yield from _opening(found, own=bool(caller and found.id in caller.ancestors))
             elif filters.kind in (None, "record", found.kind):
                 for record in (found, *lookup.successors(connection, [found.lineage], scope).values()):
@@ -226,7 +245,7 @@ def _records(
 ) -> list[Hit]:
     read = inputs.MAX_HITS if query.demanded else max(limit, _RECORDS_READ_FOR_A_PHRASE)
     matches = matching_records(
-        memory, scope, query, limit=read, only=filters.on_records(), patient=not caller
+        memory, scope, query, limit=read, only=filters.on_records(memory), patient=not caller
     )
     exact = [pair for pair in matches if query.phrases and all(p.find(pair[0].text) for p in query.phrases)]
     exact.sort(key=lambda pair: query.phrases[0].text not in pair[0].text)  # the same case first
@@ -236,7 +255,15 @@ def _records(
     ]:
         hit = record_hit(record, item.score, query)
         found.append(hit if item.by_words else replace(hit, match="meaning"))
-    return found
+    if filters.as_of is not None:
+        return found
+    with memory.database.read() as connection:
+        sides = lookup.other_sides(
+            connection, [hit.record for hit in found if hit.record], scope, memory.clock()
+        )
+    beside = {ref: replace(record_hit(side, query=query), match="context") for ref, side in sides.items()}
+    beside |= {ref: hit for hit in found for ref, side in sides.items() if side.id == hit.ref}
+    return [each for hit in found for each in (hit, beside.get(hit.ref)) if each]
 
 
 def _passages(

@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 from refold.errors import Conflict
 from refold.memory import forgetting
 from refold.memory.export_reader import batches
-from refold.memory.files import key_of_file
 from refold.memory.service import Memory
-from refold.memory.sources import normalised
-from refold.memory.writing import key_of
+from refold.memory.versions import RecordContent, free_identity, holder
 from refold.store import erase, records, transfer
 from refold.store.database import Connection
 from refold.store.records import Record
@@ -49,9 +47,10 @@ class _Merge:
         self._preambles: defaultdict[str, set[str]] = defaultdict(set)  # of the calls that were left out
 
     def add(self, table: str, rows: list[Row]) -> None:
-        rows = list(map(self._redacted, rows))
+        redactor = self._memory.database.redactor
+        rows = list(map(redactor.row, rows))
         if table == "records":
-            count = sum(self._add_record(Record(**row)) for row in rows)
+            count = sum(self._add_record(self._redacted(records.from_row(row))) for row in rows)
         else:
             new = self._new(table, rows)
             transfer.add(self._connection, table, new)
@@ -59,11 +58,13 @@ class _Merge:
         self.added[table] += count
         self.skipped += len(rows) - count
 
-    def _redacted(self, row: Row) -> Row:
-        new = self._memory.database.redactor.row(row)
-        if "key" in row and (new["text"], new["path"]) != (row["text"], row["path"]):
-            new["key"] = key_of_file(new["path"]) if new["path"] else key_of(normalised(new["text"]))
-        return new
+    def _redacted(self, record: Record) -> Record:
+        """Its identity is derived again, since redaction or masking may have changed what it came from."""
+        redact = self._memory.database.redactor.text
+        tags = {name: redact(value) for name, value in record.tags.items()}
+        record = replace(record, key=record.key and redact(record.key), tags=tags)
+        identities = RecordContent.of(record).identities()
+        return record if record.identity in identities else replace(record, identity=identities[0])
 
     def erase_contested(self) -> bool:
         """Whether there was anything that only one side had forgotten."""
@@ -142,11 +143,16 @@ class _Merge:
             records.supersede(connection, history[-1], record.at)
         if records.is_taken(connection, record.id):  # one side has joined it to another record's history
             return bool(history) and records.relink(connection, record)
-        twin = records.with_key(connection, record.scope, record.key) if record.current else None
-        if twin:  # it says the same as a record of this store, and is kept as history
+        content = RecordContent.of(record)
+        twin = holder(connection, record.scope, content) if record.current else None
+        if twin and record.key and record.at > twin.at and (record.approved or not twin.approved):
+            records.supersede(connection, twin, record.at)  # the newest fact wins here too
+        elif twin:  # it says the same as a record of this store, and is kept as history
             record = replace(record, superseded_at=max(record.at, twin.at))
+        elif record.current and records.with_identities(connection, record.scope, [record.identity]):
+            record = replace(record, identity=free_identity(connection, record.scope, content))
         if not records.add(connection, record):
             raise Conflict(f"someone else wrote record {record.id} during the import; try again")
-        text = records.searchable_text(record.text, record.path)
+        text = records.searchable_text(record)
         self._memory.index.add_record(connection, record.id, record.scope, text)
         return True

@@ -1,6 +1,6 @@
 """Memory's public names. Each works in the object's scope, or in the one given as `scope=`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -11,13 +11,14 @@ from refold.memory.forgetting import Forgotten
 from refold.memory.hits import Hit
 from refold.memory.ingest import ingest
 from refold.memory.inputs import When
-from refold.memory.recall import RecallFilters, list_records, recall
+from refold.memory.recall import FilterKind, RecallFilters, list_records, recall
 from refold.memory.scopes import check_scope
 from refold.memory.search.query import demanding
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
+from refold.memory.versions import Writer
 from refold.store import log
-from refold.store.records import Author, Record
+from refold.store.records import Author, Kind, Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Json
 
@@ -34,8 +35,11 @@ class ScopedMemory:
     def remember(
         self,
         text: str,
-        kind: str = "fact",
+        kind: Kind | None = None,
         *,
+        key: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        expires: When | None = None,
         pin: bool = False,
         source: str | None = None,
         quote: str | None = None,
@@ -44,11 +48,15 @@ class ScopedMemory:
     ) -> Record:
         """Write a record. `source` is the ref of the entry that it came from, and `quote` must be in the log.
 
-        A duplicate returns the existing record. Otherwise `.similar` holds those that it may make obsolete.
+        It supersedes the record that has this `key`. A duplicate returns the existing record. Otherwise
+        `.similar` holds those that it may be replacing.
         """
         if pin and author != "person":
             raise InvalidInput("only a person pins a record")
-        return writing.remember(self._memory, self._writer(scope, author, source, quote), text, kind, pin=pin)
+        writer = self._writer(scope, author, source, quote)
+        return writing.remember(
+            self._memory, writer, text, kind, pin=pin, key=key, tags=tags, expires=expires
+        )
 
     def correct(
         self,
@@ -56,7 +64,10 @@ class ScopedMemory:
         text: str,
         *,
         reason: str | None = None,
-        kind: str | None = None,
+        kind: Kind | None = None,
+        key: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        expires: When | None = None,
         source: str | None = None,
         quote: str | None = None,
         author: Author = "person",
@@ -64,7 +75,9 @@ class ScopedMemory:
     ) -> Record:
         """Supersede a record, and return the new version. Raises `Conflict` if it was corrected meanwhile."""
         writer = self._writer(scope, author, source, quote)
-        return writing.correct(self._memory, writer, record, text, kind, reason)
+        return writing.correct(
+            self._memory, writer, record, text, kind, reason, key=key, tags=tags, expires=expires
+        )
 
     def history(self, record: Ref, *, scope: str | None = None) -> list[Record]:
         """Every version, oldest first."""
@@ -73,7 +86,7 @@ class ScopedMemory:
             return lookup.history(connection, record, scope)
 
     def approve(self, record: Ref, *, scope: str | None = None) -> Record:
-        """Give an agent's record a version in a person's name, which nested scopes inherit."""
+        """Give an agent's record a version in a person's name, or settle a dispute for this record."""
         return writing.approve(self._memory, self._named(scope), record)
 
     def pin(self, record: Ref, *, scope: str | None = None) -> Record:
@@ -107,7 +120,9 @@ class ScopedMemory:
         *,
         page: int = 1,
         budget: int | None = None,
-        kind: str | None = None,
+        kind: FilterKind | None = None,
+        tags: Mapping[str, str] | None = None,
+        expired: bool = False,
         session: str | None = None,
         since: When | None = None,
         until: When | None = None,
@@ -115,7 +130,7 @@ class ScopedMemory:
         scope: str | None = None,
     ) -> list[Hit]:
         """Exact matches, then current records, then passages. `as_of` gives what was believed then."""
-        filters = RecallFilters.checked(kind, session, since, until, as_of)
+        filters = RecallFilters.checked(kind, session, since, until, as_of, tags=tags, expired=expired)
         return recall(
             self._memory, self._named(scope), query, limit=limit, page=page, budget=budget, filters=filters
         )
@@ -132,10 +147,18 @@ class ScopedMemory:
         return msgspec.json.decode(found.body, type=dict)
 
     def records(
-        self, *, kind: str | None = None, as_of: When | None = None, scope: str | None = None
+        self,
+        *,
+        kind: FilterKind | None = None,
+        key: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        expired: bool = False,
+        as_of: When | None = None,
+        scope: str | None = None,
     ) -> list[Record]:
         """The current records, with the approved ones of enclosing scopes, oldest first."""
-        return list_records(self._memory, self._named(scope), RecallFilters.checked(kind, as_of=as_of))
+        filters = RecallFilters.checked(kind, as_of=as_of, key=key, tags=tags, expired=expired)
+        return list_records(self._memory, self._named(scope), filters)
 
     def _named(self, scope: str | None) -> str:
         if scope is not None:
@@ -146,15 +169,13 @@ class ScopedMemory:
             )
         return self.scope
 
-    def _writer(
-        self, scope: str | None, author: Author, source: str | None, quote: str | None
-    ) -> writing.Writer:
+    def _writer(self, scope: str | None, author: Author, source: str | None, quote: str | None) -> Writer:
         scope = self._named(scope)
         if author not in ("person", "agent"):
             raise InvalidInput('the author is "person" or "agent"')
         citation = self._citation(scope, source, inputs.check_note(quote, "the quote"))
         claim = Citation("user" if author == "person" else "agent")
-        return writing.Writer(scope, author, citation or claim, self._memory.clock())
+        return Writer(scope, author, citation or claim, self._memory.clock())
 
     def _citation(self, scope: str, source: str | None, quote: str | None) -> Citation | None:
         quote = quote and self._memory.database.redactor.text(quote)  # as the log has it

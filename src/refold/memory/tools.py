@@ -3,14 +3,12 @@
 from typing import Any
 
 from refold.errors import Conflict, InvalidInput, NotFound
-from refold.memory import framing, inputs, sources, writing
+from refold.memory import framing, inputs, proposals, writing
 from refold.memory.caller import Caller
 from refold.memory.hits import as_text
 from refold.memory.reading import read_page
 from refold.memory.recall import recall
 from refold.memory.service import Memory
-from refold.memory.sources import Citation
-from refold.store import log
 from refold.store.records import Record
 from refold.wire.message import Json, Result, ToolCall, ToolSpec
 
@@ -22,7 +20,6 @@ WORTH_REMEMBERING = (
 
 _HITS = 12
 _NEIGHBOUR_TOKENS = 80
-_RECENT_ENTRIES = 40
 _STRING = {"type": "string"}
 
 RECALL = ToolSpec(
@@ -39,6 +36,10 @@ REMEMBER = ToolSpec(
         "properties": {
             "text": _STRING,
             "kind": {"type": "string", "enum": list(inputs.KINDS)},
+            "key": {
+                **_STRING,
+                "description": "For what can change, e.g. address. Saving it again replaces it",
+            },
             "quote": {**_STRING, "description": "Exact words of the user or a tool that it rests on"},
             "supersedes": {**_STRING, "description": "Id of a record that this corrects"},
             "reason": {**_STRING, "description": "Why it changed"},
@@ -62,7 +63,7 @@ def answer(memory: Memory, call: ToolCall, caller: Caller) -> Result:
         if call.name == RECALL.name:
             return _recall(memory, call.id, given, caller)
         if call.name == REMEMBER.name and caller.scope:
-            return Result(call.id, receipt(_remember(memory, given, caller)))
+            return Result(call.id, receipt(_remember(memory, given, caller), given.get("quote")))
         raise InvalidInput(f"{call.name} is not available in this session")
     except (InvalidInput, NotFound, Conflict) as error:
         return Result(call.id, str(error), failed=True)
@@ -73,14 +74,13 @@ def records_given(result: Result) -> tuple[str, ...]:
     return framing.records_shown(result.text)
 
 
-def receipt(record: Record) -> str:
+def receipt(record: Record, quote: str | None = None) -> str:
     """What an agent is told of its write."""
-    outcome = (
-        "Already remembered:" if record.duplicate else "Corrected:" if record.version > 1 else "Remembered:"
-    )
-    lines = [outcome, framing.record_heading(record)]
+    lines = [framing.outcome(record), framing.record_heading(record)]
+    if quote and record.source == "agent" and not record.quote and not record.duplicate:
+        lines.append("The quoted words do not say this, so it is saved as your own claim.")
     if record.similar:
-        lines.append("These are similar. If one no longer holds, supersede it with the same text:")
+        lines.append("It may be replacing these. If one no longer holds, supersede it with the same text:")
         lines += [framing.record_block(other, _NEIGHBOUR_TOKENS) for other in record.similar]
     return "\n".join(lines)
 
@@ -105,23 +105,10 @@ def _page_number(value: Any) -> Any:
 
 def _remember(memory: Memory, given: Json, caller: Caller) -> Record:
     text = writing.storable_text(memory, given.get("text", ""))
-    citation = _citation(memory, caller, text, inputs.check_note(given.get("quote"), "the quote"))
-    writer = writing.Writer(caller.scope, "agent", citation._replace(session=caller.session), caller.now)
+    kind, key = given.get("kind"), given.get("key")
+    writer = proposals.writer_for(
+        memory, caller, text, kind, inputs.check_note(given.get("quote"), "the quote")
+    )
     if "supersedes" in given:
-        return writing.correct(
-            memory, writer, given["supersedes"], text, given.get("kind"), given.get("reason")
-        )
-    return writing.remember(memory, writer, text, given.get("kind", "fact"))
-
-
-def _citation(memory: Memory, caller: Caller, text: str, quote: str | None) -> Citation:
-    newest_first = caller.ancestors[::-1]
-    with memory.database.read() as connection:
-        if quote:
-            as_logged = memory.database.redactor.text(quote)
-            cited = sources.cite_quote(log.read_entries(connection, newest_first), as_logged)
-        else:
-            cited = Citation("agent", newest_first[0] if newest_first else None)
-        # Text copied from a tool's output is the tool's, whatever the agent says it rests on.
-        copied = sources.find_quote(log.read_entries(connection, newest_first[:_RECENT_ENTRIES]), text)
-    return copied._replace(quote=None) if copied and copied.source == "tool" else cited
+        return writing.correct(memory, writer, given["supersedes"], text, kind, given.get("reason"), key=key)
+    return writing.remember(memory, writer, text, kind, key=key)

@@ -132,6 +132,7 @@ lessons = Table(
 
 
 _UNSUPERSEDED = text("superseded_at IS NULL")
+_KEYED, _DISPUTING = text("key IS NOT NULL"), text("disputes IS NOT NULL")
 
 records = Table(
     "records",
@@ -143,7 +144,7 @@ records = Table(
     Column("scope", Id, nullable=False),
     Column("kind", String, nullable=False),
     Column("text", Text, nullable=False),
-    Column("key", Id, nullable=False),
+    Column("identity", Id, nullable=False),
     Column("author", String, nullable=False),
     Column("source", String, nullable=False),
     Column("at", Double, nullable=False),
@@ -154,6 +155,12 @@ records = Table(
     Column("reason", Text),
     Column("path", Id),
     Column("superseded_at", Double),
+    Column("key", Text),
+    Column("tags", Text),  # a JSON object
+    Column("expires", Double),
+    Column("disputes", Id),
+    Index("records_by_key", "scope", "key", sqlite_where=_KEYED, postgresql_where=_KEYED),
+    Index("records_by_disputes", "disputes", sqlite_where=_DISPUTING, postgresql_where=_DISPUTING),
     Index("records_by_lineage", "lineage", "version", unique=True),
     Index("records_by_scope", "scope", "pinned", "superseded_at"),
     Index("records_by_entry", "entry"),
@@ -161,7 +168,7 @@ records = Table(
     Index(
         "current_records",
         "scope",
-        "key",
+        "identity",
         unique=True,
         sqlite_where=_UNSUPERSEDED,
         postgresql_where=_UNSUPERSEDED,

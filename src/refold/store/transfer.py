@@ -14,7 +14,7 @@ from refold.store.schema import blobs, calls, entries, passes, records, tombston
 
 Row = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
 # In the order of a file: what was forgotten is known before anything that it rules out.
 TABLES = {str(table.name): table for table in (tombstones, entries, records, blobs, calls, passes)}
 
@@ -75,10 +75,12 @@ def to_json(row: Row) -> Row:
     return {name: _bytes_to_json(value) if isinstance(value, bytes) else value for name, value in row.items()}
 
 
-def from_json(table: str, row: Row) -> Row:
+def from_json(table: str, row: Row, version: int = FORMAT) -> Row:
     """Raises ValueError for a row that its table could not hold."""
     if table not in TABLES:
         raise ValueError(f"unknown table {table!a}")
+    if version == 1 and table == "records":
+        row = row | {"identity": row.get("key"), "key": None}
     columns = _columns(TABLES[table])
     if unknown := row.keys() - {column.name for column in columns}:
         raise ValueError(f"unknown field {min(unknown)!a}")

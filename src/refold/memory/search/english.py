@@ -32,9 +32,27 @@ two type use want week wonder year
 """
 
 SMALL_TALK = """
-ahead bye cheers cool fine go good goodbye great hello help hey hi morning nice now oh ok okay right sorry sure
-thank thanks well yeah yes
+ahead bye cheers cool fine go good goodbye great hello help hey hi morning nice now oh ok okay right sorry
+sure thank thanks well yeah yes
 """
+
+# How a record tells of its user, as against what it tells.
+REPORTING_WORDS = """
+agent always ask assistant avoid banned client currently customer dislike forbidden hate instead like limits
+longer must need never now off prefer request said say user want wish
+kunde kunden nutzer nutzers benutzer utilisateur usuario cliente utente пользователь 用户 ユーザー
+"""
+
+# Things about a person that change, and that a later record seldom calls by the same word.
+TOPICS = {
+    "address": "address live move relocate reside street road avenue lane postcode apartment",
+    "phone": "phone telephone mobile",
+    "job": "job employer employed hired resigned works",
+    "diet": "diet vegetarian vegan pescatarian meat",
+    "plan": "subscription tier upgraded downgraded",
+    "payment": "visa mastercard amex paypal iban",
+    "partner": "married divorced engaged wife husband partner girlfriend boyfriend",
+}
 
 TIME_WORDS = """
 ago last month recently today tomorrow tonight week weekend year yesterday

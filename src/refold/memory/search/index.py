@@ -123,11 +123,7 @@ class Index:
         parsed = _parsed(query)
         if limit <= 0 or not parsed.terms:
             return []
-        inherited = replace(only or RecordFilter(), approved=True)
-        shelves = {
-            shelf: only if scope == scopes[-1] else inherited
-            for scope, shelf in self.record_shelves(scopes).items()
-        }
+        shelves = self._record_shelves(scopes, only)
         if not shelves:
             return []
         for scope in scopes if self._meaning else ():
@@ -141,18 +137,13 @@ class Index:
             cosines = partial(self._meaning.record_cosines, connection) if self._meaning else None
             return records.search_records(connection, parsed, shelves, limit, cosines)
 
-    def record_shelves(self, scopes: Sequence[str]) -> dict[str, Shelf]:
-        """Those that there are, brought up to date."""
+    def newest_records(
+        self, terms: Collection[str], scopes: Sequence[str], each: int, only: RecordFilter
+    ) -> list[str]:
+        """The ids of the newest few that have each term."""
+        shelves = self._record_shelves(scopes, only) if terms else {}
         with self._database.read() as connection:
-            found = {scope: index_writes.find_shelf(connection, scope, "records") for scope in scopes}
-        stale = [scope for scope, shelf in found.items() if shelf and shelf.stale]
-        for scope in stale:
-            indexing.index_records_again(self._database, scope)
-        return (
-            self.record_shelves(scopes)
-            if stale
-            else {scope: shelf for scope, shelf in found.items() if shelf}
-        )
+            return records.newest_with(connection, terms, shelves, each)
 
     def remove(self, connection: Connection, ids: Collection[str]) -> None:
         """Remove entries and records. Call it before an entry's row is deleted from the log."""
@@ -169,6 +160,19 @@ class Index:
         index_writes.purge_entries(self._database)
         if self._meaning:
             self._meaning.clear()
+
+    def _record_shelves(
+        self, scopes: Sequence[str], only: RecordFilter | None
+    ) -> dict[Shelf, RecordFilter | None]:
+        """Brought up to date, and each with what the last of the scopes may find on it."""
+        with self._database.read() as connection:
+            found = {scope: index_writes.find_shelf(connection, scope, "records") for scope in scopes}
+        if stale := [scope for scope, shelf in found.items() if shelf and shelf.stale]:
+            for scope in stale:
+                indexing.index_records_again(self._database, scope)
+            return self._record_shelves(scopes, only)
+        inherited = replace(only or RecordFilter(), approved=True)
+        return {shelf: only if scope == scopes[-1] else inherited for scope, shelf in found.items() if shelf}
 
     def _steps(self, scope: str) -> Iterator[None]:
         yield from indexing.index_scope(self._database, scope)

@@ -58,7 +58,7 @@ def index_records_again(database: Database, scope: str) -> None:
     with database.write() as connection:
         shelf = index_writes.lock_shelf(connection, scope, "records")
         for record in records.all_in(connection, scope) if shelf.stale else ():
-            index_record(connection, record.id, scope, records.searchable_text(record.text, record.path))
+            index_record(connection, record.id, scope, records.searchable_text(record))
         index_writes.mark_fresh(connection, shelf)
 
 

@@ -1,6 +1,6 @@
 """Searching records. They are few and short, so each is scored whole."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import msgspec
 
@@ -45,7 +45,7 @@ def search_records(
     counts = {shelf: RECORD_POSTINGS.counts(connection, shelf.id, matches) for shelf in shelves}
     total = sum(shelf.size for shelf in shelves)
     weights = {
-        term: term_weight(term, sum(held[term] for held in counts.values()), total) for term in query.terms
+        term: _term_weight(term, sum(held[term] for held in counts.values()), total) for term in query.terms
     }
     postings: list[tuple[str, list[int]]] = []
     for shelf, only in shelves.items():
@@ -54,7 +54,7 @@ def search_records(
         postings += RECORD_POSTINGS.newest(
             connection, shelf.id, present, _POSTINGS_PER_TERM, condition
         ).items()
-    weight, rare = totals(weights, postings), term_weight("", 1, total)
+    weight, rare = totals(weights, postings), _term_weight("", 1, total)
     closeness: dict[int, float] = {}
     if cosines:
         found = cosines({shelf.id: only or RecordFilter() for shelf, only in shelves.items()}, query.text)
@@ -70,7 +70,18 @@ def search_records(
     return sorted(scored, key=lambda record: -record.score)[:limit]
 
 
-def term_weight(term: str, count: int, total: int) -> float:
+def newest_with(
+    connection: Connection, terms: Collection[str], shelves: Mapping[Shelf, RecordFilter | None], each: int
+) -> list[str]:
+    matches, rows = [TermMatch([term]) for term in terms], set()
+    for shelf, only in shelves.items():
+        condition = index_reads.on_record_postings(only) if only else None
+        for ids in RECORD_POSTINGS.newest(connection, shelf.id, matches, each, condition).values():
+            rows.update(ids)
+    return [record_id for _, record_id, _ in index_reads.records_at(connection, rows)]
+
+
+def _term_weight(term: str, count: int, total: int) -> float:
     """Of a term that `count` of `total` records have."""
     return rarity(max(count, 1), total + _PRIOR_RECORDS) * emphasis(term)
 

@@ -15,6 +15,12 @@ _CONTENTS = """\
 - The next steps, in order, with the exact paths, names and values that they need.
 State only what the conversation shows. Do not say that anyone approved what they did not."""
 
+_RECORDS = """\
+End with "Worth remembering:" and any facts that a later session would need, one a line, in this form:
+- kind (key): the fact | "the exact words in this conversation that it rests on"
+The kind is fact, decision, rule, preference, dead_end or task. Give a key, such as address, only to what \
+can change."""
+
 _RUBRIC = """\
 First answer these, each on a line of its own, with yes or no:
 closed: has a unit of work just been finished?
@@ -46,8 +52,7 @@ def note_prompt(guidance: str, *, must_fold: bool, remembers: bool) -> str:
         "The older turns are about to be archived. The user's words and the failed calls will stay in view.",
         f"{ask} a handover note of at most 400 words, from which you could carry on. It covers:",
         _CONTENTS,
-        remembers
-        and 'End with "Worth remembering:" and any facts that a later session would need, one a line.',
+        remembers and _RECORDS,
         guidance and f"Also: {guidance}",
     ]
     return "\n".join(line for line in lines if line)

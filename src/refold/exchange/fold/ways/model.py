@@ -9,14 +9,16 @@ from refold.exchange.engine import logger
 from refold.exchange.fold.applying import Applied, Question, apply
 from refold.exchange.fold.side_calls import backed_off, may_call
 from refold.exchange.fold.weighing import FoldPlan, weigh
+from refold.exchange.own_tools import caller_of
 from refold.exchange.turn import Turn
+from refold.memory.proposals import save_from_note
 from refold.window.checkpoint.prompts import note_prompt, read_verdict
 from refold.window.cuts import all_answered
 from refold.window.policy import Steer
 from refold.wire.dialect import DecodedReply, SideCall
 from refold.wire.message import Text, ToolCall
 
-_USUAL_NOTE, _PROMPT = 600, 300  # tokens
+_USUAL_NOTE, _PROMPT = 600, 350  # tokens
 _PROBE_SPACING = 12  # messages
 _HELD = "the model has said that this is not the moment"
 
@@ -53,6 +55,8 @@ def _fold_with_note(plan: FoldPlan, turn: Turn, answer: DecodedReply | None, ref
         return apply(backed_off(turn), plan, settled=True)
     view, length = replace(turn.view, failed_side_calls=0), len(turn.branch)
     if verdict.ready or _must_fold(plan):
+        if turn.branch.scope:  # first, so that the checkpoint shows them
+            save_from_note(turn.engine.memory, caller_of(turn), verdict.note)
         return apply(turn.seeing(view), plan, verdict.note, settled=True)
     # Each probe reads the whole window, so the wait grows with the turns that it would read.
     held_until = length + max(_PROBE_SPACING, (length - view.cut) // 3)
