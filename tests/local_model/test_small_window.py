@@ -1,8 +1,5 @@
 """A conversation five times llama.cpp's window, through `refold serve`, by the server's own token counts."""
 
-import os
-import subprocess
-import time
 from itertools import pairwise
 
 import anthropic
@@ -10,35 +7,17 @@ import httpx2
 import openai
 import pytest
 
+from tests.local_model.llama import WINDOW, llama_server
 from tests.proxy.processes import refold_serve
 
-WINDOW = 4_096
 LLAMA = "http://127.0.0.1:8080"  # the network namespace is this test's own
 REPLY_TOKENS = 12
 
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
-    if "LOCAL_MODEL" not in os.environ:
-        pytest.skip("needs llama.cpp and a model: run scripts/test-local-model")
-    command = [os.environ["LLAMA_SERVER"], "--model", os.environ["LOCAL_MODEL"], "--port", "8080", "--jinja"]
-    command += ["--ctx-size", str(WINDOW), "--parallel", "1", "--threads", "1", "--temp", "0"]
-    log = tmp_path_factory.mktemp("llama") / "server.log"
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        try:
-            while not is_ready():
-                assert server.poll() is None, log.read_text()
-                time.sleep(0.2)
-            yield LLAMA
-        finally:
-            server.terminate()
-
-
-def is_ready():
-    try:
-        return httpx2.get(f"{LLAMA}/health").is_success
-    except httpx2.TransportError:
-        return False
+    with llama_server(tmp_path_factory.mktemp("llama"), LLAMA):
+        yield LLAMA
 
 
 def ask_anthropic(url, messages):
