@@ -8,9 +8,9 @@ import anyio
 import httpx2
 
 from refold.adapters.signing import SigningAgain, is_sealed
+from refold.exchange.arrival import begin
 from refold.exchange.effects import ClientLeft, Effect, Emit, Head, Headers, Receive, Send, Steps, Work
 from refold.exchange.engine import Engine
-from refold.exchange.flow import begin
 from refold.exchange.options import OWN_HEADER_PREFIX
 
 AnyTransport = httpx2.BaseTransport | httpx2.AsyncBaseTransport

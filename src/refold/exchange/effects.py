@@ -43,6 +43,10 @@ class Head(msgspec.Struct, frozen=True):
         return next((value for key, value in self.headers if key.lower() == name), "")
 
 
+JSON_HEADERS = [("content-type", "application/json")]
+TRY_AGAIN = Head(503, [*JSON_HEADERS, ("retry-after", "2")])
+
+
 class Emit(msgspec.Struct, frozen=True):
     content: bytes
 
