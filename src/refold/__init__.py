@@ -8,25 +8,33 @@ if TYPE_CHECKING:
     from refold.billing.cost import Cost, cost
     from refold.billing.prices import Price
     from refold.errors import Conflict, InvalidInput, NotFound, RefoldError, StoreError
+    from refold.memory.forgetting import Forgotten
     from refold.memory.hits import Hit
-    from refold.store.records import Record
+    from refold.memory.pruning import Pruned
+    from refold.reports.session_reports import CallSummary, SessionReport
+    from refold.store.records import Kind, Record
     from refold.window.policy import Policy
     from refold.window.steering import Fold
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "CallSummary",
     "Conflict",
     "Cost",
     "Fold",
+    "Forgotten",
     "Hit",
     "InvalidInput",
+    "Kind",
     "NotFound",
     "Policy",
     "Price",
+    "Pruned",
     "Record",
     "Refold",
     "RefoldError",
+    "SessionReport",
     "StoreError",
     "cost",
 ]
@@ -37,6 +45,11 @@ _HOMES = {
     "Fold": "refold.window.steering",
     "Hit": "refold.memory.hits",
     "Record": "refold.store.records",
+    "Kind": "refold.store.records",
+    "Forgotten": "refold.memory.forgetting",
+    "Pruned": "refold.memory.pruning",
+    "CallSummary": "refold.reports.session_reports",
+    "SessionReport": "refold.reports.session_reports",
     "Price": "refold.billing.prices",
     "Cost": "refold.billing.cost",
     "cost": "refold.billing.cost",

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import httpx2
@@ -13,6 +14,7 @@ from refold.adapters.transport import AnyTransport, Transport
 from refold.billing.prices import Catalog, Price
 from refold.errors import InvalidInput, NotFound
 from refold.exchange.engine import Engine
+from refold.memory.asynchronous import AsyncMemory, on_a_thread
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
 from refold.reports import session_reports
@@ -59,6 +61,11 @@ class Refold(ScopedMemory):
             on_fold,
             auto_recall=auto_recall,
         )
+
+    @cached_property
+    def aio(self) -> "AsyncRefold":
+        """The calls that use the store, to be awaited."""
+        return AsyncRefold(self)
 
     def wrap(self, client: sdk.Client) -> sdk.Client:
         """A copy of an Anthropic or OpenAI client, sync or async, whose calls go through refold."""
@@ -122,3 +129,11 @@ class Refold(ScopedMemory):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class AsyncRefold(AsyncMemory):
+    def __init__(self, refold: Refold) -> None:
+        super().__init__(refold)
+        self.sessions = on_a_thread(refold.sessions)
+        self.calls = on_a_thread(refold.calls)
+        self.outcome = on_a_thread(refold.outcome)

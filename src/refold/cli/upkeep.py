@@ -41,16 +41,15 @@ def export(
     """Write the store as JSON Lines that `import` restores, or as Markdown to read."""
     from refold.memory import exporting
 
-    form = form or ("markdown" if file and file.suffix.lower() == ".md" else "jsonl")
-    write = exporting.markdown if form == "markdown" else exporting.json_lines
+    chosen = exporting.format_for(file, form)
     with opened(store, create=False) as memory:
-        lines = write(memory, named_or_any(scope), verbatim=verbatim)
+        lines = exporting.WRITERS[chosen](memory, named_or_any(scope), verbatim=verbatim)
         if file is None or str(file) == "-":
             for line in lines:
                 sys.stdout.buffer.write(printable(line.decode()).encode() if sys.stdout.isatty() else line)
             return
         exporting.save(memory, lines, file)
-    written = {"file": str(file), "format": form, "verbatim": verbatim, "bytes": file.stat().st_size}
+    written = {"file": str(file), "format": chosen, "verbatim": verbatim, "bytes": file.stat().st_size}
     answer(as_json, written, f"Wrote {file}, with credentials {'as they are' if verbatim else 'masked'}.")
 
 

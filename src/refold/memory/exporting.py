@@ -65,6 +65,15 @@ def markdown(memory: Memory, scope: str | None = None, *, verbatim: bool = False
                     yield f"{heading}\n\n{shown(message.text)}".encode()
 
 
+WRITERS = {"jsonl": json_lines, "markdown": markdown}
+
+
+def format_for(path: Path | None, asked: str | None) -> str:
+    if asked is not None and asked not in WRITERS:
+        raise InvalidInput(f"an export's format is {' or '.join(WRITERS)}")
+    return asked or ("markdown" if path and path.suffix.lower() == ".md" else "jsonl")
+
+
 def save(memory: Memory, lines: Iterable[bytes], path: Path) -> None:
     """Owner-only, and in place only once it is complete."""
     store = memory.database.path

@@ -1,7 +1,10 @@
 """Memory's public names. Each works in the object's scope, or in the one given as `scope=`."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,13 +14,14 @@ from refold.memory.forgetting import Forgotten
 from refold.memory.hits import Hit
 from refold.memory.ingest import ingest
 from refold.memory.inputs import When
+from refold.memory.pruning import Pruned
 from refold.memory.recall import FilterKind, RecallFilters, list_records, recall
 from refold.memory.scopes import check_scope
 from refold.memory.search.query import demanding
 from refold.memory.service import Memory
 from refold.memory.sources import Citation
 from refold.memory.versions import Writer
-from refold.store import log
+from refold.store import log, scopes
 from refold.store.records import Author, Kind, Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Json
@@ -94,6 +98,7 @@ class ScopedMemory:
         return writing.set_pinned(self._memory, self._named(scope), record, True)
 
     def unpin(self, record: Ref, *, scope: str | None = None) -> Record:
+        """Let a record take its turn in the briefing again."""
         return writing.set_pinned(self._memory, self._named(scope), record, False)
 
     def forget(self, ref: Ref, *, scope: str | None = None) -> Forgotten:
@@ -159,6 +164,42 @@ class ScopedMemory:
         """The current records, with the approved ones of enclosing scopes, oldest first."""
         filters = RecallFilters.checked(kind, as_of=as_of, key=key, tags=tags, expired=expired)
         return list_records(self._memory, self._named(scope), filters)
+
+    def scopes(self, *, scope: str | None = None) -> list[str]:
+        """Those that hold anything, of this scope and the ones inside it, or else of the whole store."""
+        with self._memory.database.read() as connection:
+            return [name for name in scopes.holding_text(connection, self._named_or_all(scope)) if name]
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: Literal["jsonl", "markdown"] | None = None,
+        verbatim: bool = False,
+        scope: str | None = None,
+    ) -> Path:
+        """Write this scope and those inside it to a file. Unless `verbatim`, credentials are masked."""
+        from refold.memory import exporting
+
+        path = Path(path)
+        write = exporting.WRITERS[exporting.format_for(path, format)]
+        exporting.save(self._memory, write(self._memory, self._named_or_all(scope), verbatim=verbatim), path)
+        return path
+
+    def prune(
+        self,
+        older_than: timedelta | float | None = None,
+        max_bytes: int | None = None,
+        *,
+        dry_run: bool = False,
+        scope: str | None = None,
+    ) -> Pruned:
+        """Delete sessions idle for `older_than` seconds, then the idlest until the log fits. Records stay."""
+        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        return self._memory.prune(seconds, max_bytes, scope=self._named_or_all(scope), dry_run=dry_run)
+
+    def _named_or_all(self, scope: str | None) -> str | None:
+        return self.scope if scope is None else check_scope(scope)
 
     def _named(self, scope: str | None) -> str:
         if scope is not None:

@@ -24,6 +24,7 @@ class Grant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     token: str
     scopes: tuple[str, ...]
+    memory: bool = True  # it may also use the memory calls, with a person's rights
 
     def __post_init__(self) -> None:
         plain = self.token.isascii() and self.token.replace("-", "").replace("_", "").isalnum()
@@ -44,11 +45,14 @@ class Grant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if named is None and ANY_SCOPE not in self.scopes:
                 raise ProxyError(403, f"this token has no scope of its own: send the header {SCOPE_HEADER}")
             return named
-        if any(
-            asked.startswith(scope[:-1]) if _is_pattern(scope) else asked == scope for scope in self.scopes
-        ):
+        if self.allows(asked):
             return asked
         raise ProxyError(403, "this token may not use that scope")
+
+    def allows(self, asked: str) -> bool:
+        return any(
+            asked.startswith(scope[:-1]) if _is_pattern(scope) else asked == scope for scope in self.scopes
+        )
 
 
 class Gate:
@@ -76,6 +80,11 @@ class Gate:
         if grant is None:
             raise ProxyError(401, f"this proxy needs an access token, in {TOKEN_HEADER} or in the base URL")
         return grant
+
+
+def asked_scope(headers: Headers) -> str | None:
+    asked = headers.get(SCOPE_HEADER)
+    return asked and asked.encode("latin-1").decode(errors="replace")
 
 
 def split_token(path: str) -> tuple[str | None, str]:

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import anyio
 import httpx2
@@ -13,8 +15,7 @@ from starlette.types import Receive, Scope, Send
 from refold.adapters.transport import Transport
 from refold.errors import StoreError
 from refold.exchange.engine import Engine
-from refold.exchange.options import SCOPE_HEADER
-from refold.proxy.access import Gate, split_token
+from refold.proxy.access import Gate, asked_scope, split_token
 from refold.proxy.failures import ProxyError
 from refold.proxy.forwarding import Forwarding
 from refold.proxy.metrics import Metrics
@@ -23,6 +24,11 @@ from refold.proxy.room import Room
 from refold.proxy.settings import Settings
 from refold.proxy.upstreams import Connections
 from refold.store import log
+
+if TYPE_CHECKING:
+    from refold.proxy.memory_api.serving import MemoryApi
+
+MEMORY_PATH = "/refold/v1/"
 
 _PRUNE_EVERY_SECONDS = 600
 
@@ -48,6 +54,13 @@ class Proxy:
     def mode(self) -> str:
         return "relay" if self._engine is None else "shadow" if self._engine.policy.shadow else "fold"
 
+    @cached_property
+    def _memory_api(self) -> "MemoryApi":
+        from refold.proxy.memory_api.serving import MemoryApi
+
+        assert self._engine
+        return MemoryApi(MEMORY_PATH, self._engine, self.settings, self._gate, self._room)
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._live(receive, send)
@@ -66,7 +79,10 @@ class Proxy:
             if page := await self._own_page(request, path, token):
                 await page(scope, receive, send)
                 return
-            await self._forward(forwarding, request, logged, token)
+            if self._engine and path.startswith(MEMORY_PATH):
+                await self._memory_api.serve(request, token, logged, send)
+            else:
+                await self._forward(forwarding, request, logged, token)
         except ProxyError as failure:
             await forwarding.fail(failure)
         for observe in self._observers:
@@ -89,8 +105,7 @@ class Proxy:
         grant = self._gate.grant(request.headers, token)
         if request.headers.get("upgrade", "").lower() == "websocket":
             raise ProxyError(426, "WebSockets are not relayed; use HTTP")
-        asked = request.headers.get(SCOPE_HEADER)
-        asked = asked and asked.encode("latin-1").decode(errors="replace")
+        asked = asked_scope(request.headers)
         current_request.set(logged)
         self._open.add(forwarding)
         try:

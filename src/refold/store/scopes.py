@@ -21,8 +21,8 @@ def latest(connection: sa.Connection) -> str:
     return next(filter(None, map(connection.scalar, newest)), "")
 
 
-def holding_text(connection: sa.Connection, scope: str) -> list[str]:
-    """Of a scope and those nested in it."""
+def holding_text(connection: sa.Connection, scope: str | None) -> list[str]:
+    """Of a scope and those nested in it, or of all."""
     logged, *others = (
         sa.select(t.c.scope).where(within(t.c.scope, scope)) for t in (entries, records, blobs)
     )

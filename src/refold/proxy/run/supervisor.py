@@ -29,7 +29,7 @@ def wiring_for(command: Sequence[str]) -> Wiring:
 def supervise(wiring: Wiring, engine: Engine | None, upstreams: Upstreams, receipt: Receipt) -> int:
     if engine:
         engine.host_settings = wiring.settings
-    grant = Grant(secrets.token_urlsafe(24), (ANY_SCOPE,))
+    grant = Grant(secrets.token_urlsafe(24), (ANY_SCOPE,), memory=False)
     settings = Settings(upstreams=upstreams, grants=[grant], drain=_DRAIN_SECONDS)
     proxy, name = Proxy(engine, settings, [receipt.count]), _program(wiring.command)
     with (

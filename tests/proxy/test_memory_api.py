@@ -1,0 +1,126 @@
+"""The memory calls and MCP over HTTP."""
+
+import json
+
+import anyio
+import pytest
+from jsonschema import Draft202012Validator
+from mcp import Client
+
+from refold.hosts.wiring import TOKEN_PATH
+from refold.proxy.access import Grant
+from tests.proxy.support import http
+
+ANN, ACME, AGENT = ("ann-" + "a" * 24, "acme-" + "b" * 24, "agent-" + "c" * 24)
+GRANTS = [Grant(ANN, ("acme/ann",)), Grant(ACME, ("acme", "acme/*")), Grant(AGENT, ("*",), memory=False)]
+
+
+@pytest.fixture
+def url(start_proxy):
+    return f"{start_proxy(grants=GRANTS)}/refold/v1"
+
+
+@pytest.fixture
+def post(url):
+    """Checks each answer against the OpenAPI description."""
+    described = http.get(f"{url}/openapi.json").json()
+
+    def post(name, token=ANN, scope=None, status=200, **arguments):
+        headers, params = {"authorization": f"Bearer {token}"}, {"scope": scope} if scope else {}
+        response = http.post(f"{url}/{name}", json=arguments, headers=headers, params=params)
+        assert response.status_code == status, response.text
+        content = described["paths"][f"/refold/v1/{name}"]["post"]["responses"][str(status)]["content"]
+        if "application/json" not in content:
+            return response.text
+        Draft202012Validator(described | content["application/json"]["schema"]).validate(response.json())
+        return response.json()
+
+    return post
+
+
+def test_every_call_answers_as_it_is_described(post, refold, standin):
+    [ref] = post("ingest", messages=[{"role": "user", "content": "I live in Leeds."}], at="2026-03-01")
+    old = post(
+        "remember", text="Lives in Leeds.", key="town", tags={"crm": "1"}, expires="2099-01-01", source=ref
+    )
+    new = post("correct", record=old["id"], text="Lives in York.", author="person")
+    assert post("pin", record=new["id"])["pinned"] and not post("unpin", record=new["id"])["pinned"]
+    assert post("approve", record=new["id"])["duplicate"]
+    assert [version["current"] for version in post("history", record=old["id"])] == [False, True]
+    assert [record["id"] for record in post("records", tags={"crm": "1"})] == [new["id"]]
+    assert [(hit["ref"], hit["highlights"]) for hit in post("recall", query="York")] == [
+        (new["id"], [[9, 13]])
+    ]
+    assert (post("read", ref=ref)["role"], post("read", ref=new["id"])["key"]) == ("user", "town")
+    assert "York" in post("export", format="markdown")
+    assert post("prune", ACME, older_than=0, dry_run=True)["sessions"] == 1
+    post("correct", record=old["id"], text="Lives in Bath.", status=409)
+    assert post("forget", ref=new["id"])["records"] == 2
+    assert post("forget_session", session=post("recall", query="Leeds")[0]["session"])["entries"] == 1
+    post("remember", text="One more.")
+    assert post("forget_scope")["records"] == 1
+    assert (refold.scopes(), standin.calls) == ([], [])
+
+
+def test_a_token_reaches_only_its_own_scopes(post, refold):
+    secrets = [
+        refold.remember("Bob's secret.", scope=scope) for scope in ("acme/bob", "acme/ann/child", "zeta")
+    ]
+    post("remember", text="Ann's.")
+    for name, arguments in (("recall", {"query": "secret"}), ("forget_scope", {}), ("scopes", {})):
+        post(name, scope="acme/bob", status=403, **arguments)
+        post(name, ACME, scope="zeta", status=403, **arguments)
+        post(name, AGENT, scope="zeta", status=403, **arguments)
+        post(name, "unknown", status=401, **arguments)
+    for name, arguments in (("export", {}), ("prune", {"older_than": 0}), ("forget_scope", {"nested": True})):
+        post(name, status=403, **arguments)
+    post("read", ref=secrets[0].id, status=404)
+    post("forget", ref=secrets[0].id, status=404)
+    assert post("scopes") == ["acme/ann"]
+    assert post("scopes", ACME) == ["acme/ann", "acme/ann/child", "acme/bob"]
+    assert "zeta" not in post("export", ACME)
+    assert [refold.read(record, scope=record.scope) for record in secrets] == secrets
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"{",
+        b"[]",
+        b"\xff",
+        b'{"text": 1}',
+        b'{"text": "a", "scope": "zeta"}',
+        b'{"text": "a", "kind": "x"}',
+        b'{"text": " "}',
+    ],
+)
+def test_a_bad_body_is_refused_with_its_cause(url, refold, body):
+    response = http.post(f"{url}/remember", content=body, headers={"x-refold-token": ANN})
+    assert (response.status_code, list(response.json()), refold.scopes()) == (400, ["error"], [])
+
+
+def test_without_tokens_a_call_names_its_scope_and_no_web_page_can_make_one(start_proxy):
+    url = f"{start_proxy()}/refold/v1/records"
+    assert "needs a scope" in http.post(url).json()["error"]
+    assert http.post(url, headers={"x-refold-scope": "acme"}).json() == []
+    assert (
+        http.post(url, params={"scope": "acme"}, headers={"origin": "https://a.example"}).status_code == 403
+    )
+
+
+def test_mcp_over_http_has_an_agents_rights_in_the_tokens_scope(url, refold):
+    refold.remember("Bob ships to Bath.", scope="acme/bob")
+
+    async def talk():
+        async with Client(url.replace("/refold", f"{TOKEN_PATH}{ANN}/refold") + "/mcp") as client:
+            await client.call_tool("refold_remember", {"text": "Ann ships to York.", "key": "address"})
+            return (await client.call_tool("refold_recall", {"query": "ships"})).content[0].text
+
+    found = anyio.run(talk)
+    assert ("York" in found, "Bath" in found) == (True, False)
+    assert [(record.author, record.key) for record in refold.records(scope="acme/ann")] == [
+        ("agent", "address")
+    ]
+    listing = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    headers = {"x-refold-token": ANN, "x-refold-scope": "acme/bob"}
+    assert http.post(f"{url}/mcp", content=listing, headers=headers).status_code == 403
