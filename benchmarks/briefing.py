@@ -2,8 +2,8 @@
 
 python benchmarks/briefing.py [--embeddings]
 
-Each question is asked as a chat's first message, and after a greeting. The 70 records and their questions are
-model-written, and were fixed before the briefing was. The other 430 are made by rule from the same kinds of words.
+Each question is asked as a chat's first message, and after a greeting. The 70 records and their questions
+are model-written, and were fixed before the briefing was. The other 430 are made by rule from like words.
 """
 
 import argparse
