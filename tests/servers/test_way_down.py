@@ -58,12 +58,12 @@ def test_a_server_that_refuses_only_tools_still_reports_usage(store):
     assert loop.reports[-1].costs
 
 
-def test_a_lesson_holds_for_one_model_at_one_upstream_and_runs_out(store):
-    Loop(store, has_own_tools).work()
-    later = Loop(store)
+def test_a_lesson_holds_for_one_model_at_one_upstream_and_runs_out(location):
+    Loop(location, has_own_tools).work()
+    later = Loop(location)
     later.clock.now += 8 * 86_400
-    others = [Loop(store, model="other"), Loop(store, host="other.invalid"), later]
-    for loop, offered in ((Loop(store), False), *((other, True) for other in others)):
+    others = [Loop(location, model="other"), Loop(location, host="other.invalid"), later]
+    for loop, offered in ((Loop(location), False), *((other, True) for other in others)):
         loop.work()
         assert has_own_tools(loop.gate.sent[-1]) is offered
 

@@ -46,7 +46,7 @@ def _log(report: SessionReport, calls: list[CallSummary]) -> UsageLog:
         elif first:
             before = _usage(first[0]).prompt
             log.events.append(Boundary(call.id, call.at, before, trigger="provider", prompt="logged"))
-        log.events += (_usage(row) for row in call.passes if row.kind not in _BEFORE_THE_FOLD)
+        log.events += (_usage(row) for row in call.passes if row.kind not in (*_BEFORE_THE_FOLD, "refused"))
     return log
 
 
