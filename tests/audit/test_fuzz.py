@@ -16,6 +16,7 @@ from refold.memory.service import Memory
 from refold.replay.transcripts import read_transcript, read_usage
 from refold.reports.audit.files import audit_files
 from refold.reports.audit.report import Report
+from refold.reports.audit.tally import AuditOptions
 from refold.store.database import Database
 from tests.audit.logs import MODEL, forgetful
 from tests.audit.test_bill import COMPACTED, STREAM, delegating, response
@@ -138,7 +139,7 @@ def test_damage_is_survived(tmp_path, name):
             with suppress(InvalidInput):
                 assert_valid(read_transcript(path).messages)
             found = find_files([path])
-            report = Report(audit_files(found, read_usage, read_transcript))
+            report = Report(audit_files(found, read_usage, read_transcript, AuditOptions()))
             if report.audit.sessions:
                 read += 1
                 assert report.bill.total.dollars >= 0

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -9,6 +10,7 @@ import pytest
 from tests.audit.logs import audited
 
 CCUSAGE = os.environ.get("TEST_CCUSAGE")  # the path of its executable
+needs_ccusage = pytest.mark.skipif(not CCUSAGE, reason="TEST_CCUSAGE does not name ccusage's executable")
 KINDS = {
     "input": "inputTokens",
     "cache_read": "cacheReadTokens",
@@ -29,7 +31,34 @@ def test_every_file_is_read_and_every_listed_compaction_found(shared_data):
     )
 
 
-@pytest.mark.skipif(not CCUSAGE, reason="TEST_CCUSAGE does not name ccusage's executable")
+def ccusage(home, *arguments):
+    environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
+    return json.loads(subprocess.check_output([CCUSAGE, *arguments, "--offline", "--json"], env=environment))
+
+
+def counts(*entries):
+    return {kind: sum(entry[name] for entry in entries) for kind, name in KINDS.items()}
+
+
+@needs_ccusage
+def test_totals_by_project_agree_with_ccusage(shared_data, scratch_home):
+    def folder_name(project):
+        return re.sub(r"\W", "-", project)
+
+    for path in (shared_data / "transcripts" / "claude-code").iterdir():
+        project = re.search(r'"cwd":"(.*?)"', path.read_text())[1]
+        folder = scratch_home / ".claude" / "projects" / folder_name(project)
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+    theirs = ccusage(scratch_home, "claude", "daily", "--instances")["projects"]
+    ours = audited("--totals", "--jobs", "1", "--by", "project")["groups"]
+    assert len(ours) > 5
+    assert {folder_name(group["project"]): group["usage"] for group in ours} == {
+        name: counts(*days) for name, days in theirs.items()
+    }
+
+
+@needs_ccusage
 @pytest.mark.parametrize(
     ("host", "source", "folder"),
     [
@@ -40,12 +69,12 @@ def test_every_file_is_read_and_every_listed_compaction_found(shared_data):
 )
 def test_token_totals_agree_with_ccusage(shared_data, scratch_home, host, source, folder):
     def totals(view):
-        environment = {"HOME": str(scratch_home), "PATH": os.environ["PATH"]}
-        output = subprocess.check_output([CCUSAGE, host, view, "--offline", "--json"], env=environment)
-        return {kind: json.loads(output)["totals"][name] for kind, name in KINDS.items()}
+        return counts(ccusage(scratch_home, host, view)["totals"])
 
     shutil.copytree(shared_data / "transcripts" / source, scratch_home / folder)
-    found = audited("--totals", "--jobs", "1")
+    found = audited("--totals", "--jobs", "1", "--by", "day")
+    days = {group["day"]: group["usage"] for group in found["groups"] if any(group["usage"].values())}
+    assert days == {day["date"]: counts(day) for day in ccusage(scratch_home, host, "daily")["daily"]}
     assert found["total"]["usage"] == totals("daily")
     # Its view by session leaves out the subagents' calls that Claude Code relays in a parent's file.
     parents = [session["parts"] for session in found["sessions"] if not session["subagent"]]

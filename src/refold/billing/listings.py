@@ -7,6 +7,8 @@ Here an id has to name an entry exactly, once its date, platform and window suff
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -62,6 +64,13 @@ def find_listing(model: str) -> ModelInfo | None:
         if name and (listing := _makers_listing(providers, name)):
             return listing
     return None
+
+
+def first_listed(listing: ModelInfo, context: Mapping[str, str]) -> datetime:
+    """A tier's prices start on the day that the table first had them, but it was sold before that."""
+    matching = (each for each in listing.price_variants or () if each.when.items() <= context.items())
+    day = min((getattr(each.constraint, "start_date", date.min) for each in matching), default=date.min)
+    return datetime.combine(day, time(), UTC)
 
 
 def _bedrock_listing(providers: list[Provider], reach: str, plain_name: str) -> ModelInfo | None:

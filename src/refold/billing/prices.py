@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from refold.billing.listings import MILLION_WINDOW_SUFFIX, find_listing, spellings
+from refold.billing.listings import MILLION_WINDOW_SUFFIX, find_listing, first_listed, spellings
 from refold.billing.usage import Tokens
 from refold.errors import InvalidInput
 
@@ -210,7 +210,8 @@ def _listed_terms(model: str, speed: str | None, service_tier: str | None, when:
 
     # The table files Anthropic's "batch" service tier under another name.
     context = {"speed": speed, "processing" if service_tier == "batch" else "service_tier": service_tier}
-    prices = vars(listing.get_prices(when, {name: value for name, value in context.items() if value}))
+    asked = {name: value for name, value in context.items() if value}
+    prices = vars(listing.get_prices(max(when, first_listed(listing, asked)), asked))
     if prices.get("input_mtok") is None or prices.get("output_mtok") is None:
         return Terms(window=window)
     starts = sorted({tier.start for price in prices.values() for tier in getattr(price, "tiers", ())})

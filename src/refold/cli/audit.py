@@ -4,25 +4,39 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JobsOption, JsonOption, print_json
+from refold.cli.common import (
+    JobsOption,
+    JsonOption,
+    SinceOption,
+    UntilOption,
+    is_store,
+    period_of,
+    print_json,
+)
 from refold.cli.progress import progress_bar
-from refold.errors import InvalidInput
-from refold.figures import printable
+from refold.errors import InvalidInput, StoreError
+from refold.figures import TimeRange, printable
 from refold.hosts.registry import LOG_FOLDERS, listed
 
 if TYPE_CHECKING:
     from refold.billing.prices import Catalog
     from refold.hosts.logs.folders import LogFiles
+    from refold.reports.audit.ledger import ManagedSessions
 
 commands = typer.Typer()
 
-_SQLITE_HEADER = b"SQLite format 3\0"
+
+class GroupName(StrEnum):
+    project = "project"
+    day = "day"
+    model = "model"
 
 
 @commands.command()
@@ -35,6 +49,9 @@ def audit(
             f"Default: the folders of {listed(LOG_FOLDERS, 'and')}.",
         ),
     ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    by: Annotated[GroupName | None, typer.Option(help="Also split the bill.")] = None,
     details: Annotated[
         bool, typer.Option("--details", help="List every session and compaction, and all that was dropped.")
     ] = False,
@@ -50,7 +67,7 @@ def audit(
     ledger: Annotated[bool, typer.Option("--ledger", help="Audit the ledger of refold's own store.")] = False,
     # Not REFOLD_STORE: whoever sets that for their proxy still wants the hosts' folders by default.
     store: Annotated[
-        str | None, typer.Option(help="The store for --ledger, which it implies when there is no PATH.")
+        str | None, typer.Option(help="refold's store. With no PATH it implies --ledger.")
     ] = None,
     prices: Annotated[Path | None, typer.Option(help="A TOML file of prices by model.")] = None,
     jobs: JobsOption = None,
@@ -62,32 +79,33 @@ def audit(
         from refold.replay.transcripts import read_transcript, read_usage
         from refold.reports.audit.files import audit_files
         from refold.reports.audit.report import Report
+        from refold.reports.audit.tally import AuditOptions
 
         paths = paths or []
         if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
             raise InvalidInput(f"--html would overwrite {html}; name an .html file")
-        stores: list[str | None] = [path for path in paths if _is_store(path)]
+        stores: list[str | None] = [path for path in paths if is_store(path)]
         files = [Path(path) for path in paths if path not in stores]
         if ledger or (store and not paths):
             stores.append(store)
         found, looked_in = _find(files, by_default=not files and not stores)
-        catalog = _catalog(prices)
-        result = audit_files(
-            found,
-            read_usage,
-            read_transcript,
-            catalog,
-            losses=not totals,
+        asked = AuditOptions(
+            catalog=_catalog(prices),
+            period=period_of(since, until),
+            by_day=by is GroupName.day,
             windows=bool(html),
-            jobs=jobs,
-            progress=progress,
+            losses=not totals,
         )
+        with _managed(store, asked.period) if found.files else nullcontext() as managed:
+            result = audit_files(
+                found, read_usage, read_transcript, asked, managed=managed, jobs=jobs, progress=progress
+            )
         if not paths and not stores and not result.sessions and os.environ.get("REFOLD_STORE"):
             stores.append(None)
         for location in dict.fromkeys(stores):
             from refold.reports.audit.ledger import audit_ledger
 
-            result.sessions += audit_ledger(location, catalog, windows=bool(html))
+            result.sessions += audit_ledger(location, asked, {session.label for session in result.sessions})
     if looked_in and result.sessions:
         result.unanswered.clear()  # a host's folder is full of sessions that were opened and left
     if not result.sessions and not looked_in and len(result.skipped) == 1:
@@ -95,8 +113,8 @@ def audit(
     for notice in notices(result, details=details):
         print(f"refold: {notice}", file=sys.stderr)
     if not result.sessions:
-        raise InvalidInput(_nothing_found(looked_in))
-    report = Report(result)
+        raise InvalidInput("found no call on those days" if since or until else _nothing_found(looked_in))
+    report = Report(result, grouping=by.value if by else None)
     if replay:
         from refold.replay.under_refold import simulate
 
@@ -124,16 +142,24 @@ def _without_collection() -> Iterator[None]:
         gc.enable()
 
 
-def _is_store(path: str) -> bool:
-    if "://" in path:
-        return True
-    try:
-        if not Path(path).is_file():
-            return False
-        with Path(path).open("rb") as file:
-            return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
-    except OSError:
-        return False
+@contextmanager
+def _managed(store: str | None, period: TimeRange) -> Iterator["ManagedSessions | None"]:
+    """Those who have no store do not wait for its code to load."""
+    from refold.store.location import default_location
+
+    location, managed = store or default_location(), None
+    with ExitStack() as opened:
+        if is_store(location):
+            from refold.reports.audit.ledger import ManagedSessions
+            from refold.store.database import Database
+
+            try:
+                managed = ManagedSessions(opened.enter_context(closing(Database(location))), period)
+            except StoreError as error:
+                print(
+                    f"refold: {printable(str(error))}; its folds will pass for cache misses", file=sys.stderr
+                )
+        yield managed
 
 
 def _find(files: list[Path], *, by_default: bool) -> tuple["LogFiles", list[Path]]:

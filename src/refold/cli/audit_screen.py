@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import typer
 
 from refold.figures import counted, dollars, moment, printable, tokens
-from refold.reports.audit.report import KIND_NAMES, Report, amount, name_of, payback
+from refold.reports.audit.report import KIND_NAMES, Report, amount, charged, day, name_of, payback, project_of
 from refold.reports.audit.results import (
     KINDS,
     Attempt,
@@ -18,6 +18,7 @@ from refold.reports.audit.results import (
     ReplayedAudit,
 )
 
+_PROJECT_WIDTH = 14
 _WIDTHS = (60, 100)
 _MODELS, _COMPACTIONS, _ADVICE, _NOTICES, _NAMES = 4, 3, 3, 10, 30
 
@@ -29,7 +30,7 @@ class Screen:
 
     def lines(self) -> Iterator[str]:
         report = self._report
-        sections = [self._bill(), self._compactions(), self._losses(), self._cache()]
+        sections = [self._bill(), self._groups(), self._compactions(), self._losses(), self._cache()]
         if self._details:
             sections += [
                 self._sessions(),
@@ -46,9 +47,9 @@ class Screen:
 
     def _bill(self) -> Iterator[str]:
         report, total = self._report, self._report.bill.total
-        yield _title(f"Bill {amount(total.known_dollars, report.is_estimate)}", report.scope)
+        yield _title(f"Bill {charged(total, report.is_estimate)}", report.scope)
         priced = [part for part in report.parts if part[1].known_dollars is not None]
-        yield from self._sum([f"{amount(charge.dollars, guess)} {name}" for name, charge, guess in priced])
+        yield from self._sum([f"{charged(charge, guess)} {name}" for name, charge, guess in priced])
         yield from self._models()
         if report.unpriced:
             models = ", ".join(_first(report.unpriced, _MODELS))
@@ -72,16 +73,30 @@ class Screen:
         *lines, last = self._table(["", *KIND_NAMES.values(), "Total"], rows)
         yield from [*lines, _dim(last)]
 
+    def _groups(self) -> Iterator[str]:
+        if groups := self._report.groups:
+            yield _title(f"By {self._report.grouping}", "")
+            rows = [
+                [
+                    name,
+                    f"{bill.total.calls:,}",
+                    tokens(bill.total.usage.total),
+                    charged(bill.total, bool(bill.estimated.dollars)),
+                ]
+                for name, bill in groups.items()
+            ]
+            yield from self._table(["", "Calls", "Tokens", "Bill"], rows)
+
     def _compactions(self) -> Iterator[str]:
         report, losses = self._report, self._report.losses
         if not losses.compactions:
             yield _title("No compactions", f"the largest window was {tokens(report.peak)} tokens")
             return
-        noun = (
-            "fold" if all(session.format == "refold" for session, _ in report.compactions) else "compaction"
-        )
-        priced = any(each.cost is not None for _, each in report.compactions)
-        facts = [f"cost {amount(losses.cost if priced else None, losses.estimated)}"]
+        folds = sum(each.is_fold for _, each in report.compactions)
+        noun = "fold" if folds == losses.compactions else "compaction"
+        facts = [f"cost {report.compaction_cost}"]
+        if 0 < folds < losses.compactions:
+            facts.insert(0, f"{folds:,} by refold")
         if losses.paid_back or losses.unpaid:
             facts.append(f"{losses.paid_back:,} paid back")
         if any(each.mid_step is not None for _, each in report.compactions):
@@ -138,15 +153,15 @@ class Screen:
         )
 
     def _cache(self) -> Iterator[str]:
-        waste = self._report.waste
-        priced = self._report.bill.total.known_dollars is not None
+        waste, total = self._report.waste, self._report.all_waste
         if waste:
-            total = dollars(sum(each.dollars for _, each in waste) if priced else None)
-            yield _title(
-                "Cache misses", f"cost {total} in {counted(sum(each.calls for _, each in waste), 'call')}"
+            yield _title("Cache misses", f"cost {charged(total)} in {counted(total.calls, 'call')}")
+            yield from self._sum(
+                [
+                    f"{counted(each.calls, 'call') if each.known_dollars is None else charged(each)} {name}"
+                    for name, each in waste
+                ]
             )
-            parts = [f"{dollars(each.dollars) if priced else each.calls} {name}" for name, each in waste]
-            yield from self._sum(parts)
 
     def _sessions(self) -> Iterator[str]:
         sessions = sorted(self._report.audit.sessions, key=lambda session: -session.total.dollars)
@@ -154,14 +169,15 @@ class Screen:
         rows = [
             [
                 name_of(session),
+                _cut(project_of(session), _PROJECT_WIDTH),
+                "" if session.started is None else day(session.started),
                 f"{session.total.calls:,}",
                 tokens(session.peak),
-                str(len(session.compactions)),
-                dollars(session.total.known_dollars),
+                charged(session.total),
             ]
             for session in sessions
         ]
-        yield from self._table(["", "Calls", "Peak", "Compactions", "Bill"], rows)
+        yield from self._table(["", "Project", "Began", "Calls", "Peak", "Bill"], rows)
 
     def _compaction(self, session: AuditedSession, each: CompactionReport) -> Iterator[str]:
         dropped = each.dropped
@@ -254,6 +270,8 @@ def notices(audit: Audit, *, details: bool) -> Iterator[str]:
         yield from map(_one_line, shown)
         if len(shown) < len(group):
             yield f"and {len(group) - len(shown):,} more, which --details names"
+    if audit.untimed:
+        yield f"left out {counted(len(audit.untimed), 'file')} with no times, since days were asked for"
     if audit.copies:
         yield f"{counted(len(audit.copies), 'file')} held only responses that are counted in other files"
 
@@ -282,7 +300,7 @@ def _cut(text: str, width: int) -> str:
 def _amounts(charge: Charge) -> list[str]:
     if charge.known_dollars is None:
         return [*"-" * len(KINDS), "unknown"]
-    return [*(dollars(getattr(charge.dollars_by_kind, kind)) for kind in KINDS), dollars(charge.dollars)]
+    return [*(dollars(getattr(charge.dollars_by_kind, kind)) for kind in KINDS), charged(charge)]
 
 
 def _attempt(attempt: Attempt) -> str:

@@ -32,6 +32,8 @@ RedactOption = Annotated[
         help="Change text before it is stored. module:function works too.",
     ),
 ]
+_SQLITE_HEADER = b"SQLite format 3\0"
+
 StoreOption = Annotated[
     str | None,
     typer.Option(
@@ -64,6 +66,18 @@ def _midnight(text: str, days_later: int) -> float:
         return datetime.combine(day + timedelta(days_later), time()).timestamp()
     except (ValueError, OverflowError):
         raise InvalidInput(f"{text!a} is not a day: write 2027-01-31, or 7d for seven days ago") from None
+
+
+def is_store(path: str) -> bool:
+    if "://" in path:
+        return True
+    try:
+        if not Path(path).expanduser().is_file():
+            return False
+        with Path(path).expanduser().open("rb") as file:
+            return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    except (OSError, RuntimeError):  # the second for an unknown user's home
+        return False
 
 
 def print_json(value: object) -> None:

@@ -122,7 +122,7 @@ def _full_location(store: str | None) -> str:
     import re
     from pathlib import Path
 
-    from refold.store.database import default_location
+    from refold.store.location import default_location
 
     location = store or default_location()
     if "://" not in location:

@@ -8,12 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refold.cli.common import JobsOption, JsonOption, print_json
+from refold.cli.common import (
+    JobsOption,
+    JsonOption,
+    SinceOption,
+    UntilOption,
+    is_store,
+    period_of,
+    print_json,
+)
 from refold.errors import InvalidInput
-from refold.figures import printable
+from refold.figures import TimeRange, printable
 
 if TYPE_CHECKING:
-    from refold.replay.compare import Comparison, FileReport
+    from refold.replay.compare import Comparison, FileReport, Source
 
 commands = typer.Typer()
 
@@ -28,7 +36,16 @@ class DialectName(StrEnum):
 
 @commands.command()
 def replay(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Transcripts, or folders of them.")],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Transcripts, folders of them, or a refold store."),
+    ] = None,
+    ledger: Annotated[bool, typer.Option("--ledger", help="Replay the sessions of your own store.")] = False,
+    scope: Annotated[
+        str | None, typer.Option(help="Of a store: only this scope and those nested in it.")
+    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -59,7 +76,7 @@ def replay(
     from refold.cli import replay_report
     from refold.replay.compare import REFOLD, Comparison
     from refold.replay.player import DEFAULT_MODEL, DEFAULT_OPENAI_MODEL, check_settings
-    from refold.replay.transcripts import find_transcripts
+    from refold.store.location import default_location
     from refold.window.policy import Policy
 
     model = model or (DEFAULT_MODEL if dialect is DialectName.anthropic else DEFAULT_OPENAI_MODEL)
@@ -69,9 +86,9 @@ def replay(
         fidelity=Policy.fidelity if fidelity is None else fidelity,
     )
     trigger = trigger or (_DEFAULT_TRIGGER if compare else None)
-    paths = find_transcripts(files)
-    if not paths:
-        raise InvalidInput(f"no .json or .jsonl file in {', '.join(map(str, files))}")
+    paths = _sources(
+        [*(files or ()), *([default_location()] if ledger else ())], scope, period_of(since, until), store
+    )
     comparison = Comparison(store, policy, model, dialect.value, trigger)
     reports = _run(paths, comparison, jobs or os.cpu_count() or 1)
     if as_json:
@@ -82,7 +99,31 @@ def replay(
         raise typer.Exit(1)
 
 
-def _run(paths: list[Path], comparison: "Comparison", jobs: int) -> list["FileReport"]:
+def _sources(named: list[str], scope: str | None, period: TimeRange, kept_in: str | None) -> list["Source"]:
+    from refold.memory.scopes import check_scope
+    from refold.replay.stored import stored_sessions
+    from refold.replay.transcripts import find_transcripts
+
+    if not named:
+        raise InvalidInput("name a transcript, a folder or a store, or give --ledger")
+    stores = list(dict.fromkeys(filter(is_store, named)))
+    if (scope or period.is_bounded) and not stores:
+        raise InvalidInput("--scope, --since and --until choose among the sessions of a store")
+    if kept_in and Path(kept_in).expanduser().resolve() in (Path(store).resolve() for store in stores):
+        raise InvalidInput("--store would add simulated sessions to the store that is replayed; name another")
+    found: list[Source] = [*find_transcripts(Path(name) for name in named if name not in stores)]
+    for store in stores:
+        found += stored_sessions(store, check_scope(scope) if scope else None, period)
+    if not found:
+        raise InvalidInput(
+            "found no session of two calls or more"
+            if stores
+            else f"no .json or .jsonl file in {', '.join(named)}"
+        )
+    return found
+
+
+def _run(paths: list["Source"], comparison: "Comparison", jobs: int) -> list["FileReport"]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

@@ -9,6 +9,7 @@ import msgspec
 
 from refold.hosts.logs.transcript import Json
 from refold.replay.clients import MARKER
+from refold.wire.size import encoded_tokens
 
 Clock = Callable[[], float]
 Manager = Callable[[httpx2.BaseTransport, Clock], httpx2.BaseTransport]
@@ -50,7 +51,7 @@ class _Rewriter(httpx2.BaseTransport, ABC):
         self._inner = inner
         self._head: list[msgspec.Raw] = []
         self._replaced = 0
-        self._last_tokens = self._last_bytes = 0
+        self._last_tokens = self._last_estimate = 0
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         fields = msgspec.json.decode(request.read(), type=dict[str, msgspec.Raw])
@@ -70,14 +71,16 @@ class _Rewriter(httpx2.BaseTransport, ABC):
 
         window = self._head + history[self._replaced :]
         content = body(window)
-        if self._last_tokens + (len(content) - self._last_bytes) // CHARACTERS_PER_TOKEN > self._trigger:
+        estimate = encoded_tokens(content)
+        if self._last_tokens + estimate - self._last_estimate > self._trigger:
             shrunk = self._shrink(window, lambda entries: send(body(entries)))
             if shrunk is not None:
                 self._head, self._replaced = [_raw(_unmarked(entry)) for entry in shrunk], len(history)
                 content = body([_raw(entry) for entry in shrunk])
+                estimate = encoded_tokens(content)
         response = send(content)
         if response.status_code == 200:
-            self._last_tokens, self._last_bytes = _prompt_tokens(response.json()["usage"]), len(content)
+            self._last_tokens, self._last_estimate = _prompt_tokens(response.json()["usage"]), estimate
         return response
 
     @abstractmethod
@@ -107,8 +110,8 @@ class _Clearing(_Rewriter):
     ) -> list[Json] | None:
         entries: list[Json] = [msgspec.json.decode(entry) for entry in window]
         results = [result for entry in entries for result in _results(entry)][:-_RESULTS_KEPT]
-        freed = sum(len(msgspec.json.encode(holder[key])) - len(CLEARED) for holder, key in results)
-        if freed < _SMALLEST_BATCH * CHARACTERS_PER_TOKEN:
+        uncleared = [holder[key] for holder, key in results if holder[key] != CLEARED]
+        if encoded_tokens(msgspec.json.encode(uncleared)) < _SMALLEST_BATCH:
             return None
         for holder, key in results:
             holder[key] = CLEARED

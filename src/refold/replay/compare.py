@@ -16,8 +16,11 @@ from refold.errors import InvalidInput
 from refold.replay import baselines
 from refold.replay.player import DEFAULT_MODEL, replay
 from refold.replay.results import Totals
+from refold.replay.stored import StoredSession, read_stored
 from refold.replay.transcripts import read_transcript
 from refold.window.policy import Policy, Way
+
+Source = Path | StoredSession
 
 REFOLD = "refold"
 OTHER_WAYS: tuple[Way, ...] = ("model", "provider", "clear")
@@ -52,7 +55,7 @@ class FileReport:
     stopped: dict[str, str] = field(default_factory=dict)
 
 
-def compare_files(paths: Sequence[Path], comparison: Comparison, jobs: int = 1) -> Iterator[FileReport]:
+def compare_files(paths: Sequence[Source], comparison: Comparison, jobs: int = 1) -> Iterator[FileReport]:
     """A report for each file, in order. A file that cannot be read gets one with `error`."""
     compare = partial(compare_file, comparison=comparison)
     if jobs == 1 or len(paths) < 2:
@@ -63,9 +66,10 @@ def compare_files(paths: Sequence[Path], comparison: Comparison, jobs: int = 1) 
         yield from pool.map(compare, paths)
 
 
-def compare_file(path: Path, comparison: Comparison) -> FileReport:
+def compare_file(source: Source, comparison: Comparison) -> FileReport:
+    path = source if isinstance(source, Path) else Path(source.id)
     try:
-        transcript = read_transcript(path)
+        transcript = read_transcript(source) if isinstance(source, Path) else read_stored(source)
     except InvalidInput as error:
         return FileReport(path, error=str(error))
     play = partial(replay, transcript, model=comparison.model, dialect=comparison.dialect)

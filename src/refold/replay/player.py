@@ -51,7 +51,7 @@ def replay(
     client = CLIENTS[dialect]
     calls = transcript.calls[:limit]
     provider = _Provider(side_script or answer_with_filler)
-    settings = client.settings(transcript, filler(SYSTEM_TOKENS))
+    settings = client.settings(transcript, filler(transcript.preamble_tokens or SYSTEM_TOKENS))
     conversation = _Conversation(client, {"model": model, **settings})
     scorer, closed_steps = Scorer(transcript), ClosedSteps(transcript)
     result = ReplayResult()

@@ -2,27 +2,36 @@
 
 import io
 import os
+import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar, cast
+from typing import BinaryIO, TypeVar, cast
 
 import msgspec
 
 from refold.errors import InvalidInput
-from refold.hosts.logs import chat, responses
+from refold.hosts.logs import chat, foreign, responses
+from refold.hosts.logs.folders import COMPRESSED
 from refold.hosts.logs.lines import Lines, decode, value_of
 from refold.hosts.logs.transcript import NoReply, Transcript
 from refold.hosts.logs.usage import RecordedUsage, UsageLog
 from refold.hosts.registry import HOSTS
-from refold.wire.size import BYTES_PER_TOKEN
+from refold.wire.size import BYTES_PER_TOKEN, encoded_tokens
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Result = TypeVar("Result")
 
 _OF_LINES = [host.module("logs") for host in HOSTS if host.logs and not host.logs.is_one_document]
 _OF_DOCUMENTS = [host.module("logs") for host in HOSTS if host.logs and host.logs.is_one_document]
 _LINES_TO_TELL = 2_000
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_SUFFIXES = (".json", ".jsonl", f".jsonl{COMPRESSED}")
 _FOREIGN = "JSON, but neither a known transcript nor a list of messages"
 
 
@@ -37,10 +46,10 @@ def read_usage(path: str | os.PathLike[str]) -> UsageLog:
 
 
 def find_transcripts(paths: Iterable[Path]) -> list[Path]:
-    """The given files, and the `.json` and `.jsonl` files under the given folders, each once."""
+    """The given files, and the JSON files under the given folders, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
-        inside = (file for file in path.rglob("*") if file.suffix in (".json", ".jsonl") and file.is_file())
+        inside = (file for file in path.rglob("*") if file.name.endswith(_SUFFIXES) and file.is_file())
         for file in sorted(inside) if path.is_dir() else [path]:
             found.setdefault(file.resolve(), file)
     return list(found.values())
@@ -51,14 +60,19 @@ def _reading(path: Path, read: Callable[[Path, Lines], Result]) -> Result:
         with path.open("rb") as file:
             if not file.seekable():
                 raise ValueError("a pipe cannot be read twice; save it to a file first")
-            return read(path, _one_to_a_line(Lines(file)))
+            opening = file.peek()[:100]
+            foreign.refuse_by_opening(opening)
+            if not opening.startswith(_ZSTD):
+                return read(path, _one_to_a_line(Lines(file)))
+            with zstd.open(file) as unpacked:
+                return read(path, _one_to_a_line(Lines(cast(BinaryIO, unpacked))))
     except NoReply:
         raise
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}") from error
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{path}: not a list of messages ({error})") from error
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, EOFError, zstd.ZstdError) as error:
         raise InvalidInput(f"{path}: {error}") from error
 
 
@@ -87,6 +101,7 @@ def _transcript(path: Path, lines: Lines) -> Transcript:
     if reader and reader in _OF_LINES:
         transcript = reader.read(path, lines)
     elif reader is chat:
+        foreign.refuse_by_fields(list(lines.decoded(dict)))
         transcript = chat.read(path, chat.Log(messages=list(lines.decoded(chat.LoggedMessage))))
     elif reader is responses and _has_several(lines):
         raise ValueError("a log of responses, which does not hold their conversation")
@@ -102,6 +117,7 @@ def _transcript(path: Path, lines: Lines) -> Transcript:
 def _from_document(path: Path, document: object) -> Transcript:
     if reader := _recognising(_OF_DOCUMENTS, document):
         return cast(Transcript, reader.read(path, document))
+    foreign.refuse_by_fields(document)
     if isinstance(document, list):
         document = {"messages": document}
     if not isinstance(document, dict) or "messages" not in document:
@@ -132,11 +148,11 @@ def _usage(path: Path, lines: Lines) -> UsageLog:
 
 def _estimated(transcript: Transcript) -> UsageLog:
     """The usage of a conversation that records none, from its length, as if it had been cached."""
-    log = UsageLog(transcript.path, transcript.format)
+    log = UsageLog(transcript.path, transcript.format, folder=transcript.folder)
+    log.note_prompt(typed.text for typed in transcript.typed[:1])
     cached, fresh = 0, len(transcript.system or "") // BYTES_PER_TOKEN
     for message in transcript.messages:
-        blocks = [block for block in message["content"] if "source" not in block]
-        size = len(msgspec.json.encode(blocks)) // BYTES_PER_TOKEN
+        size = encoded_tokens(msgspec.json.encode(message["content"]))
         if message["role"] == "assistant":
             usage = RecordedUsage(None, transcript.model, None, 0, cached, fresh, size, kind="unlogged")
             log.events.append(usage)
@@ -171,6 +187,7 @@ def _document(lines: Lines) -> object:
     if not first.startswith((b"{", b"[")):
         raise ValueError("not valid UTF-8 JSON")
     if _has_several(lines) and isinstance(value_of(first), dict):
+        foreign.refuse_by_fields(list(islice(lines.decoded(dict), _LINES_TO_TELL)))
         is_export = b'"refold"' in first[:20]
         raise ValueError(
             "an export of a store, which `refold import` takes on its own" if is_export else _FOREIGN

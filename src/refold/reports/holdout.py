@@ -79,12 +79,7 @@ def record_outcome(database: Database, session: str, score: float) -> None:
 
 
 def report(database: Database, scope: str | None, period: TimeRange) -> HoldoutReport:
-    """Of the sessions that began in the period, in a scope and those nested in it, or in all."""
-    found = [
-        each
-        for each in session_reports.sessions(database, limit=None)
-        if period.holds(each.first_at) and (scope is None or f"{each.scope}/".startswith(f"{scope}/"))
-    ]
+    found = session_reports.begun(database, scope, period)
     # Pooling shares would let a change in the traffic pass for an effect.
     _, share = max(((each.first_at, each.holdout) for each in found if each.holdout), default=(0, 0.0))
     drawn: defaultdict[tuple[str, str], list[SessionReport]] = defaultdict(list)

@@ -8,6 +8,7 @@ import msgspec
 from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
 from refold.errors import NotFound, StoreError
+from refold.figures import TimeRange
 from refold.memory.sources import message_of, texts_by_source
 from refold.store import sessions as stored
 from refold.store.database import Connection, Database
@@ -84,6 +85,18 @@ def sessions(
     """The latest first. A `scope` of None means all scopes, and "" the sessions that have none."""
     with database.read() as connection:
         return _reports(connection, stored.spans(connection, scope, limit, offset))
+
+
+def begun(database: Database, scope: str | None, period: TimeRange) -> list[SessionReport]:
+    """The sessions that began in a period, in a scope and those nested in it or in all. The latest first."""
+    with database.read() as connection:
+        spans = [
+            span
+            for span in stored.spans(connection, None, None, 0)
+            if period.holds(span.first.at)
+            and (scope is None or f"{span.first.scope}/".startswith(f"{scope}/"))
+        ]
+        return _reports(connection, spans)
 
 
 def session(database: Database, session: str) -> SessionReport:

@@ -7,23 +7,19 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
-import platformdirs
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from refold import forking
 from refold.errors import StoreError
 from refold.store import engines, migrations, redaction
+from refold.store.location import default_location
 
 Connection = sa.Connection  # for callers, who only pass it back to the queries here
 
 LOCK_WAIT_SECONDS = 5.0
 _OPEN_WAIT_SECONDS = 15.0
 _adopting = forking.lock()
-
-
-def default_location() -> str:
-    return os.environ.get("REFOLD_STORE") or str(platformdirs.user_data_path("refold") / "refold.db")
 
 
 class Database:

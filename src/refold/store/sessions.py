@@ -154,6 +154,14 @@ def with_label(connection: sa.Connection, label: str, long_enough: int) -> str |
     return connection.scalars(query.order_by(calls.c.length < long_enough, calls.c.seq.desc())).first()
 
 
+def by_label(connection: sa.Connection) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    query = sa.select(calls.c.label, calls.c.session).where(calls.c.label.is_not(None)).distinct()
+    for label, session in connection.execute(query):
+        found.setdefault(label, []).append(session)
+    return found
+
+
 def tip(connection: sa.Connection, session: str | None) -> Entry | None:
     return _newest(connection, entries.c.session == session) if session else None
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from refold.errors import InvalidInput
 from refold.figures import dollars, tokens
-from refold.reports.audit.report import KIND_NAMES, Report, amount, day, name_of, payback
+from refold.reports.audit.report import KIND_NAMES, Report, amount, charged, day, name_of, payback, project_of
 from refold.reports.audit.results import KINDS, AuditedSession
 from refold.reports.charts import CHART_CSS, Line, Mark, Marks, line_chart
 from refold.ui import templating
@@ -31,7 +31,9 @@ def write_report(report: Report, path: Path) -> None:
 
 def render(report: Report) -> str:
     templates = templating.environment()
-    templates.filters.update(amount=amount, day=day, name=name_of, payback=payback)
+    templates.filters.update(
+        amount=amount, charged=charged, day=day, project=project_of, name=name_of, payback=payback
+    )
     static = files("refold.ui") / "static"
     sheets = [(static / name).read_text("utf-8") for name in ("base.css", "parts.css", "audit.css")]
     sessions = sorted(report.audit.sessions, key=lambda each: (-each.total.dollars, -each.peak))

@@ -3,15 +3,21 @@
 Each reader adds the fields that it alone needs, since what is not declared is not decoded.
 """
 
+import re
 from typing import TypeVar
 
 import msgspec
 
+from refold.hosts.logs.history import blocks_of
 from refold.hosts.logs.lines import branch_ending_at
 from refold.hosts.logs.usage import Count
 
 _LINE_BEFORE = "the line before"  # no line has this id
 _SYNTHETIC = "<synthetic>"  # the model of a local error, which was not a call
+_HOST_TEXT = re.compile(
+    r"\s*(<(command-|local-command-|task-notification|system-reminder|bash-std|ide_|teammate-message)"
+    r"|\[Request interrupted|Caveat: The messages below)"
+)
 
 
 class _Segment(msgspec.Struct, rename="camel", gc=False):
@@ -47,6 +53,11 @@ class ClaudeLine(msgspec.Struct, rename="camel", gc=False):
 
 
 Line = TypeVar("Line", bound=ClaudeLine)
+
+
+def typed_texts(content: object) -> list[str]:
+    texts = (block["text"] for block in blocks_of(content) if block["type"] == "text")
+    return [text for text in texts if not _HOST_TEXT.match(text)]
 
 
 def main_branch(lines: list[Line]) -> list[Line]:

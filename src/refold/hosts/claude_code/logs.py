@@ -1,22 +1,22 @@
 """Claude Code's session files: a tree of lines, several to a response."""
 
-import re
 from pathlib import Path
 
 import msgspec
 
-from refold.hosts.claude_code.lines import ClaudeLine, ClaudeMessage, CompactMetadata, main_branch
+from refold.hosts.claude_code.lines import (
+    ClaudeLine,
+    ClaudeMessage,
+    CompactMetadata,
+    main_branch,
+    typed_texts,
+)
 from refold.hosts.claude_code.usage import read_usage
 from refold.hosts.logs.history import History, blocks_of, text_of
 from refold.hosts.logs.lines import Lines, seconds
 from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
 
 __all__ = ["read", "read_usage", "recognises"]
-
-_HOST_TEXT = re.compile(
-    r"\s*(<(command-|local-command-|task-notification|system-reminder|bash-std|ide_|teammate-message)"
-    r"|\[Request interrupted|Caveat: The messages below)"
-)
 
 
 class _SaidMessage(ClaudeMessage):
@@ -98,5 +98,4 @@ def _summary_after(branch: list[_SaidLine], boundary: int) -> str | None:
 
 def _add_prompt(history: History, content: object, line: _SaidLine) -> None:
     blocks = [block for block in blocks_of(content) if block["type"] != "tool_result"]
-    texts = [] if line.is_meta else [block["text"] for block in blocks if block["type"] == "text"]
-    history.user(blocks, typed=[text for text in texts if not _HOST_TEXT.match(text)])
+    history.user(blocks, typed=() if line.is_meta else typed_texts(blocks))

@@ -1,14 +1,24 @@
 """What a Claude Code session was charged for, read without decoding what its tools returned."""
 
+import re
 from contextlib import suppress
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
 
-from refold.hosts.claude_code.lines import ClaudeLine, ClaudeMessage, CompactMetadata, main_branch
+from refold.hosts.claude_code import HOME_VARIABLE
+from refold.hosts.claude_code.lines import (
+    ClaudeLine,
+    ClaudeMessage,
+    CompactMetadata,
+    main_branch,
+    typed_texts,
+)
+from refold.hosts.host import folders_in
 from refold.hosts.logs.history import text_of
-from refold.hosts.logs.lines import Lines, seconds, value_of
+from refold.hosts.logs.lines import Lines, decode, seconds, value_of
 from refold.hosts.logs.usage import (
     Boundary,
     Count,
@@ -21,6 +31,8 @@ from refold.wire.size import BYTES_PER_TOKEN
 
 _NULL = msgspec.Raw(b"null")
 _MOST_CHARACTERS_PER_TOKEN = 6
+_OPENING_LINES = 100
+_NOT_IN_A_NAME = re.compile("[^A-Za-z0-9]")
 
 
 class _CacheCreation(msgspec.Struct, gc=False):
@@ -88,6 +100,15 @@ class _BilledLine(ClaudeLine, gc=False):
     tool_use_result: _SubagentResult | list[msgspec.Raw] | str | float | bool | None = None
 
 
+class _OpeningLine(msgspec.Struct, rename="camel"):
+    type: str
+    session_id: str | None = None
+    cwd: str | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    message: dict[str, Any] = {}
+
+
 class _Progress(msgspec.Struct, rename="camel", gc=False):
     """A subagent's line, relayed in its parent's file."""
 
@@ -120,13 +141,35 @@ _decode_blocks = msgspec.json.Decoder(list[_Block]).decode
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
-    reader = _SessionUsage()
+    log, reader = UsageLog(path, "claude-code"), _SessionUsage()
+    _read_opening(log, lines)
     for line in lines.decoded(_BilledLine):
         if line.uuid not in reader.nodes:  # a resumed file repeats lines
             reader.add(line)
-    log = UsageLog(path, "claude-code", reader.finish(), reader.delegations)
+    log.events, log.delegations = reader.finish(), reader.delegations
     log.subagent = bool(reader.nodes) and all(node.is_sidechain for node in reader.nodes.values())
     return log
+
+
+def _read_opening(log: UsageLog, lines: Lines) -> None:
+    for raw in islice(lines, _OPENING_LINES):
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+            line = msgspec.convert(decode(raw), _OpeningLine)
+            log.label, log.folder = log.label or line.session_id, log.folder or line.cwd
+            if line.type == "user" and not (line.is_meta or line.is_compact_summary):
+                log.note_prompt(typed_texts(line.message.get("content")))
+        if log.prompt:
+            break
+    # A project's folder is named after where Claude Code was started, which the agent may have left.
+    log.project = next((each.name for each in log.path.parents if _is_project(each)), None)
+    if log.project:
+        places = [log.folder, *map(str, PurePath(log.folder).parents)] if log.folder else []
+        log.folder = next((each for each in places if _NOT_IN_A_NAME.sub("-", each) == log.project), None)
+
+
+def _is_project(folder: Path) -> bool:
+    home = folder.parent.parent
+    return folder.parent.name == "projects" and ("claude" in home.name or home in folders_in(HOME_VARIABLE))
 
 
 class _SessionUsage:

@@ -43,6 +43,10 @@ class _TokenInfo(msgspec.Struct, gc=False):
     last_token_usage: _Tokens | None = None
 
 
+class _Settings(msgspec.Struct, gc=False):
+    service_tier: str | None = None
+
+
 class BilledFields(msgspec.Struct, gc=False):
     """The few fields of any payload that bear on the bill."""
 
@@ -56,6 +60,10 @@ class BilledFields(msgspec.Struct, gc=False):
     model: str | None = None
     id: Any = None
     forked_from_id: Any = None
+    parent_thread_id: Any = None
+    cwd: Any = None
+    service_tier: str | msgspec.UnsetType | None = msgspec.UNSET
+    thread_settings: _Settings | None = None
     source: Any = None
     content: msgspec.Raw = _NULL
     message: msgspec.Raw = _NULL
@@ -75,7 +83,7 @@ _Line = RolloutLine[BilledFields]
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
-    reader = _RolloutUsage(UsageLog(path, "codex"))
+    reader = _RolloutUsage(UsageLog(path, "codex", ids_are_relative=True))
     for line in lines.decoded(_Line):
         reader.add(line)
     return reader.log
@@ -95,13 +103,17 @@ def undo(turn_starts: list[int], turns: int, end: int) -> int:
     return end
 
 
+def _name(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
 class _RolloutUsage:
     def __init__(self, log: UsageLog) -> None:
         self.log = log
         self._turn_starts: list[int] = []
         self._total = _Tokens()
         self._model: str | None = None
-        self._family: object = None  # the id that a session shares with its forks
+        self._tier: str | None = None
         self._agent = ""
         self._record: tuple[_Tokens, RecordedUsage] | None = None  # until the running total includes it
         self._response_id: str | None = None
@@ -109,12 +121,14 @@ class _RolloutUsage:
 
     def add(self, line: _Line) -> None:
         payload, events = line.payload, self.log.events
+        if (tier := (payload.thread_settings or payload).service_tier) is not msgspec.UNSET:
+            self._tier = "priority" if tier == "fast" else tier
         if line.type == "response_item":
             self._last_item = payload.role or ""
-            if payload.role == "user" and typed_texts(
-                {"role": "user", "content": value_of(bytes(payload.content))}
-            ):
+            content = value_of(bytes(payload.content)) if payload.role == "user" else None
+            if content and (typed := typed_texts({"role": "user", "content": content})):
                 self._turn_starts.append(len(events))
+                self.log.note_prompt(typed)
         elif payload.info:
             if payload.info.total_token_usage != self._total:  # the event repeats
                 self._add_count(line, payload.info)
@@ -124,9 +138,7 @@ class _RolloutUsage:
         elif line.type == "turn_context":
             self._model = payload.model or self._model
         elif line.type == "session_meta":
-            if self._family is None and isinstance(payload.source, dict) and "subagent" in payload.source:
-                self.log.subagent, self._agent = True, str(payload.id)
-            self._family = payload.forked_from_id or payload.id
+            self._add_meta(payload)
         elif line.type == "compacted":
             self._add_boundary(line)
         elif payload.type == "thread_rolled_back":
@@ -134,13 +146,26 @@ class _RolloutUsage:
                 if isinstance(event, RecordedUsage):
                     event.rewound = True
 
+    def _add_meta(self, meta: BilledFields) -> None:
+        """The first is the file's own. Any other was copied from a session that it was forked from."""
+        log, own = self.log, _name(meta.id)
+        spawn = meta.source
+        for field in ("subagent", "thread_spawn", "parent_thread_id"):
+            spawn = spawn.get(field) if isinstance(spawn, dict) else None
+        parent = _name(meta.forked_from_id) or _name(meta.parent_thread_id) or _name(spawn)
+        if log.label is None:
+            log.label, log.parent, log.folder = own, parent, _name(meta.cwd)
+            if isinstance(meta.source, dict) and "subagent" in meta.source:
+                log.subagent, self._agent = True, str(own)
+        elif own != log.label:
+            log.parent = parent or own
+
     def _add_count(self, line: _Line, info: _TokenInfo) -> None:
         total = info.total_token_usage
         used, self._total = info.last_token_usage or total.since(self._total), total
         # A fork copies these events under new times, but the running totals give them away.
-        key = (
-            f"{self._family or line.timestamp}:{total.input_tokens}:{total.output_tokens}:{used.input_tokens}"
-        )
+        counts = (total.input_tokens, total.cached_input_tokens, total.output_tokens, used.input_tokens)
+        key = f"{'' if self.log.label else line.timestamp}:{counts}"
         if self._record and self._record[0] == used:
             self._record[1].id = key
         elif used.input_tokens or used.output_tokens:
@@ -149,6 +174,7 @@ class _RolloutUsage:
 
     def _add_pass(self, key: str | None, line: _Line, used: _Tokens) -> RecordedUsage:
         usage = RecordedUsage(key, self._model, seconds(line.timestamp), *used.apart(), agent=self._agent)
+        usage.service_tier = self._tier
         self.log.events.append(usage)
         return usage
 

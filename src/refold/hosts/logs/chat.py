@@ -1,5 +1,6 @@
 """Lists of messages in the Anthropic or the OpenAI chat shape, alone or in a log of one request."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -9,17 +10,20 @@ from refold.hosts.logs.history import History, openai_blocks, text_of, tool_use
 from refold.hosts.logs.lines import seconds
 from refold.hosts.logs.transcript import Json, Transcript
 
+_RESULT_HEADING = re.compile(r"\[[^\n]{1,400}?\] Result:")
 _OTHER_NAMES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
 class _Function(msgspec.Struct):
-    name: str
+    name: str = ""
     arguments: str | Json | None = None
     input: str | None = None  # of a custom tool
 
 
-class _ToolCall(msgspec.Struct):
-    id: str
+class _ToolCall(_Function):
+    """tau2 has a function's fields in the call itself."""
+
+    id: str = ""
     function: _Function | None = None
     custom: _Function | None = None
 
@@ -29,6 +33,8 @@ class LoggedMessage(msgspec.Struct):
     content: str | list[Json | str] | None = None
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
+    id: object = None  # tau2's name for that
+    error: object = None
     timestamp: str | float | None = None
 
     def __post_init__(self) -> None:
@@ -59,6 +65,8 @@ class ChatHistory(History):
         super().__init__(transcript)
         self._started = False
         self._uses: Counter[str] = Counter()
+        self._open: list[str] = []  # the last reply's calls that have no result yet
+        self.replies = self.unanswered = 0
 
     def add(self, message: LoggedMessage) -> None:
         blocks = openai_blocks(message.content)
@@ -67,25 +75,50 @@ class ChatHistory(History):
             return
         self._started = True
         if message.role == "assistant":
-            self.reply(self.reply_blocks(message), seconds(message.timestamp))
+            blocks = self.reply_blocks(message)
+            self.reply(blocks, seconds(message.timestamp))
+            self.replies, self.unanswered = self.replies + 1, self.unanswered + bool(self._open)
+            self._open = [block["id"] for block in blocks if block["type"] == "tool_use"]
         elif message.role == "tool":
-            self.result(self.unique_id(message.tool_call_id), blocks)
+            self._answer(message.tool_call_id or message.id, blocks, is_error=message.error is True)
         elif message.role == "function":
             self.user(blocks)
         elif message.role != "user":
             raise ValueError(f"a message has the unknown role {message.role[:40]!a}")
         else:
-            for block in blocks:
-                if block["type"] == "tool_result":
-                    call_id = self.unique_id(block.get("tool_use_id"))
-                    self.result(call_id, block.get("content"), is_error=bool(block.get("is_error")))
-                else:
-                    self.user([block], typed=[text_of([block])])
+            self._add_user_blocks(blocks)
+
+    def _add_user_blocks(self, blocks: list[Json]) -> None:
+        outputs: list[list[Json]] = []  # Cline's: a heading, and the blocks up to the next
+        for block in blocks:
+            text = text_of([block])
+            if block["type"] == "tool_result":
+                self._answer(
+                    block.get("tool_use_id"), block.get("content"), is_error=bool(block.get("is_error"))
+                )
+            elif _RESULT_HEADING.match(text):
+                outputs.append([block])
+            elif outputs:
+                outputs[-1].append(block)
+            else:
+                self.user([block], typed=[] if text.startswith("<environment_details>") else [text])
+        for output in outputs:
+            if self._open:
+                self._answer(None, output)
+            else:  # the call was written as text
+                self.user(output)
+
+    def _answer(self, named: object, content: object, *, is_error: bool = False) -> None:
+        """A result that names no call is that of the first without one."""
+        call_id = self.unique_id(named) if named or not self._open else self._open[0]
+        self.result(call_id, content, is_error=is_error)
+        if call_id in self._open:
+            self._open.remove(call_id)
 
     def reply_blocks(self, message: LoggedMessage) -> list[Json]:
         blocks = openai_blocks(message.content)
         for call in message.tool_calls or ():
-            if tool := call.function or call.custom:
+            if (tool := call.function or call.custom or call).name:
                 blocks.append(tool_use(call.id, tool.name, tool.arguments or tool.input))
         for block in blocks:
             if block["type"] == "tool_use":
@@ -119,4 +152,9 @@ def read(path: Path, log: Log) -> Transcript:
         history.add(message)
     if response.choices:
         history.add(response.choices[0].message)
+    if history.unanswered > max(history.replies // 2, 1):
+        raise ValueError(
+            f"{history.unanswered} of its {history.replies} replies call a tool whose result is missing, "
+            "or in a form that refold does not read"
+        )
     return history.finish()

@@ -13,6 +13,8 @@ import xxhash
 from refold.errors import InvalidInput
 from refold.hosts.registry import HOSTS, LOG_FOLDERS
 
+COMPRESSED = ".zst"
+
 _BLOCK_BYTES = 1 << 16
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt", ".log", ".sse")
 _LOGS = [host.logs for host in HOSTS if host.logs]
@@ -104,7 +106,7 @@ def _walk(folder: Path, found: LogFiles, of_hosts: bool) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=unlisted):
         folders[:] = sorted(set(folders) - _NOT_SEARCHED)
         for name in sorted(names):
-            if name.lower().endswith(".jsonl" if of_hosts else _SUFFIXES):
+            if name.lower().removesuffix(COMPRESSED).endswith(".jsonl" if of_hosts else _SUFFIXES):
                 yield Path(parent, name)
-            elif not of_hosts and not name.endswith(".DS_Store"):
+            elif (".jsonl." in name or not of_hosts) and not name.endswith(".DS_Store"):
                 found.passed_over[Path(parent, name)] = "not JSON, going by its name"

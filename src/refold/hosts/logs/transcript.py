@@ -73,5 +73,6 @@ class Transcript:
     items: list[list[Json]] | None = None  # for each message, the Responses items that it was made from
     model: str | None = None
     system: str | None = None
+    preamble_tokens: int | None = None  # of the system prompt and the tools, if both were recorded
     folder: str | None = None  # where the agent worked
     broken_lines: int = 0

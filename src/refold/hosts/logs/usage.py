@@ -1,5 +1,6 @@
 """What a file says that its session was charged for. Nothing here knows any one file format."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,8 @@ from refold.billing.usage import passes
 from refold.hosts.logs.transcript import Json
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+_PROMPT_KEPT = 600  # characters; more than is shown, so that a credential in that is whole when it is masked
 
 
 class RecordedUsage(msgspec.Struct, gc=False):
@@ -65,6 +68,15 @@ class UsageLog(msgspec.Struct):
     in_order: bool = True  # false where calls of several conversations may be mixed
     has_history: bool = True
     broken_lines: int = 0
+    label: str | None = None  # the host's id for the session
+    parent: str | None = None  # the label of the session whose passes it may begin by repeating
+    ids_are_relative: bool = False  # a pass's id is unique only among a session and its forks
+    folder: str | None = None  # where the agent worked
+    project: str | None = None  # the host's own name for that, which need not be readable
+    prompt: str = ""  # the start of what the user typed first
+
+    def note_prompt(self, typed: Iterable[str]) -> None:
+        self.prompt = self.prompt or " ".join(typed).strip()[:_PROMPT_KEPT]
 
     @property
     def usage(self) -> list[RecordedUsage]:

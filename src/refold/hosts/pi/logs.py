@@ -77,8 +77,11 @@ def read(path: Path, lines: Lines) -> Transcript:
 
 
 def read_usage(path: Path, lines: Lines) -> UsageLog:
+    said = (entry.message for entry in lines.decoded(_Entry[_PiMessage]) if entry.message)
+    prompt = next((text_of(message.content) for message in said if message.role == "user"), "")
     entries = list(lines.decoded(_Entry[_Billed]))
-    log = UsageLog(path, "pi")
+    log = UsageLog(path, "pi", folder=next((entry.cwd for entry in entries if entry.cwd), None))
+    log.note_prompt([prompt])
     on_branch, model = set(_main_branch(entries)), None
     for index, entry in enumerate(entries):
         usage = entry.message.usage if entry.message else entry.usage

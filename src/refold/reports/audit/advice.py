@@ -19,7 +19,7 @@ class Advice(msgspec.Struct):
 
 def advise(audit: Audit, bill: Bill, losses: CompactionTotals) -> list[Advice]:
     """Whether compaction is needed, then what it lost, then the rest by what it costs."""
-    hosts = [session for session in audit.sessions if session.format != "refold"]
+    hosts = [session for session in audit.sessions if session.format != "refold" and session.saving is None]
     least = _WORTH_SAYING * bill.total.dollars
     costly = [each for each in _about_money(audit, hosts, bill) if each.dollars > least]
     costly.sort(key=lambda each: -each.dollars)
@@ -29,7 +29,7 @@ def advise(audit: Audit, bill: Bill, losses: CompactionTotals) -> list[Advice]:
 
 def _about_need(audit: Audit, hosts: list[AuditedSession], losses: CompactionTotals) -> Iterator[Advice]:
     peak = max((session.peak for session in audit.sessions), default=0)
-    compactions = [each for session in hosts for each in session.compactions]
+    compactions = [each for session in hosts for each in session.compactions if not each.is_fold]
     if not losses.compactions and peak < SHORT:
         yield Advice("You do not need compaction.", f"No window grew past {tokens(peak)} tokens.")
     elif not losses.compactions and peak <= CEILING:

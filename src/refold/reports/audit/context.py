@@ -1,6 +1,7 @@
 """One context, call by call: what its cache misses and its compactions cost."""
 
 from refold.billing.cache import is_miss
+from refold.billing.counterfactual import SUMMARY_TOKENS
 from refold.billing.prices import Rates
 from refold.hosts.logs.usage import Boundary, RecordedUsage
 from refold.reports.audit.pricing import Prices, TokenSums, dollars_of, premium
@@ -9,7 +10,7 @@ from refold.wire.size import BYTES_PER_TOKEN
 
 _HOUR = 3_600.0
 _PASS_SECONDS = 120.0  # a compaction is logged when it ends, which is up to this long after it began
-_UNREADABLE_SUMMARY_TOKENS = 3_500
+_LEAST_TRIMMED = 2_000  # tokens
 
 
 class Context:
@@ -86,7 +87,9 @@ class Context:
         cause: Cause = "expired" if pause > self._cache_seconds(last) else "broken"
         if last.time is None or usage.time is None:
             cause = "untimed"
-        dollars = tokens * premium(usage, rates) if rates else 0.0
+        elif cause == "broken" and _was_trimmed(last, usage):
+            cause = "trimmed"
+        dollars = tokens * premium(usage, rates) if rates else None
         self._misses.append((Miss(self.calls, cause, tokens, dollars, self._side), pause))
         if rates and usage.cache_write and _sells_an_hour(usage) and cause == "expired" and pause <= _HOUR:
             self._session.hour_cache_gain += tokens * (rates.cache_write_long - rates.cache_read)
@@ -134,8 +137,9 @@ class Context:
         elif self._uses_cache and not self._has_expired(boundary.time):
             read = min(like.prompt, size) if self.last else size
         length = boundary.summary_length
-        output = length // BYTES_PER_TOKEN if length else _UNREADABLE_SUMMARY_TOKENS
-        usage = RecordedUsage(None, like.model, None, size - read, read, 0, output, speed=like.speed)
+        output = length // BYTES_PER_TOKEN if length else SUMMARY_TOKENS
+        usage = RecordedUsage(None, like.model, boundary.time or like.time, size - read, read, 0, output)
+        usage.speed, usage.service_tier = like.speed, like.service_tier
         rates = self._prices.rates(usage, size)
         self._sums.add(usage, "compaction_passes", rates, calls=0)
         return dollars_of(usage, rates) if rates else None
@@ -146,6 +150,11 @@ class Context:
         report, self._compaction = self._compaction, None
         if report and report.cost is not None and self._in_order:
             report.paid_back = report.payback_calls is not None and report.calls_after >= report.payback_calls
+
+
+def _was_trimmed(last: RecordedUsage, usage: RecordedUsage) -> bool:
+    """A history only grows, unless it is rewound, or cleared or folded on its way to the model."""
+    return usage.model == last.model and not last.rewound and usage.prompt < last.prompt - _LEAST_TRIMMED
 
 
 def _sells_an_hour(usage: RecordedUsage) -> bool:

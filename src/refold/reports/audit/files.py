@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from refold.billing.prices import Catalog
 from refold.errors import InvalidInput
 from refold.hosts.logs.folders import LogFiles, exact_copies, subagent_ids
 from refold.hosts.logs.transcript import NoReply, Transcript
-from refold.hosts.logs.usage import UsageLog
+from refold.hosts.logs.usage import Boundary, UsageLog
 from refold.reports.audit.results import Aftermath, Audit, AuditedSession, Skipped
-from refold.reports.audit.tally import Tally
+from refold.reports.audit.tally import AuditOptions, Tally
 from refold.reports.audit.workers import Workers
+
+if TYPE_CHECKING:
+    from refold.reports.audit.ledger import ManagedSessions
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
 
@@ -20,37 +23,27 @@ def audit_files(
     found: LogFiles,
     read_usage: Callable[[Path], UsageLog],
     read_transcript: Callable[[Path], Transcript],
-    catalog: Catalog | None = None,
+    asked: AuditOptions,
     *,
-    losses: bool = True,
-    windows: bool = False,
+    managed: "ManagedSessions | None" = None,
     jobs: int | None = None,
     progress: Progress = lambda *_: None,
 ) -> Audit:
-    audit = Audit(with_losses=losses)
     # Where files overlap, the largest has the whole history and the final counts, so it is billed.
     sizes = dict(sorted(found.files.items(), key=lambda item: (-item[1], item[0])))
     copies = exact_copies({path: size for path, size in sizes.items() if size})
-    audit.copies = sorted(map(str, copies))
     sizes = {path: size for path, size in sizes.items() if path not in copies}
-    tally = Tally(catalog or Catalog(), subagent_ids(found.files), windows=windows)
-    compacted: dict[Path, AuditedSession] = {}
+    logs = _Logs(Tally(asked, subagent_ids(found.files)), asked, managed)
+    audit = logs.audit
+    audit.copies = sorted(map(str, copies))
     done, total = 0, sum(sizes.values())
     with Workers(total, jobs) as workers:
         for path, log in workers.map(read_usage, sizes):
             done += sizes[path]
             progress("Adding up", done, total)
-            if isinstance(log, NoReply):
-                audit.unanswered.append(str(path))
-            elif isinstance(log, InvalidInput):
-                audit.skipped.append(Skipped(str(path), str(log)))
-            elif session := tally.add(log):
-                audit.sessions.append(session)
-                if losses and session.compactions and session.has_history:
-                    compacted[path] = session
-            else:
-                audit.copies.append(str(path))
-        tally.finish()
+            logs.add(path, log)
+        logs.finish()
+        compacted = logs.compacted if asked.losses else {}
         results = workers.map(
             partial(_read_aftermaths, read_transcript), {path: sizes[path] for path in compacted}
         )
@@ -62,6 +55,61 @@ def audit_files(
     audit.skipped.sort(key=lambda skipped: skipped.path)
     audit.skipped += [Skipped(str(path), reason) for path, reason in found.passed_over.items()]
     return audit
+
+
+class _Logs:
+    """Tallies logs as they come, but a fork after what it was forked from, which has the true times."""
+
+    def __init__(self, tally: Tally, asked: AuditOptions, managed: "ManagedSessions | None") -> None:
+        self._tally, self._period, self._managed = tally, asked.period, managed
+        self.audit = Audit(with_losses=asked.losses)
+        self.compacted: dict[Path, AuditedSession] = {}
+        self._forks: list[UsageLog] = []
+        self._folders: dict[str | None, str] = {}  # by the host's name for a project
+
+    def add(self, path: Path, log: UsageLog | InvalidInput) -> None:
+        if isinstance(log, NoReply):
+            self.audit.unanswered.append(str(path))
+        elif isinstance(log, InvalidInput):
+            self.audit.skipped.append(Skipped(str(path), str(log)))
+        elif log.parent:
+            self._forks.append(log)
+        else:
+            self._count(log, log.label)
+
+    def finish(self) -> None:
+        parents = {log.label: log.parent for log in self._forks}
+
+        def lineage(log: UsageLog) -> list[str | None]:
+            labels = {log.label: None}
+            while (parent := parents.get(next(reversed(labels)))) and parent not in labels:
+                labels[parent] = None
+            return list(labels)
+
+        for labels, log in sorted(
+            ((lineage(log), log) for log in self._forks), key=lambda pair: len(pair[0])
+        ):
+            self._count(log, labels[-1])
+        self._tally.finish()
+        for session in self.audit.sessions:
+            session.project = self._folders.get(session.project, session.project)
+
+    def _count(self, log: UsageLog, root: str | None) -> None:
+        if log.project and log.folder:
+            self._folders[log.project] = log.folder
+        has_summaries = any(isinstance(event, Boundary) for event in log.events)
+        if self._managed:
+            self._managed.mark_folds(log)
+        if session := self._tally.add(log, root if log.ids_are_relative else None):
+            self.audit.sessions.append(session)
+            if self._managed:
+                self._managed.complete(session)
+            if has_summaries and session.compactions and session.has_history:
+                self.compacted[log.path] = session
+        elif any(self._period.holds(event.time) for event in log.events):
+            self.audit.copies.append(str(log.path))
+        elif all(event.time is None for event in log.events):
+            self.audit.untimed.append(str(log.path))
 
 
 def _read_aftermaths(read: Callable[[Path], Transcript], path: Path) -> list[tuple[str | None, Aftermath]]:

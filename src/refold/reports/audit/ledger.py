@@ -1,35 +1,99 @@
 """Auditing refold's own ledger. A fold drops nothing for good, so there are no losses to find."""
 
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
-from refold.billing.prices import Catalog
+from refold.figures import TimeRange
 from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog
 from refold.reports import session_reports
 from refold.reports.audit.results import AuditedSession, CompactionReport
-from refold.reports.audit.tally import Tally
+from refold.reports.audit.tally import AuditOptions, Tally
 from refold.reports.session_reports import CallSummary, SessionReport
+from refold.store import sessions as stored
+from refold.store.database import Database
 from refold.store.ledger import PassRow
 
 _BEFORE_THE_FOLD = ("note", "compaction")
 
 
 def audit_ledger(
-    store: str | None, catalog: Catalog | None = None, *, windows: bool = False
+    store: str | None, asked: AuditOptions, counted: Collection[str | None]
 ) -> list[AuditedSession]:
-    tally = Tally(catalog or Catalog(), windows=windows)
-    sessions = []
+    """Without the sessions whose labels are among those `counted` from their hosts' logs."""
+    tally, sessions = Tally(asked), []
     with closing(session_reports.existing_store(store)) as database:
         for report in reversed(session_reports.sessions(database, limit=None)):
+            if report.label and report.label in counted:
+                continue
             calls = session_reports.calls(database, report.id)
             if session := tally.add(_log(report, calls)):
-                session.saving = None if report.shadow else report.saving
-                folds = {call.id: call for call in calls if _folded(call)}
-                for compaction in session.compactions:
-                    if compaction.id in folds:
-                        _as_decided(compaction, folds[compaction.id])
+                session.saving = _saving(report, calls, asked.period)
+                _describe_folds(session, calls)
                 sessions.append(session)
     return sessions
+
+
+class ManagedSessions:
+    """What a store knows of the sessions in the hosts' logs, which show a fold only as a cache miss."""
+
+    def __init__(self, database: Database, period: TimeRange) -> None:
+        self._database, self._period = database, period
+        with database.read() as connection:
+            self._ids = stored.by_label(connection)
+        self._calls: dict[str, list[CallSummary]] = {}
+        self._credited: set[str | None] = set()
+
+    def mark_folds(self, log: UsageLog) -> None:
+        """A response's token counts identify it: the host logs those of the last pass."""
+        folds = {
+            _counts(_usage(call.passes[-1])): call
+            for call in self._calls_of(log.label)
+            if _folded(call) and call.passes
+        }
+        events, log.events = log.events, []
+        for event in events:
+            if folds and isinstance(event, RecordedUsage) and (call := folds.pop(_counts(event), None)):
+                log.events.append(
+                    Boundary(call.id, event.time, call.decision.size, agent=event.agent, prompt="logged")
+                )
+            log.events.append(event)
+
+    def complete(self, session: AuditedSession) -> None:
+        _describe_folds(session, self._calls_of(session.label))
+        if not session.subagent and session.label not in self._credited:  # subagents share a label
+            self._credited.add(session.label)
+            savings = [
+                _saving(session_reports.session(self._database, id_), self._calls[id_], self._period)
+                for id_ in self._ids.get(session.label or "", ())
+            ]
+            known = [saving for saving in savings if saving is not None]
+            session.saving = sum(known) if known else None
+
+    def _calls_of(self, label: str | None) -> list[CallSummary]:
+        ids = self._ids.get(label or "", ())
+        if ids:  # only the latest label's are kept
+            self._calls = {
+                id_: self._calls.get(id_) or session_reports.calls(self._database, id_) for id_ in ids
+            }
+        return [call for id_ in ids for call in self._calls[id_]]
+
+
+def _counts(usage: RecordedUsage) -> tuple[int, int, int]:
+    return usage.prompt, usage.cache_read, usage.input
+
+
+def _saving(report: SessionReport, calls: list[CallSummary], period: TimeRange) -> float | None:
+    if report.shadow or report.held_out or report.saving is None:
+        return None
+    return report.saving - sum(call.decision.saved or 0.0 for call in calls if not period.holds(call.at))
+
+
+def _describe_folds(session: AuditedSession, calls: list[CallSummary]) -> None:
+    folds = {call.id: call for call in calls if _folded(call)}
+    for compaction in session.compactions:
+        if compaction.id in folds:
+            _as_decided(compaction, folds[compaction.id])
 
 
 def _folded(call: CallSummary) -> bool:
@@ -37,7 +101,8 @@ def _folded(call: CallSummary) -> bool:
 
 
 def _log(report: SessionReport, calls: list[CallSummary]) -> UsageLog:
-    log = UsageLog(Path(report.id), "refold", has_history=False)
+    log = UsageLog(Path(report.id), "refold", has_history=False, prompt=report.title)
+    log.label, log.project = report.label, report.scope or None
     for call in calls:
         first = [row for row in call.passes if row.kind in _BEFORE_THE_FOLD]
         log.events += map(_usage, first)
@@ -64,7 +129,7 @@ def _usage(row: PassRow) -> RecordedUsage:
 
 def _as_decided(compaction: CompactionReport, call: CallSummary) -> None:
     """The figures that the inspector shows too."""
-    decision = call.decision
+    decision, compaction.is_fold = call.decision, True
     compaction.trigger, compaction.mid_step = decision.reason, decision.moment != "closed"
     compaction.payback_calls, compaction.paid_back = decision.payback, call.paid_back
     if decision.priced:

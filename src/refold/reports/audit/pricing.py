@@ -1,15 +1,16 @@
 """The price of recorded passes, by kind of token."""
 
-from bisect import bisect_left
+from datetime import date
+from functools import lru_cache
 
 import msgspec
 
 from refold.billing.listings import spellings
-from refold.billing.prices import Catalog, Rates
+from refold.billing.prices import PERIOD_SECONDS, Catalog, Rates, Terms
 from refold.hosts.logs.usage import RecordedUsage
-from refold.reports.audit.results import UNKNOWN_MODEL, ByKind, Charge, Part
+from refold.reports.audit.results import UNKNOWN_MODEL, ByKind, Charge, ChargeKey, Part
 
-_Tariff = tuple[tuple[int, ...], list[Rates | None]]
+_QUARTER_HOUR = 900  # every time zone's day begins on one
 
 
 class Prices:
@@ -17,34 +18,30 @@ class Prices:
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._tariffs: dict[tuple[str | None, str | None, str | None], _Tariff] = {}
+        self._terms: dict[tuple[object, ...], Terms] = {}
 
     def rates(self, usage: RecordedUsage, prompt: int) -> Rates | None:
-        key = (usage.model, usage.speed, usage.service_tier)
-        starts, tiers = self._tariffs.get(key) or self._tariffs.setdefault(key, self._tariff(*key))
-        rates = tiers[bisect_left(starts, prompt)]
+        """Those in force when the pass was made."""
+        key = (usage.model, usage.speed, usage.service_tier, usage.time and usage.time // PERIOD_SECONDS)
+        if (terms := self._terms.get(key)) is None:
+            terms = self.catalog.terms(usage.model or "", usage.speed, usage.service_tier, usage.time)
+            self._terms[key] = terms
+        rates = terms.rates_for(prompt)
         return rates if usage.dollars is None else _scaled(rates, usage, usage.dollars)
-
-    def _tariff(self, model: str | None, speed: str | None, service_tier: str | None) -> _Tariff:
-        if not model:
-            return (), [None]
-        starts = self.catalog.tier_starts(model)
-        sizes = (0, *(start + 1 for start in starts))
-        return starts, [
-            self.catalog.rates(model, size, speed=speed, service_tier=service_tier) for size in sizes
-        ]
 
 
 class TokenSums:
     """Adds up tokens that share their rates, and prices them once."""
 
-    def __init__(self) -> None:
-        self._sums: dict[tuple[str | None, Part, Rates | None], list[int]] = {}
+    def __init__(self, *, by_day: bool) -> None:
+        self._by_day = by_day
+        self._sums: dict[tuple[str | None, Part, str, Rates | None], list[int]] = {}
 
     def add(self, usage: RecordedUsage, part: Part, rates: Rates | None, calls: int = 1) -> None:
-        sums = self._sums.get((usage.model, part, rates))
+        day = _day(usage.time // _QUARTER_HOUR) if self._by_day and usage.time is not None else ""
+        sums = self._sums.get((usage.model, part, day, rates))
         if sums is None:
-            sums = self._sums[usage.model, part, rates] = [0] * 7
+            sums = self._sums[usage.model, part, day, rates] = [0] * 7
         sums[0] += calls
         sums[1] += usage.input
         sums[2] += usage.cache_read
@@ -53,8 +50,9 @@ class TokenSums:
         sums[5] += usage.cache_write_long
         sums[6] += usage.web_searches
 
-    def empty_into(self, charges: dict[tuple[str, Part], Charge]) -> None:
-        for (model, part, rates), (calls, fresh, read, written, output, long, searches) in self._sums.items():
+    def empty_into(self, charges: dict[ChargeKey, Charge]) -> None:
+        for (model, part, day, rates), sums in self._sums.items():
+            calls, fresh, read, written, output, long, searches = sums
             usage = RecordedUsage(
                 None, model, None, fresh, read, written, output, long, web_searches=searches
             )
@@ -63,9 +61,14 @@ class TokenSums:
                 charge.unpriced_tokens = charge.usage.total
             else:
                 charge.dollars_by_kind, charge.dollars = _by_kind(usage, rates), dollars_of(usage, rates)
-            key = (spellings(model)[-1] if model else UNKNOWN_MODEL, part)
+            key = (spellings(model)[-1] if model else UNKNOWN_MODEL, part, day)
             charges[key] = charges[key] + charge if key in charges else charge
         self._sums.clear()
+
+
+@lru_cache(maxsize=4096)
+def _day(quarter_hour: float) -> str:
+    return date.fromtimestamp(quarter_hour * _QUARTER_HOUR).isoformat()
 
 
 def dollars_of(usage: RecordedUsage, rates: Rates) -> float:

@@ -1,6 +1,7 @@
 """An audit with its totals and advice, and the words that every form of it shares."""
 
 import math
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from refold.figures import counted, dollars
-from refold.hosts.logs.folders import encodable
+from refold.hosts.logs.folders import COMPRESSED, encodable
 from refold.reports.audit.advice import Advice, advise
 from refold.reports.audit.results import (
     ESTIMATED,
@@ -20,13 +21,16 @@ from refold.reports.audit.results import (
     Charge,
     CompactionReport,
     CompactionTotals,
+    Grouping,
     Part,
     ReplayedAudit,
     Waste,
     bill_of,
+    bills_by,
     losses_of,
 )
 
+_PROMPT_SHOWN = 100  # characters
 KIND_NAMES = {"input": "Input", "cache_read": "Cache read", "cache_write": "Cache write", "output": "Output"}
 _PART_NAMES: dict[Part, str] = {
     "main": "top-level usage",
@@ -41,6 +45,7 @@ _PART_NAMES: dict[Part, str] = {
 _CAUSE_NAMES: dict[Cause, str] = {
     "expired": "after a pause let it expire",
     "broken": "after a broken prefix",
+    "trimmed": "after the history was cleared or folded",
     "untimed": "at times that are not logged",
     "uncached": "with caching off",
 }
@@ -50,6 +55,11 @@ _CAUSE_NAMES: dict[Cause, str] = {
 class Report:
     audit: Audit
     simulation: ReplayedAudit | None = None
+    grouping: Grouping | None = None
+
+    @cached_property
+    def groups(self) -> dict[str, Bill]:
+        return bills_by(self.grouping, self.audit.sessions) if self.grouping else {}
 
     @cached_property
     def bill(self) -> Bill:
@@ -85,6 +95,16 @@ class Report:
         return [(name, found[cause]) for cause, name in _CAUSE_NAMES.items() if cause in found]
 
     @property
+    def all_waste(self) -> Waste:
+        return sum(self.bill.waste.values(), Waste())
+
+    @property
+    def compaction_cost(self) -> str:
+        losses = self.losses
+        known = None if losses.unpriced == losses.compactions else losses.cost
+        return amount(known, losses.estimated, is_partial=bool(losses.unpriced))
+
+    @property
     def unpriced(self) -> list[str]:
         return [model for model, charge in self.bill.models.items() if charge.unpriced_tokens]
 
@@ -116,6 +136,9 @@ class Report:
         audit = self.audit
         return {
             "total": _bill_json(self.bill),
+            "groups": [
+                {self.grouping: encodable(name), **_charges_json(bill)} for name, bill in self.groups.items()
+            ],
             "losses": self.losses if audit.with_losses else None,
             "recommendations": self.advice,
             "under_refold": self.simulation,
@@ -123,6 +146,7 @@ class Report:
             "skipped": [{"path": encodable(each.path), "reason": each.reason} for each in audit.skipped],
             "copies": list(map(encodable, audit.copies)),
             "unanswered": list(map(encodable, audit.unanswered)),
+            "untimed": list(map(encodable, audit.untimed)),
         }
 
 
@@ -132,11 +156,29 @@ def day(at: float) -> str:
 
 
 def name_of(session: AuditedSession) -> str:
-    return Path(session.source).name.removesuffix(".jsonl").removesuffix(".json")
+    """What the user typed first, or else the name of the file."""
+    name = Path(session.source).name.removesuffix(COMPRESSED).removesuffix(".jsonl").removesuffix(".json")
+    return _prompt_of(session) or name
 
 
-def amount(value: float | None, estimated: bool = False) -> str:
-    return f"~{dollars(value)}" if estimated and value is not None else dollars(value)
+def project_of(session: AuditedSession) -> str:
+    return re.split(r"[/\\]", (session.project or "").rstrip("/\\"))[-1]
+
+
+def _prompt_of(session: AuditedSession) -> str:
+    from refold.memory.masking import mask
+
+    words = " ".join(mask(session.prompt).split())
+    return words if len(words) <= _PROMPT_SHOWN else words[: _PROMPT_SHOWN - 1] + "…"
+
+
+def amount(value: float | None, estimated: bool = False, *, is_partial: bool = False) -> str:
+    """A plus sign says that something more has no price."""
+    return dollars(value) if value is None else f"{'~' * estimated}{dollars(value)}{'+' * is_partial}"
+
+
+def charged(charge: Charge | Waste, estimated: bool = False) -> str:
+    return amount(charge.known_dollars, estimated, is_partial=bool(charge.unpriced_tokens))
 
 
 def payback(compaction: CompactionReport) -> str:
@@ -152,6 +194,8 @@ def _session_json(session: AuditedSession) -> dict[str, object]:
         "source": encodable(session.source),
         "format": session.format,
         "subagent": session.subagent,
+        "project": session.project and encodable(session.project),
+        "prompt": _prompt_of(session),
         "started": session.started,
         "ended": session.ended,
         "peak_window": session.peak,
@@ -163,6 +207,15 @@ def _session_json(session: AuditedSession) -> dict[str, object]:
 
 
 def _bill_json(bill: Bill) -> dict[str, object]:
+    wasted = {cause: bill.waste.get(cause, Waste()) for cause in _CAUSE_NAMES}
+    cache = {
+        cause: msgspec.structs.asdict(each) | {"dollars": each.known_dollars}
+        for cause, each in wasted.items()
+    }
+    return {**_charges_json(bill), "cache": cache}
+
+
+def _charges_json(bill: Bill) -> dict[str, object]:
     return {
         "calls": bill.total.calls,
         "usage": bill.logged.usage,
@@ -176,7 +229,6 @@ def _bill_json(bill: Bill) -> dict[str, object]:
             part: _charge_json(charge) | {"estimated": part in ESTIMATED}
             for part, charge in bill.parts.items()
         },
-        "cache": {cause: bill.waste.get(cause, Waste()) for cause in _CAUSE_NAMES},
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, Literal, Self, TypeVar
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 Number = TypeVar("Number", int, float)
 Key = TypeVar("Key")
@@ -13,7 +14,9 @@ Part = Literal[
     "main", "subagents", "rewound", "hidden", "compaction_passes", "subagent_calls", "output", "unlogged"
 ]
 ESTIMATED: frozenset[Part] = frozenset({"compaction_passes", "subagent_calls", "output", "unlogged"})
-Cause = Literal["expired", "broken", "untimed", "uncached"]
+Cause = Literal["expired", "broken", "trimmed", "untimed", "uncached"]
+ChargeKey = tuple[str, Part, str]  # a model, a part, and the day if days were asked for
+Grouping = Literal["project", "day", "model"]
 
 KINDS = ("input", "cache_read", "cache_write", "output")
 UNKNOWN_MODEL = "unknown model"
@@ -93,6 +96,7 @@ class CompactionReport(msgspec.Struct, kw_only=True):
     time: float | None
     after_call: int
     in_subagent: bool = False
+    is_fold: bool = False  # one of refold's
     trigger: str | None
     tokens_before: int | None
     tokens_after: int | None = None
@@ -115,7 +119,7 @@ class Miss(msgspec.Struct, gc=False):
     call: int
     cause: Cause
     tokens: int
-    dollars: float
+    dollars: float | None
     subagent: bool
 
 
@@ -123,6 +127,14 @@ class Waste(msgspec.Struct):
     calls: int = 0
     tokens: int = 0
     dollars: float = 0.0
+    unpriced_tokens: int = 0
+
+    def __add__(self, other: "Waste") -> "Waste":
+        return Waste(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def known_dollars(self) -> float | None:
+        return None if self.unpriced_tokens and self.unpriced_tokens == self.tokens else self.dollars
 
 
 class AuditedSession(msgspec.Struct, kw_only=True):
@@ -131,7 +143,10 @@ class AuditedSession(msgspec.Struct, kw_only=True):
     subagent: bool
     started: float | None = None
     ended: float | None = None
-    charges: dict[tuple[str, Part], Charge] = {}  # by model
+    label: str | None = None  # the host's id for it
+    project: str | None = None
+    prompt: str = ""  # the start of the user's first, not yet masked
+    charges: dict[ChargeKey, Charge] = {}
     compactions: list[CompactionReport] = []
     misses: list[Miss] = []
     windows: list[int] = []  # at each call of the conversation itself; only if they were asked for
@@ -157,6 +172,7 @@ class Audit(msgspec.Struct):
     skipped: list[Skipped] = []
     copies: list[str] = []  # files whose every response was counted in another
     unanswered: list[str] = []  # sessions in which no model replied
+    untimed: list[str] = []  # sessions that no range of days can hold
     with_losses: bool = True
 
     def compactions(self) -> Iterator[tuple[AuditedSession, CompactionReport]]:
@@ -192,7 +208,7 @@ class Bill(msgspec.Struct):
 
 
 def bill_of(sessions: Iterable[AuditedSession]) -> Bill:
-    charges: defaultdict[tuple[str, Part], Charge] = defaultdict(Charge)
+    charges: defaultdict[ChargeKey, Charge] = defaultdict(Charge)
     waste: defaultdict[Cause, Waste] = defaultdict(Waste)
     for session in sessions:
         for key, charge in session.charges.items():
@@ -201,11 +217,12 @@ def bill_of(sessions: Iterable[AuditedSession]) -> Bill:
             wasted = waste[miss.cause]
             wasted.calls += 1
             wasted.tokens += miss.tokens
-            wasted.dollars += miss.dollars
+            wasted.dollars += miss.dollars or 0.0
+            wasted.unpriced_tokens += miss.tokens if miss.dollars is None else 0
 
     def grouped(key_of: Callable[[str, Part], Key]) -> defaultdict[Key, Charge]:
         groups: defaultdict[Key, Charge] = defaultdict(Charge)
-        for (model, part), charge in charges.items():
+        for (model, part, _), charge in charges.items():
             groups[key_of(model, part)] += charge
         return groups
 
@@ -216,11 +233,23 @@ def bill_of(sessions: Iterable[AuditedSession]) -> Bill:
     return Bill(logged + estimated, logged, estimated, dict(models), parts, dict(waste))
 
 
+def bills_by(grouping: Grouping, sessions: Iterable[AuditedSession]) -> dict[str, Bill]:
+    """Days in their order, and otherwise the dearest first. Cache misses are left out."""
+    groups: defaultdict[str, list[AuditedSession]] = defaultdict(list)
+    for session in sessions:
+        for key, charge in session.charges.items():
+            name = {"model": key[0], "day": key[2], "project": session.project}[grouping]
+            groups[name or f"unknown {grouping}"].append(replace(session, charges={key: charge}, misses=[]))
+    bills = sorted((name, bill_of(parts)) for name, parts in groups.items())
+    return dict(bills if grouping == "day" else sorted(bills, key=lambda pair: -pair[1].total.dollars))
+
+
 class CompactionTotals(msgspec.Struct):
     """Every compaction together."""
 
     compactions: int = 0
     cost: float = 0.0
+    unpriced: int = 0  # of the compactions
     estimated: bool = False
     mid_step: int = 0
     paid_back: int = 0
@@ -243,6 +272,7 @@ def losses_of(audit: Audit) -> CompactionTotals:
     for _, each in audit.compactions():
         losses.compactions += 1
         losses.cost += each.cost or 0.0
+        losses.unpriced += each.cost is None
         losses.estimated |= each.estimated
         losses.mid_step += bool(each.mid_step)
         losses.paid_back += each.paid_back is True

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from refold.billing.prices import Catalog
+from refold.figures import TimeRange
 from refold.hosts.logs.usage import Boundary, Delegation, RecordedUsage, UsageLog
 from refold.reports.audit.context import Context
 from refold.reports.audit.pricing import Prices, TokenSums
@@ -14,28 +16,38 @@ _SUMMARIES = frozenset({"compaction", "note"})
 _TOOLS_PER_CALL = 2
 
 
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions:
+    catalog: Catalog = field(default_factory=Catalog)
+    period: TimeRange = field(default_factory=TimeRange)
+    by_day: bool = False
+    windows: bool = False  # keep the size of each call's
+    losses: bool = True  # read the conversations that were compacted
+
+
 class Tally:
     """`filed_agents` are subagents with a file of their own, which is fuller than what a parent relays."""
 
-    def __init__(
-        self, catalog: Catalog, filed_agents: Collection[str] = (), *, windows: bool = False
-    ) -> None:
-        self._prices = Prices(catalog)
+    def __init__(self, asked: AuditOptions, filed_agents: Collection[str] = ()) -> None:
+        self._asked, self._prices = asked, Prices(asked.catalog)
         self._filed_agents = set(filed_agents)
-        self._windows = windows
         self._seen: set[int] = set()  # hashes, which take a third of the memory of the ids
         self._delegations: list[tuple[AuditedSession, RecordedUsage, int]] = []
 
-    def add(self, log: UsageLog) -> AuditedSession | None:
-        """None if all of it has been counted before."""
+    def add(self, log: UsageLog, family: str | None = None) -> AuditedSession | None:
+        """None if all of it has been counted before, or lies outside the period. Forks share a `family`."""
         session = AuditedSession(
             source=str(log.path),
             format=log.format,
             subagent=log.subagent,
             has_history=log.has_history,
             broken_lines=log.broken_lines,
+            label=log.label,
+            project=log.project or log.folder,
+            prompt=log.prompt,
         )
-        sums, rates_of, seen = TokenSums(), self._prices.rates, self._seen
+        sums, rates_of, seen = TokenSums(by_day=self._asked.by_day), self._prices.rates, self._seen
+        in_period = self._asked.period.holds if self._asked.period.is_bounded else None
         contexts: dict[str, Context] = {}
         times, windows = [], []
         for event in log.events:
@@ -48,8 +60,8 @@ class Tally:
                 context = contexts[agent] = Context(
                     session, self._prices, sums, side=side, in_order=log.in_order
                 )
-            key = hash((type(event) is Boundary, event.id))
-            is_new = event.id is None or key not in seen
+            key = hash((type(event) is Boundary, family, event.id))
+            is_new = (event.id is None or key not in seen) and (not in_period or in_period(event.time))
             seen.add(key)
             if isinstance(event, Boundary):
                 context.boundary(event, is_new=is_new)
@@ -59,7 +71,7 @@ class Tally:
             if is_new:
                 sums.add(event, _part_of(event), rates, calls=event.kind in ("message", "unlogged"))
                 if event.unlogged_output:
-                    output = RecordedUsage(None, event.model, None, 0, 0, 0, event.unlogged_output)
+                    output = RecordedUsage(None, event.model, event.time, 0, 0, 0, event.unlogged_output)
                     sums.add(output, "output", rates, calls=0)
                 if event.time is not None:
                     times.append(event.time)
@@ -77,17 +89,18 @@ class Tally:
         if not session.charges and not session.compactions:
             return None
         for delegation in log.delegations:
-            self._note_delegation(session, delegation, contexts)
+            if self._asked.period.holds(delegation.last.time):
+                self._note_delegation(session, delegation, contexts)
         session.started, session.ended = min(times, default=None), max(times, default=None)
         session.peak = max(windows, default=0)
-        session.windows = windows if self._windows else []
+        session.windows = windows if self._asked.windows else []
         return session
 
     def finish(self) -> None:
         """Add the subagents whose own logs never turned up."""
         for session, usage, size in self._delegations:
             if usage.agent not in self._filed_agents:
-                sums = TokenSums()
+                sums = TokenSums(by_day=self._asked.by_day)
                 sums.add(usage, "subagent_calls", self._prices.rates(usage, size), calls=0)
                 sums.empty_into(session.charges)
 
