@@ -12,7 +12,7 @@ import httpx2
 from refold.adapters import sdk
 from refold.adapters.transport import AnyTransport, Transport
 from refold.billing.prices import Catalog, Price
-from refold.errors import InvalidInput, NotFound
+from refold.errors import InvalidInput
 from refold.exchange.engine import Engine
 from refold.memory.asynchronous import AsyncMemory, on_a_thread
 from refold.memory.scoped import ScopedMemory
@@ -95,19 +95,12 @@ class Refold(ScopedMemory):
 
     def calls(self, session: session_reports.SessionReport | str) -> list[session_reports.CallSummary]:
         """A session's calls, each with the decision made and every pass billed."""
-        return session_reports.calls(self.engine.database, self._id_of(session))
+        found = session_reports.in_scope(self.engine.database, self.scope, session)
+        return session_reports.calls(self.engine.database, found.id)
 
     def outcome(self, session: session_reports.SessionReport | str, score: float) -> None:
         """Record how a session's task went, from 0 to 1, for `refold report`. A later score replaces it."""
-        record_outcome(self.engine.database, self._id_of(session), score)
-
-    def _id_of(self, session: session_reports.SessionReport | str) -> str:
-        found = session_reports.session(
-            self.engine.database, session if isinstance(session, str) else session.id
-        )
-        if found.scope != (self.scope or ""):
-            raise NotFound(f"unknown session {found.id!a}")
-        return found.id
+        record_outcome(self.engine.database, self.scope, session, score)
 
     def memory_tool(self, **options: Any) -> "MemoryTool":
         """Anthropic's memory tool, kept in this scope's records. It needs the `anthropic` package."""

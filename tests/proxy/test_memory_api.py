@@ -3,12 +3,14 @@
 import json
 
 import anyio
+import httpx2
 import pytest
 from jsonschema import Draft202012Validator
 from mcp import Client
 
 from refold.hosts.wiring import TOKEN_PATH
 from refold.proxy.access import Grant
+from refold.reports import session_reports
 from tests.proxy.support import http
 
 ANN, ACME, AGENT = ("ann-" + "a" * 24, "acme-" + "b" * 24, "agent-" + "c" * 24)
@@ -124,3 +126,19 @@ def test_mcp_over_http_has_an_agents_rights_in_the_tokens_scope(url, refold):
     listing = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     headers = {"x-refold-token": ANN, "x-refold-scope": "acme/bob"}
     assert http.post(f"{url}/mcp", content=listing, headers=headers).status_code == 403
+
+
+def test_an_outcome_is_recorded_by_either_id_of_a_session_in_the_callers_scope(
+    post, refold, standin, start_proxy
+):
+    request = {"model": "gpt-5", "messages": [{"role": "user", "content": "Hello."}]}
+    client = httpx2.Client(transport=refold.transport(standin), base_url="http://stand-in.invalid/v1")
+    for scope in ({"x-refold-scope": "acme/ann"}, {}):
+        client.post("/chat/completions", json=request, headers={"session-id": "chat-7", **scope})
+    unscoped, anns = session_reports.sessions(refold.engine.database)
+    post("outcome", session=anns.id, score=0)
+    post("outcome", session="chat-7", score=0.5)
+    post("outcome", session="chat-7", score=7, status=400)
+    post("outcome", session=unscoped.id, score=1, status=404)
+    http.post(f"{start_proxy()}/refold/v1/outcome", json={"session": "chat-7", "score": 1}).raise_for_status()
+    assert [each.outcome for each in session_reports.sessions(refold.engine.database)] == [1, 0.5]

@@ -22,6 +22,7 @@ from refold.memory.service import Memory
 from refold.memory.sources import Citation
 from refold.memory.versions import Writer
 from refold.store import log, scopes
+from refold.store.database import Database
 from refold.store.records import Author, Kind, Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Json
@@ -35,6 +36,10 @@ class ScopedMemory:
     def __init__(self, memory: Memory, scope: str | None) -> None:
         self._memory = memory
         self.scope = None if scope is None else check_scope(scope)
+
+    @property
+    def database(self) -> Database:
+        return self._memory.database
 
     def remember(
         self,

@@ -71,11 +71,12 @@ class HoldoutReport(msgspec.Struct, frozen=True):
     effects: dict[str, Effect]
 
 
-def record_outcome(database: Database, session: str, score: float) -> None:
+def record_outcome(database: Database, scope: str | None, session: SessionReport | str, score: float) -> None:
     if not isinstance(score, int | float) or not 0 <= score <= 1:
         raise InvalidInput(f"a score runs from 0 (failed) to 1 (went well), not {score!r}")
+    found = session_reports.in_scope(database, scope, session)
     with database.write() as connection:
-        stored.set_outcome(connection, session, float(score))
+        stored.set_outcome(connection, found.id, float(score))
 
 
 def report(database: Database, scope: str | None, period: TimeRange) -> HoldoutReport:

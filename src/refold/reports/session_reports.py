@@ -7,7 +7,7 @@ import msgspec
 
 from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
-from refold.errors import NotFound, StoreError
+from refold.errors import InvalidInput, NotFound, StoreError
 from refold.figures import TimeRange
 from refold.memory.sources import message_of, texts_by_source
 from refold.store import sessions as stored
@@ -105,6 +105,17 @@ def session(database: Database, session: str) -> SessionReport:
     if not found:
         raise NotFound(f"unknown session {session!a}")
     return found[0]
+
+
+def in_scope(database: Database, scope: str | None, named: SessionReport | str) -> SessionReport:
+    """By its id, or else by the caller's own, which a host's subagents share with their longer parent."""
+    name = named.id if isinstance(named, SessionReport) else named
+    if not isinstance(name, str):
+        raise InvalidInput(f"a session is named by its id, not by {type(name).__name__}")
+    with database.read() as connection:
+        for id_ in stored.named(connection, scope or "", name):
+            return _reports(connection, stored.spans(connection, None, None, 0, id_))[0]
+    raise NotFound(f"unknown session {name!a}")
 
 
 def calls(database: Database, session: str) -> list[CallSummary]:

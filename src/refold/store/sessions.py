@@ -154,6 +154,16 @@ def with_label(connection: sa.Connection, label: str, long_enough: int) -> str |
     return connection.scalars(query.order_by(calls.c.length < long_enough, calls.c.seq.desc())).first()
 
 
+def named(connection: sa.Connection, scope: str, name: str) -> list[str]:
+    """The sessions with this id or label. The one with the id comes first, and then that with most calls."""
+    name = log.UNSTORABLE.sub("\ufffd", name)
+    query = sa.select(calls.c.session).where(
+        calls.c.scope == scope, (calls.c.session == name) | (calls.c.label == name)
+    )
+    order = (calls.c.session != name, sa.func.count().desc())
+    return list(connection.scalars(query.group_by(calls.c.session).order_by(*order)))
+
+
 def by_label(connection: sa.Connection) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     query = sa.select(calls.c.label, calls.c.session).where(calls.c.label.is_not(None)).distinct()

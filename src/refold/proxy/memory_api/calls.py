@@ -15,6 +15,7 @@ from refold.memory.forgetting import Forgotten
 from refold.memory.pruning import Pruned
 from refold.memory.scoped import ScopedMemory
 from refold.memory.search.turns import MatchKind
+from refold.reports.holdout import record_outcome
 from refold.store.records import Author, Record, RecordKind, Source
 
 _ONLY_IN_PYTHON = (Record, datetime, date, timedelta)
@@ -98,6 +99,11 @@ def _in_json(hint: Any) -> Any:
     return hint if origin in (None, Literal) else origin[tuple(map(_in_json, arguments))]
 
 
+def outcome(self: ScopedMemory, session: str, score: float, scope: str | None) -> None:
+    """Record how a session's task went, from 0 to 1. A later score replaces it. It needs no scope."""
+    record_outcome(self.database, scope, session, score)
+
+
 CALLS = {
     method.__name__: _call(method, result)
     for method, result in (
@@ -117,6 +123,7 @@ CALLS = {
         (ScopedMemory.prune, Pruned),
         (ScopedMemory.scopes, list[str]),
         (ScopedMemory.export, Path),
+        (outcome, None),
     )
 }
 

@@ -74,7 +74,8 @@ class MemoryApi:
         if name == "mcp":
             return await self._speak_mcp(request, self._scope(grant, asked), send)
         # Without a scope, the list is of all that the token may use.
-        scope = None if name == "scopes" and asked is None else self._scope(grant, asked)
+        unscoped = name == "scopes" or (name == "outcome" and not self._has_scope(grant))
+        scope = None if unscoped and asked is None else self._scope(grant, asked)
         body = ClientBody(request, self._settings.max_body, self._room)
         with ExitStack() as stack:
             stack.callback(body.release)
@@ -82,6 +83,9 @@ class MemoryApi:
             work = partial(_run, CALLS[name], ScopedMemory(self._engine.memory, scope), grant, content, stack)
             response = await anyio.to_thread.run_sync(work, limiter=self._threads)
             return await response(request.scope, request.receive, send)
+
+    def _has_scope(self, grant: Grant | None) -> bool:
+        return bool(self._engine.scope or (grant and grant.scope_for(None)))
 
     def _scope(self, grant: Grant | None, asked: str | None) -> str:
         scope = grant.scope_for(asked) if grant else asked

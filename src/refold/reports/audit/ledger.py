@@ -46,14 +46,14 @@ class ManagedSessions:
 
     def mark_folds(self, log: UsageLog) -> None:
         """A response's token counts identify it: the host logs those of the last pass."""
-        folds = {
-            _counts(_usage(call.passes[-1])): call
-            for call in self._calls_of(log.label)
-            if _folded(call) and call.passes
-        }
+        folds: dict[tuple[int, int, int], list[CallSummary]] = {}
+        for call in self._calls_of(log.label):
+            if _folded(call) and call.passes:
+                folds.setdefault(_counts(_usage(call.passes[-1])), []).append(call)
         events, log.events = log.events, []
         for event in events:
-            if folds and isinstance(event, RecordedUsage) and (call := folds.pop(_counts(event), None)):
+            if folds and isinstance(event, RecordedUsage) and (alike := folds.get(_counts(event))):
+                call = alike.pop(0)
                 log.events.append(
                     Boundary(call.id, event.time, call.decision.size, agent=event.agent, prompt="logged")
                 )
