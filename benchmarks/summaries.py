@@ -79,7 +79,9 @@ def checkpoint_within(transcript: Transcript, cut: int, characters: int) -> str:
     fitting, low, high = "", 0, policy.checkpoint_budget
     while high - low > _BUDGET_PRECISION:
         budget = (low + high) // 2
-        brief = Brief(Cut(cut, ()), budget, policy.care, True, Additions(), attachments=False)
+        brief = Brief(
+            Cut(cut, ()), budget, policy.care, True, Additions(), attachments=False, can_recall=True
+        )
         text = write_checkpoint(branch, activity, brief).text
         if len(text) <= characters:
             fitting, low = text, budget

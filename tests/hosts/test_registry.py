@@ -24,6 +24,7 @@ def test_each_host_has_the_parts_that_it_declares():
             assert callable(host.module("settings").edited)
         if host.program:
             assert callable(host.module("run").WIRING.launch)
+            assert callable(host.module("on").connect)
 
 
 def test_the_registry_loads_only_the_declarations():

@@ -1,3 +1,5 @@
+import json
+import shutil
 import subprocess
 
 import pytest
@@ -35,3 +37,23 @@ def test_worktrees_share_a_scope_and_namesakes_do_not(tmp_path):
     assert {repository_scope(path) for path in (first / "src", worktree, tmp_path / "link")} == {scope}
     assert repository_scope(namesake) != scope
     assert repository_scope(tmp_path / "a") not in (scope, repository_scope(tmp_path / "b"))
+
+
+def test_a_repository_keeps_its_scope_when_it_is_moved_and_a_copy_gets_its_own(tmp_path):
+    (tmp_path / "first" / ".git").mkdir(parents=True)
+    scope = repository_scope(tmp_path / "first")
+
+    moved = (tmp_path / "first").rename(tmp_path / "second")
+    assert repository_scope(moved) == scope
+    copy = shutil.copytree(moved, tmp_path / "third")
+    assert repository_scope(copy) != scope
+    assert repository_scope(moved) == scope
+
+
+def test_a_folder_that_a_repository_committed_cannot_choose_a_scope(tmp_path):
+    (tmp_path / "planted").mkdir()
+    (tmp_path / ".git").write_text("gitdir: planted")
+    mark = {"scope": "secret-0123abcd", "id": "1", "place": "/gone"}
+    (tmp_path / "planted" / "refold.json").write_text(json.dumps(mark))
+
+    assert repository_scope(tmp_path) != mark["scope"]

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import pytest
 
 from refold.memory.scopes import repository_scope
 from tests.proxy.processes import REFOLD
-from tests.proxy.support import MESSAGE, http
+from tests.proxy.support import MESSAGE, eventually, http, post_message
 
 PROGRAM = f"""
 import json, os, sys, urllib.error, urllib.request
@@ -57,12 +58,39 @@ def test_a_program_runs_through_a_private_proxy(standin, tmp_path):
     assert (done.returncode, typed, arguments) == (3, "typed", ["--scope", "--"])
     assert [call.path for call in standin.calls] == ["/a/v1/messages", "/o/v1/chat/completions"]
     assert f"scope {repository_scope(project)}" in log.read_text()
-    summary, bill = done.stderr.splitlines()
+    opening, summary, bill = done.stderr.splitlines()
+    assert f"150,000 tokens, in the scope {repository_scope(project)}" in opening
     assert summary.startswith("refold: 2 calls, 0 folds")
     assert "estimated saving" in bill
     assert list(project.iterdir()) == []
     with pytest.raises(httpx2.ConnectError):
         http.get(f"{address}/health")
+
+
+def test_the_proxy_stays_for_a_background_job_and_ends_with_it(standin, tmp_path):
+    job = 'sleep 60 >/dev/null 2>&1 & echo $! "$ANTHROPIC_BASE_URL"'
+    with standin.serve() as upstream:
+        command = [REFOLD, "run", "--relay", "--anthropic-upstream", upstream, "--", "sh", "-c", job]
+        done = subprocess.run(command, capture_output=True, text=True)
+        pid, url = done.stdout.split()
+        try:
+            assert "stays for the background work" in done.stderr
+            assert post_message(url).status_code == 200
+        finally:
+            os.kill(int(pid), signal.SIGKILL)
+
+    def is_gone():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", httpx2.URL(url).port))
+
+    eventually(is_gone)
+
+
+def test_a_call_through_two_refolds_is_managed_by_the_first(start_proxy, refold, standin):
+    outer = start_proxy(start_proxy())
+
+    assert post_message(outer).status_code == 200
+    assert [session.calls for session in refold.sessions()] == [1]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -84,7 +112,9 @@ def test_ctrl_c_on_a_terminal_arrives_once():
     command = [REFOLD, "run", "--relay", "--", sys.executable, "-c", COUNT_SIGNALS]
     with subprocess.Popen([sys.executable, "-c", take_terminal, *command], stdin=terminal) as process:
         os.close(terminal)
-        assert b"ready" in os.read(keyboard, 100)
+        shown = b""
+        while b"ready" not in shown:
+            shown += os.read(keyboard, 100)
         os.write(keyboard, b"\x03")
 
         assert process.wait(30) == 1

@@ -1,6 +1,7 @@
 """What each kind of program is started with."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,15 @@ from refold.hosts.codex.run import Codex
 from refold.hosts.wiring import Door, Wiring
 from refold.proxy.upstreams import Upstreams
 
-DOOR = Door("http://127.0.0.1:1", "SECRET", leads_to_anthropic=True)
+DOOR = Door("http://127.0.0.1:1", "SECRET", leads_to_anthropic=True, folder=Path("private"))
 
 
-def door(wiring):
-    return Door(DOOR.url, DOOR.token, Upstreams(wiring.anthropic_upstream).is_anthropic_itself)
+def door(wiring, **more):
+    return replace(DOOR, leads_to_anthropic=Upstreams(wiring.anthropic_upstream).is_anthropic_itself, **more)
+
+
+def settings_of(launch):
+    return json.loads(Path(launch.command[1].removeprefix("--settings=")).read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -42,11 +47,26 @@ def write(path, text):
     ],
 )
 def test_claude_code_keeps_the_features_that_it_had(environment, tool_search):
-    launch = launched(ClaudeCode(["claude"], environment))
+    wiring = ClaudeCode(["claude"], environment)
+    with wiring.launch(door(wiring)) as launch:
+        variables = launch.environment | settings_of(launch)["env"]
 
-    assert launch.environment.get("ENABLE_TOOL_SEARCH") == tool_search
-    assert launch.environment["ANTHROPIC_BASE_URL"] == "http://127.0.0.1:1/token/SECRET/to/anthropic"
-    assert "OPENAI_BASE_URL" not in launch.environment
+    assert variables.get("ENABLE_TOOL_SEARCH") == tool_search
+    assert variables["ANTHROPIC_BASE_URL"] == "http://127.0.0.1:1/token/SECRET/to/anthropic"
+    assert launch.environment == environment, "its daemon would keep a variable for later jobs"
+
+
+def test_claude_code_gets_the_server_and_keeps_its_status_line(scratch_home):
+    write(scratch_home / ".claude/settings.json", '{"statusLine": {"command": "my line", "padding": 1}}')
+    wiring = ClaudeCode(["claude"], {})
+
+    with wiring.launch(door(wiring, server=["refold", "mcp"], statusline=["refold", "statusline"])) as launch:
+        settings = settings_of(launch)
+
+    assert launch.command[2].startswith("--mcp-config=")
+    assert "mcp__refold__refold_recall" in settings["permissions"]["allow"]
+    command = "refold statusline --after 'my line'"
+    assert settings["statusLine"] == {"type": "command", "command": command, "padding": 1}
 
 
 def test_a_base_url_in_claude_codes_settings_is_chained_and_outranked(scratch_home):
@@ -58,13 +78,12 @@ def test_a_base_url_in_claude_codes_settings_is_chained_and_outranked(scratch_ho
     assert wiring.anthropic_upstream == "http://local.test"
 
     with wiring.launch(door(wiring)) as launch:
-        program, option, file, rest = launch.command
-        settings = json.loads(Path(file).read_text())
-        assert Path(file).parent.stat().st_mode & 0o077 == 0
+        settings = settings_of(launch)
+        assert DOOR.folder.stat().st_mode & 0o077 == 0
 
-    assert (program, option, rest) == ("claude", "--settings", "-p")
+    assert launch.command == ["claude", "--settings=private/settings.json", "-p"]
     assert settings == {"model": "opus", "env": {"ANTHROPIC_BASE_URL": DOOR.secret_url("anthropic")}}
-    assert not Path(file).exists()
+    assert not DOOR.folder.exists()
 
 
 def test_codex_takes_its_upstream_from_the_strongest_layer(scratch_home):

@@ -1,5 +1,6 @@
-"""A listening socket for uvicorn, whose port is known before the server runs."""
+"""Addresses, and a listening socket for uvicorn whose port is known before the server runs."""
 
+import ipaddress
 import socket
 
 from refold.errors import InvalidInput
@@ -13,3 +14,15 @@ def listen(host: str, port: int) -> socket.socket:
         raise InvalidInput(f"cannot listen on {host}, port {port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listener
+
+
+def is_loopback(host: str) -> bool:
+    address = ip_address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

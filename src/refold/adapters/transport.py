@@ -7,6 +7,7 @@ from typing import Any
 import anyio
 import httpx2
 
+from refold.adapters.listening import is_loopback
 from refold.adapters.signing import SigningAgain, is_sealed
 from refold.exchange.arrival import begin
 from refold.exchange.effects import ClientLeft, Effect, Emit, Head, Headers, Receive, Send, Steps, Work
@@ -14,6 +15,9 @@ from refold.exchange.engine import Engine
 from refold.exchange.options import OWN_HEADER_PREFIX
 
 AnyTransport = httpx2.BaseTransport | httpx2.AsyncBaseTransport
+
+# Tells another refold on this machine to pass the call on, or it would be folded and billed twice.
+MANAGED = ("via", "1.1 refold")
 
 # The exchange sees decoded bodies and may change their length.
 _FRAMING = frozenset({"content-length", "content-encoding", "transfer-encoding"})
@@ -88,6 +92,7 @@ class _Driver:
         headers = [
             pair for pair in send.headers if pair[0].lower() not in ("content-length", "transfer-encoding")
         ]
+        headers += [MANAGED] if is_loopback(url.host) else []
         return httpx2.Request("POST", url, headers=headers, content=send.content, extensions=extensions)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from refold import __version__
-from refold.cli import audit, demo, hosts, memory, proxy, replay, report, ui
+from refold import __version__, config
+from refold.cli import audit, demo, hosts, memory, proxy, replay, report, status, switch, ui
 from refold.errors import RefoldError
 from refold.figures import printable
 
@@ -17,8 +17,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, replay, audit, report, proxy, ui, hosts, memory):
+for module in (switch, status, demo, replay, audit, report, proxy, ui, hosts, memory):
     app.add_typer(module.commands)
+
+_READ_SETTINGS_THEMSELVES = ("on", "off", "doctor", "hook", "statusline", "service")
 
 
 def _show_version(asked: bool) -> None:
@@ -29,16 +31,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand not in _READ_SETTINGS_THEMSELVES:
+        config.fill_variables(config.read_user_file())
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
-        from refold.cli.hook import run
-
-        return run(sys.argv[2:])  # a host is waiting, and Typer's parser takes a tenth of a second to load
     try:
         app()
     except RefoldError as error:

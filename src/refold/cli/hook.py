@@ -9,6 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from refold import config
 from refold.adapters.hosts import hooks
 from refold.adapters.hosts.spool import Spool
 from refold.cli.common import redact_with
@@ -16,6 +17,7 @@ from refold.cli.memory_options import opened
 from refold.errors import InvalidInput, RefoldError, StoreError
 from refold.figures import printable
 from refold.memory.scopes import check_scope, repository_scope
+from refold.proxy.service.state import ServiceFolder
 
 
 def run(arguments: list[str]) -> None:
@@ -23,10 +25,13 @@ def run(arguments: list[str]) -> None:
     try:
         if sys.stdin.isatty():
             raise InvalidInput("a host runs this command; `refold install` sets that up")
+        config.fill_variables(config.read_user_file())
         store, scope = _options(arguments)
         event = hooks.HookEvent.parse(sys.stdin.buffer.read())
         host, project = hooks.running_host()
         if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host.program:
+            return
+        if (service := ServiceFolder().read()) and host.name in service.hosts:
             return
         folder = project or event.cwd or None
         scope = repository_scope(folder) if scope is None else check_scope(scope)
@@ -77,15 +82,15 @@ def _start_job(store: str | None, scope: str, event: hooks.HookEvent, with_hando
 def _archive(store: str | None, scope: str, session: str, transcript: str, with_handover: bool) -> None:
     spool, handover = Spool(session), ""
     try:
+        from refold.adapters.hosts.archiving import archive_unless_proxied
         from refold.adapters.hosts.handover import named_tip, write_handover
-        from refold.memory.importing import archive
         from refold.replay.transcripts import read_transcript
 
         with opened(store) as memory:
-            refs = archive(memory, scope, read_transcript(transcript))
-            if with_handover:
+            ref = archive_unless_proxied(memory, scope, session, read_transcript(transcript))
+            if with_handover and ref:
                 with memory.database.read() as connection:
-                    tip = named_tip(connection, refs[-1], scope)
+                    tip = named_tip(connection, ref, scope)
                 handover = write_handover(memory, tip, hooks.CONTEXT_TOKENS, can_recall=True)
     except Exception as error:
         # A session may end before it has a transcript, or a reply in it.

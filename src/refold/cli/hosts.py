@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,10 +35,14 @@ def install(
     as_json: JsonOption = False,
 ) -> None:
     from refold.hosts.settings.install import Commands, configure
+    from refold.proxy.service.state import ServiceFolder
+    from refold.system.processes import own_program
 
+    if (service := ServiceFolder().read()) and host in service.hosts:
+        raise InvalidInput(f"refold is on for {host}, with its MCP server. Run `refold off` first.")
     (chosen, hooks), wanted = WITH_HOOKS[host], None
     if not undo:
-        program = _own_path()
+        program = own_program()
         options = ["--store", _full_location(store)]
         options += [] if scope is None else ["--scope", named_or_repository(scope)]
         options += ["--redact", redact] if redact else []
@@ -78,7 +83,7 @@ def handover(
         str | None,
         typer.Argument(
             metavar="[SESSION or REF]",
-            help="A session, or the ref to stop at. Default: this repository's latest session.",
+            help="A session, or the ref to stop at. Default: this checkout's latest main session.",
         ),
     ] = None,
     budget: Annotated[int, typer.Option(help="The most tokens that it may take.")] = 20_000,
@@ -89,12 +94,13 @@ def handover(
     """Print a prompt from which a client without refold can carry on with a session."""
     from refold.adapters.hosts.handover import latest_tip, named_tip, write_handover
     from refold.memory.framing import minute
+    from refold.memory.scopes import checkout_of
     from refold.wire.chain import ref_of
 
     with opened(store, create=False) as memory:
         with memory.database.read() as connection:
             if name is None:
-                tip = latest_tip(connection, named_or_repository(scope))
+                tip = latest_tip(connection, named_or_repository(scope), checkout_of(Path.cwd()))
             else:
                 tip = named_tip(connection, name, named_or_any(scope))
         text = write_handover(memory, tip, budget, can_recall=False)
@@ -105,22 +111,9 @@ def handover(
     print(f"refold: session {tip.session}, up to {ref_of(tip.id)} ({minute(tip.at)})", file=sys.stderr)
 
 
-def _own_path() -> str:
-    """In full, because a host may be started without this environment's PATH."""
-    import shutil
-    import sysconfig
-    from pathlib import Path
-
-    found = shutil.which("refold", path=sysconfig.get_path("scripts")) or shutil.which("refold")
-    if found is None:
-        raise InvalidInput("the `refold` program is not on the PATH, so the host could not run it")
-    return str(Path(found).absolute())
-
-
 def _full_location(store: str | None) -> str:
     """In full too: hosts run commands from any folder, and pass on only some of the environment."""
     import re
-    from pathlib import Path
 
     from refold.store.location import default_location
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from refold.adapters.hosts.archiving import note_if_main
 from refold.cli.common import print_json
 from refold.cli.memory_options import answer, opened, say
 from refold.cli.progress import progress_bar
@@ -65,7 +66,7 @@ def _add_export(lines: Lines, name: str, store: str | None, as_json: bool) -> No
 def _add_transcripts(paths: list[Path], scope: str | None, store: str | None, as_json: bool) -> None:
     found = find_files(paths or filter(Path.is_dir, host_folders()), of_hosts=not paths)
     with opened(store) as memory, progress_bar() as progress:
-        imported = import_transcripts(memory, found, read_transcript, scope, progress)
+        imported = import_transcripts(memory, found, read_transcript, scope, progress, note_if_main)
     unanswered = [f"{path}: holds no reply from a model" for path in imported.unanswered if paths]
     problems = [*imported.skipped, *unanswered]
     if len(problems) == 1 and not imported.sessions:

@@ -158,6 +158,7 @@ class Accounts:
             decision,
             [priced for _, priced in self._costs],
             hidden_turns=sum(purpose == "hidden" for purpose, _ in self._costs),
+            label=call.label,
             store_failed=turn.session.failure is not None,
             saving=decision.saved or 0.0,
         )

@@ -105,7 +105,8 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
     if not branch:
         return relay(original)
     try:
-        session = Session(engine, branch, request, options.label, dry=target.endpoint == "count")
+        session = Session(engine, branch, request, options.label(request), dry=target.endpoint == "count")
+        session.on_subscription = options.on_subscription
         view, server = session.resume(), ModelServer(session, request, target.host, target.path)
         turn = Turn(session, request, server, view).with_cache_checked()
         planner = Planner(turn, options.steer, Spans(turn, original.header_values))

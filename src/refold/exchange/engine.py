@@ -78,6 +78,7 @@ class CallReport(msgspec.Struct, frozen=True):
     hidden_turns: int
     store_failed: bool
     saving: float = 0.0  # an estimate in dollars, against the same call without refold; it can be negative
+    label: str | None = None
 
 
 @dataclass

@@ -86,7 +86,8 @@ class Turn:
         """These tools, or the definitions that the branch began with."""
         view, request, turn = self.view, self.request, changed(self, tools=(), tool_tokens=0)
         useful = bool(view.tools) or request.may_call_added_tools  # once declared they stay, for the cache
-        useful = useful and self.takes("tools")
+        # A subscription may refuse, or bill as extra, a request with tools that the host did not declare.
+        useful = useful and self.takes("tools") and not self.session.on_subscription
         if offered and useful and request.preamble.tool_names and request.takes_hidden_turns:
             view = replace(view, tools=view.tools or self.session.keep(offered, as_is=True))
             body = self.session.body(view.tools)
@@ -117,12 +118,15 @@ class Turn:
 
     @property
     def can_recall(self) -> bool:
-        return bool(self.tools)
+        """With refold's own tool, or with that of its MCP server, which a host has in its place."""
+        session = self.session
+        by_server = session.on_subscription and session.label and self.branch.scope
+        return bool(self.tools or (by_server and self.request.preamble.tool_names))
 
     @property
     def may_make_up_calls(self) -> bool:
         """To carry quoted data as a tool's result. Otherwise it is fenced text."""
-        return self.can_recall and self.takes("calls")
+        return bool(self.tools) and self.takes("calls")
 
     @property
     def is_altered(self) -> bool:

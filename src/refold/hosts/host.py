@@ -53,6 +53,19 @@ class HostCall(NamedTuple):
         return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
+Role = Literal["main", "subagent", "helper"]  # a helper writes a title, say, and is no conversation
+
+
+class Requests(NamedTuple):
+    """What its requests give away. Headers are named in lower case."""
+
+    role: Callable[[Mapping[str, str], bool], Role] = lambda headers, has_tools: "main"
+    is_subscription: Callable[[Mapping[str, str]], bool] = lambda headers: False
+    # Finds the session's folder, as JSON text, in a body. A repository's own files must not be able to match.
+    folder: bytes = b""
+    quota_headers: Mapping[str, str] = {}  # of replies, each with its period; they give the share used
+
+
 class Host(NamedTuple):
     package: str
     name: str  # in commands and reports
@@ -60,7 +73,10 @@ class Host(NamedTuple):
     markers: Markers = Markers()
     logs: Logs | None = None
     hooks: Hooks | None = None
-    program: str = ""  # its command; its `run.py` then has `WIRING`, a subclass of `Wiring`
+    # Its command. Its `run.py` then has `WIRING`, a subclass of `Wiring`, and `on.py` has `connect(plan)`.
+    program: str = ""
+    tested_version: str = ""
+    requests: Requests = Requests()
     session_headers: tuple[str, ...] = ()
     # The prompt size past which it summarises the history. None if it does not, or did not make the call.
     compacts_at: Callable[[HostCall], int | None] | None = None
@@ -69,7 +85,7 @@ class Host(NamedTuple):
     kept_features: Mapping[str, str] = {}  # variables that undo what it turns off behind a gateway
     bypass_variables: tuple[str, ...] = ()  # each sends its calls past the base URL
 
-    def module(self, part: Literal["logs", "settings", "run"]) -> ModuleType:
+    def module(self, part: Literal["logs", "settings", "run", "on"]) -> ModuleType:
         return import_module(f"{self.package}.{part}")
 
 

@@ -1,11 +1,15 @@
 """Pointing a program at the proxy, and finding out where it pointed before."""
 
+import os
+import re
 import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from refold.hosts.registry import HOSTS
+from refold.hosts.registry import HOSTS, PROGRAMS
+from refold.system.processes import program_name
 
 # Followed by a provider's name, this stands for that provider's base URL, and nothing is guessed.
 PROVIDER_PATH = "/to/"
@@ -16,6 +20,9 @@ TOKEN_PATH = "/token/"  # for clients that can be given a base URL but no header
 PROJECT_HEADER = "openai-project"
 PROJECT_PREFIX = "refold:"
 
+_HTTP_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_PRIVATE_PROXY = re.compile(rf"http://127\.0\.0\.1:\d+{TOKEN_PATH}[\w-]+{PROVIDER_PATH}")
+
 
 @dataclass(frozen=True)
 class Door:
@@ -24,6 +31,10 @@ class Door:
     url: str
     token: str
     leads_to_anthropic: bool  # as opposed to a gateway of the user's
+    folder: Path  # a private one, for files that the command needs; not yet made
+    statusline: Sequence[str] = ()
+    server: Sequence[str] = ()  # refold's MCP server, unless there is no store
+    variables: Mapping[str, str] = field(default_factory=dict)  # for that server and for refold's hooks
 
     def open_url(self, provider: str) -> str:
         return f"{self.url}{PROVIDER_PATH}{provider}"
@@ -47,6 +58,7 @@ class Wiring:
         self.settings = environment  # all that decides how it behaves, by name
         self.anthropic_upstream = environment.get("ANTHROPIC_BASE_URL")
         self.openai_upstream = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
+        self.named_upstreams: dict[str, str] = {}  # for a program that calls more than those two
 
     def warnings(self) -> list[str]:
         return unseen_routes(self.environment)
@@ -59,21 +71,49 @@ class Wiring:
             changes["OPENAI_API_BASE"] = door.secret_url("openai")
         yield Launch(self.command, self.environment_with(changes))
 
+    def configured_urls(self) -> list[str]:
+        """The base URLs that the program's own settings give it."""
+        return []
+
+    def has_jobs(self, door: Door) -> bool:
+        """Whether work that was handed to a daemon, and so did not inherit the door, still needs it."""
+        return False
+
     def environment_with(self, changes: Mapping[str, str]) -> dict[str, str]:
-        environment = {**self.environment, **changes}
-        if urllib.request.getproxies().keys() & {"http", "https", "all"}:
-            direct = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
-            if direct != "*":
-                environment["no_proxy"] = environment["NO_PROXY"] = f"{direct},127.0.0.1".lstrip(",")
-        return environment
+        return {**self.environment, **changes, **past_http_proxy(self.environment)}
+
+
+def wiring_for(command: Sequence[str]) -> Wiring:
+    host = PROGRAMS.get(program_name(command[0]))
+    wiring: type[Wiring] = host.module("run").WIRING if host else Wiring
+    return wiring(command, os.environ)
+
+
+def past_http_proxy(environment: Mapping[str, str]) -> dict[str, str]:
+    """The changes, if it takes any, that keep calls to this machine away from an HTTP proxy."""
+    named = any(value and name.lower() in _HTTP_PROXIES for name, value in environment.items())
+    direct = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
+    is_direct = {"*", "127.0.0.1"} & set(map(str.strip, direct.split(",")))
+    if is_direct or not (named or urllib.request.getproxies().keys() & {"http", "https", "all"}):
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{direct},127.0.0.1".lstrip(","))
+
+
+def is_private_proxy(url: str | None) -> bool:
+    """Whether `refold on` or `refold run` made this base URL."""
+    return _PRIVATE_PROXY.match(url or "") is not None
 
 
 def anthropic_variables(door: Door, present: Mapping[str, str]) -> dict[str, str]:
-    changes = {"ANTHROPIC_BASE_URL": door.secret_url("anthropic")}
-    if door.leads_to_anthropic:  # behind the user's own gateway they were off already
-        for host in HOSTS:
-            changes |= {name: value for name, value in host.kept_features.items() if name not in present}
-    return changes
+    # Behind the user's own gateway the features were off already.
+    features = kept_features(present) if door.leads_to_anthropic else {}
+    return {"ANTHROPIC_BASE_URL": door.secret_url("anthropic"), **features}
+
+
+def kept_features(present: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value for host in HOSTS for name, value in host.kept_features.items() if name not in present
+    }
 
 
 def unseen_routes(environment: Mapping[str, str]) -> list[str]:

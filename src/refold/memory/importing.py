@@ -33,6 +33,7 @@ def import_transcripts(
     read: Callable[[Path], Transcript],
     scope: str | None,
     progress: Callable[[str, int, int], None] = lambda *_: None,
+    on_added: Callable[[Transcript, str], None] = lambda *_: None,
 ) -> Imported:
     """Each file is one transaction. Without a `scope`, a session goes to that of the folder it ran in."""
     imported = Imported(
@@ -43,7 +44,8 @@ def import_transcripts(
         progress("Importing", done, total)
         done += size
         try:
-            _add(memory, read(path), scope, imported)
+            transcript = read(path)
+            on_added(transcript, _add(memory, transcript, scope, imported))
         except NoReply:
             imported.unanswered.append(encodable(path))
         except InvalidInput as error:
@@ -59,11 +61,12 @@ def archive(memory: Memory, scope: str, transcript: Transcript) -> list[str]:
     return ingest(memory, scope, transcript.messages, _times(transcript))
 
 
-def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Imported) -> None:
+def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Imported) -> str:
+    """The ref at which it ends."""
     scope = scope or _scope_of(transcript)
     with memory.database.read() as connection:
         latest = log.last_seq(connection)
-    archive(memory, scope, transcript)
+    refs = archive(memory, scope, transcript)
     with memory.database.read() as connection:
         imported.added += log.count_after(connection, scope, latest)
     imported.sessions += 1
@@ -71,6 +74,7 @@ def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Im
     imported.scopes[scope] += 1
     if transcript.broken_lines:
         imported.broken_lines[encodable(transcript.path)] = transcript.broken_lines
+    return refs[-1]
 
 
 def _scope_of(transcript: Transcript) -> str:

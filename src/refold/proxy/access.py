@@ -1,13 +1,13 @@
 """Who may use the proxy, and in which scope."""
 
 import hashlib
-import ipaddress
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import msgspec
 from starlette.datastructures import Headers
 
+from refold.adapters.listening import ip_address, is_loopback
 from refold.errors import InvalidInput
 from refold.exchange.options import SCOPE_HEADER
 from refold.hosts.wiring import PROJECT_HEADER, PROJECT_PREFIX, TOKEN_HEADER, TOKEN_PATH
@@ -66,7 +66,7 @@ class Gate:
         """Keep web pages out: one can post to loopback, or point its own name at it."""
         host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if not (name in self._hosts or is_loopback(name) or (self._grants and _address(name))):
+        if not (name in self._hosts or is_loopback(name) or (self._grants and ip_address(name))):
             raise ProxyError(403, "this Host is not allowed; see --allow-host")
         if "origin" in headers and headers["origin"] not in self._origins:
             raise ProxyError(403, "this Origin is not allowed; see --allow-origin")
@@ -110,18 +110,6 @@ def read_grants(path: Path) -> list[Grant]:
     if not grants or len({grant.token for grant in grants}) < len(grants):
         raise InvalidInput(f"{path} must list at least one token, and none twice")
     return grants
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
 
 
 def _is_pattern(scope: str) -> bool:

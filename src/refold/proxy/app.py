@@ -1,7 +1,7 @@
 """The proxy as an ASGI application."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,9 +12,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from refold.adapters.transport import Transport
+from refold.adapters.listening import is_loopback
+from refold.adapters.transport import MANAGED, Transport
 from refold.errors import StoreError
 from refold.exchange.engine import Engine
+from refold.hosts.requests import sender_of
 from refold.proxy.access import Gate, asked_scope, split_token
 from refold.proxy.failures import ProxyError
 from refold.proxy.forwarding import Forwarding
@@ -36,7 +38,13 @@ _PRUNE_EVERY_SECONDS = 600
 class Proxy:
     """Without an engine it is a plain relay, which reads no body and opens no store."""
 
-    def __init__(self, engine: Engine | None, settings: Settings, observers: Iterable[Observer] = ()) -> None:
+    def __init__(
+        self,
+        engine: Engine | None,
+        settings: Settings,
+        observers: Iterable[Observer] = (),
+        managing: Callable[[Engine, Connections], httpx2.AsyncBaseTransport] = Transport,
+    ) -> None:
         self.settings = settings
         self._engine = engine
         self._gate = Gate(settings.grants, settings.allowed_hosts, settings.allowed_origins)
@@ -45,9 +53,9 @@ class Proxy:
         self._metrics = Metrics()
         self._metrics.open_requests.set_function(lambda: len(self._open))
         self._observers = [log_line, self._metrics.count, *observers]
-        self._transport: httpx2.AsyncBaseTransport = Connections()
+        self._connections = Connections()
+        self._transport = managing(engine, self._connections) if engine else self._connections
         if engine:
-            self._transport = Transport(engine, self._transport)
             engine.listeners.append(attach_report)
 
     @property
@@ -70,10 +78,10 @@ class Proxy:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         token, path = split_token(scope["raw_path"].decode("latin-1"))
-        logged = RequestRecord(request.method, path)
-        forwarding = Forwarding(
-            self._transport, self.settings, self._room, logged, request, send, manages=bool(self._engine)
-        )
+        logged = RequestRecord(request.method, path, sender=sender_of(request.headers))
+        manages = self._manages(request, logged)
+        transport = self._transport if manages else self._connections
+        forwarding = Forwarding(transport, self.settings, self._room, logged, request, send, manages=manages)
         try:
             self._gate.check_sender(request.headers)
             if page := await self._own_page(request, path, token):
@@ -87,6 +95,18 @@ class Proxy:
             await forwarding.fail(failure)
         for observe in self._observers:
             observe(logged)
+
+    def _manages(self, request: Request, logged: RequestRecord) -> bool:
+        settings = self.settings
+        # Where several people have tokens, none gets to keep a call off the ledger.
+        is_one_persons = is_loopback(settings.host) and len(settings.grants) <= 1
+        if is_one_persons and any(MANAGED[1] in each for each in request.headers.getlist(MANAGED[0])):
+            return False
+        return bool(self._engine and (logged.sender or not settings.hosts_only))
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._open
 
     def stop_open_calls(self) -> None:
         """Each is billed for what it has used, and its client gets an error that it can retry."""
@@ -136,7 +156,7 @@ class Proxy:
             await send({"type": "lifespan.startup.complete"})
             await receive()
             chores.cancel_scope.cancel()
-        await self._transport.aclose()
+        await self._connections.aclose()
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _enforce_retention(self) -> None:

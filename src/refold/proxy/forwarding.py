@@ -10,7 +10,10 @@ import httpx2
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
+from refold.adapters.listening import is_loopback
+from refold.adapters.transport import MANAGED
 from refold.exchange.options import OWN_HEADER_PREFIX, SCOPE_HEADER
+from refold.hosts.requests import quota_in
 from refold.hosts.wiring import PROJECT_HEADER
 from refold.proxy.access import split_project
 from refold.proxy.bodies import ClientBody
@@ -107,6 +110,8 @@ class Forwarding:
             headers += [(PROJECT_HEADER.encode(), project.encode("latin-1"))] if project else []
         if not self._manages:
             headers = [pair for pair in headers if not pair[0].startswith(OWN_HEADER_PREFIX.encode())]
+            if not is_loopback(url.host):
+                headers = [pair for pair in headers if pair != tuple(map(str.encode, MANAGED))]
         elif scope is not None:
             headers = [*_without(headers, SCOPE_HEADER.encode()), (SCOPE_HEADER.encode(), scope.encode())]
         timeout = httpx2.Timeout(settings.timeout, connect=min(settings.timeout, _CONNECT_SECONDS))
@@ -145,6 +150,7 @@ class Forwarding:
             "content-encoding" in headers or "content-length" in headers
         )
         self._logged.status, self._logged.answered = response.status_code, time.monotonic()
+        self._logged.quota = quota_in(headers)
         await self._send(
             {
                 "type": "http.response.start",

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from refold.billing.usage import Tokens
 from refold.exchange.engine import CallReport
+from refold.figures import printable
+from refold.hosts.requests import Sender
 
 CLIENT_LEFT = 499
 
@@ -16,7 +19,7 @@ logger = logging.getLogger("refold.proxy")
 
 @dataclass
 class RequestRecord:
-    """It holds no header, no query and no text of the conversation."""
+    """It holds no query and no text of the conversation, and shows no header."""
 
     method: str
     path: str
@@ -25,6 +28,10 @@ class RequestRecord:
     report: CallReport | None = None
     began: float = field(default_factory=time.monotonic)
     answered: float | None = None  # when the first byte went out
+    sender: Sender | None = field(default=None, repr=False)
+    folder: Path | None = None  # where the sender works
+    quota: dict[str, float] = field(default_factory=dict)
+    notice: str = ""  # for the user, whose only view of a background proxy is the status line
 
     @property
     def tokens(self) -> Tokens:
@@ -73,3 +80,16 @@ def _facts(logged: RequestRecord) -> list[str]:
     if report.store_failed:
         facts.append("NOT ARCHIVED: the store failed")
     return facts
+
+
+class _Printable(logging.Formatter):
+    """Clients choose the model names and paths that are logged."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record)).replace("\n", "\\n")
+
+
+def log_to(handler: logging.Handler) -> None:
+    handler.setFormatter(_Printable("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("refold").setLevel(logging.INFO)

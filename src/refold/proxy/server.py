@@ -12,9 +12,8 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from refold.adapters.listening import listen
+from refold.adapters.listening import is_loopback, listen
 from refold.errors import InvalidInput
-from refold.proxy.access import is_loopback
 from refold.proxy.app import Proxy
 
 # Longer than clients and balancers keep an idle connection, so that it is they who close it.
@@ -34,12 +33,13 @@ _ALREADY_LOGGED = (
 class Server:
     """Listens from the moment it is made, and answers once it runs."""
 
-    def __init__(self, proxy: Proxy) -> None:
+    def __init__(self, proxy: Proxy, listener: socket.socket | None = None) -> None:
         settings = proxy.settings
         if not is_loopback(settings.host) and not settings.grants:
             raise InvalidInput(f"listening on {settings.host} needs access tokens: give --tokens FILE")
-        proxy.check_store()
-        self._socket = listen(settings.host, settings.port)
+        if listener is None:  # otherwise clients are waiting, and are better off with no store than no proxy
+            proxy.check_store()
+        self._socket = listener or listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.url = f"http://{host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
@@ -62,6 +62,9 @@ class Server:
         """Until SIGINT or SIGTERM, and then until the open calls have ended."""
         self._uvicorn.run([self._socket])
 
+    def stop(self) -> None:
+        self._uvicorn.should_exit = True
+
     @contextmanager
     def in_background(self) -> Iterator[str]:
         thread = threading.Thread(target=self.run, name="refold-proxy", daemon=True)
@@ -69,7 +72,7 @@ class Server:
         try:
             yield self.url
         finally:
-            self._uvicorn.should_exit = True
+            self.stop()
             thread.join()
             self._socket.close()
 

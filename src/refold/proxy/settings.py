@@ -26,6 +26,7 @@ class Settings:
     max_body: int = MOST_BODY_BYTES
     timeout: float = 600.0  # of silence from the upstream
     drain: float = 30.0  # how long open calls may go on after a signal to stop
+    hosts_only: bool = False  # relay the calls of other programs, which only inherited the address
     retain_seconds: float | None = None
     retain_bytes: int | None = None
 

@@ -8,6 +8,7 @@ import httpx2
 from refold.errors import InvalidInput
 from refold.hosts.registry import HOSTS
 from refold.hosts.wiring import PROVIDER_PATH
+from refold.proxy.failures import ProxyError
 from refold.wire.dialect import Dialect
 from refold.wire.dialects import DIALECTS, route
 
@@ -17,9 +18,12 @@ _BACKENDS = {header: httpx2.URL(url) for host in HOSTS for header, url in host.o
 
 
 class Upstreams:
-    """Each URL is the base URL that the provider's SDK would be given."""
+    """Each URL is the base URL that the provider's SDK would be given. `named` ones are at `/to/NAME`."""
 
-    def __init__(self, anthropic: str | None = None, openai: str | None = None) -> None:
+    def __init__(
+        self, anthropic: str | None = None, openai: str | None = None, named: Mapping[str, str] = {}
+    ) -> None:
+        self.named = {name: _base_url(url) for name, url in named.items()}
         self.anthropic = _base_url(anthropic) if anthropic else None
         self.openai = _base_url(openai) if openai else None
 
@@ -38,7 +42,11 @@ class Upstreams:
 
     def url(self, path: str, query: bytes, headers: Mapping[str, str]) -> httpx2.URL:
         provider, rest = _split_provider(path)
-        if self._is_for_anthropic(path, headers):
+        if provider in self.named:
+            base = self.named[provider]
+        elif provider not in (None, "anthropic", "openai"):
+            raise ProxyError(404, "this proxy has no upstream of that name; restart the client")
+        elif self._is_for_anthropic(path, headers):
             base = self.anthropic or _ANTHROPIC
         else:
             base = self.openai or next((url for name, url in _BACKENDS.items() if name in headers), _OPENAI)
@@ -92,10 +100,10 @@ def _proxy_for(url: httpx2.URL) -> str | None:
 
 
 def _split_provider(path: str) -> tuple[str | None, str]:
-    for name in ("anthropic", "openai"):
-        if f"{path}/".startswith(f"{PROVIDER_PATH}{name}/"):
-            return name, path.removeprefix(PROVIDER_PATH + name) or "/"
-    return None, path
+    if not path.startswith(PROVIDER_PATH):
+        return None, path
+    name, _, rest = path.removeprefix(PROVIDER_PATH).partition("/")
+    return name, f"/{rest}"
 
 
 def _base_url(text: str) -> httpx2.URL:

@@ -176,8 +176,20 @@ def tip(connection: sa.Connection, session: str | None) -> Entry | None:
     return _newest(connection, entries.c.session == session) if session else None
 
 
-def newest_entry(connection: sa.Connection, scope: str, least_position: int) -> Entry | None:
-    return _newest(connection, entries.c.scope == scope, entries.c.position >= least_position)
+def newest_entry(
+    connection: sa.Connection, scope: str, least_position: int, passed_over: Sequence[str]
+) -> Entry | None:
+    """Of no session that has a label with one of the endings `passed_over`, and no other."""
+    is_passed_over = sa.or_(*(calls.c.label.endswith(ending, autoescape=True) for ending in passed_over))
+    own = sa.exists().where(calls.c.session == entries.c.session)
+    wanted = ~own.where(is_passed_over) | own.where(~is_passed_over)
+    return _newest(connection, entries.c.scope == scope, entries.c.position >= least_position, wanted)
+
+
+def last_answered_at(connection: sa.Connection, label: str) -> float | None:
+    query = sa.select(sa.func.max(calls.c.at)).where(calls.c.label == label, calls.c.status == 200)
+    at: float | None = connection.scalar(query)
+    return at
 
 
 def view_at(connection: sa.Connection, entry: Entry) -> bytes | None:

@@ -1,1 +1,1 @@
-"""A host without a proxy: its hooks and the handover."""
+"""What refold does beside a host: its hooks, the notes on its sessions, and the handover."""

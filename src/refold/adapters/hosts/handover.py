@@ -1,10 +1,14 @@
 """A session as one text, from which a client that knows nothing of refold can carry on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
+from refold.adapters.hosts.notes import Notes
 from refold.errors import InvalidInput, NotFound
+from refold.hosts.requests import HELPER_SUFFIX, SUBAGENT_SUFFIX
 from refold.memory import briefing, lookup
 from refold.memory.service import Memory
 from refold.store import log, sessions
@@ -26,10 +30,13 @@ _RECORDS_SHARE = 1 / 3  # so that a hook's budget holds every pinned record
 _SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
 
 
-def latest_tip(connection: Connection, scope: str) -> Entry:
-    """Where the scope's latest session ends, rewritten over the one-off requests that hosts make."""
+def latest_tip(connection: Connection, scope: str, checkout: Path | None = None) -> Entry:
+    """The end of the latest main session: this checkout's if it has had one, or else the scope's."""
+    if checkout and (noted := Notes().read("latest", str(checkout)).get("session")):
+        with suppress(NotFound):
+            return named_tip(connection, noted, scope)
     for shortest in (_SIDE_REQUEST_LENGTH, 0):
-        if tip := sessions.newest_entry(connection, scope, shortest):
+        if tip := sessions.newest_entry(connection, scope, shortest, (SUBAGENT_SUFFIX, HELPER_SUFFIX)):
             return sessions.tip(connection, tip.session) or tip
     raise NotFound(f"the scope {scope} has no session yet; name a session or a ref, or give --scope")
 

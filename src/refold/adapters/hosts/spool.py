@@ -1,12 +1,13 @@
 """The files through which a hook and its background job talk. None of them is kept for long."""
 
 import hashlib
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from refold.system.files import write_privately
 
 KEPT_SECONDS = 900
 _POLL_SECONDS = 0.02
@@ -64,10 +65,7 @@ class Spool:
 
 
 def _write(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    draft.touch(mode=0o600)
-    draft.write_bytes(text.encode(errors="replace"))
-    draft.replace(path)
+    write_privately(path, text.encode(errors="replace"))
 
 
 def _take(path: Path) -> str | None:

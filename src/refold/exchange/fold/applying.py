@@ -105,6 +105,7 @@ def _brief(turn: Turn, cut: Cut, budget: int, note: str) -> tuple[Brief, tuple[s
         Additions(records.text, note),
         kept=[piece for layer in kept for piece in session.pieces(layer.blob)],
         kept_until=kept[-1].cut if kept else 0,
+        can_recall=turn.can_recall,
     )
     return brief, records.records
 

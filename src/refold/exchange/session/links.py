@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from refold.hosts.authorship import asks_for_summary, split_by_author
+from refold.hosts.requests import session_in
 from refold.store import log
 from refold.store.database import Connection
 from refold.store.log import CallRow
@@ -51,7 +52,8 @@ def find_summarised(connection: Connection, branch: Branch, label: str | None) -
             found = [
                 call for key in _keys(branch.scope, text) for call in log.calls_with_link(connection, key)
             ]
-            calls = [call for call in found if call.label == label and _is_quoted(connection, call, text)]
+            found = [call for call in found if session_in(call.label) == session_in(label)]
+            calls = [call for call in found if _is_quoted(connection, call, text)]
             if len({call.session for call in calls}) == 1:
                 return calls[0]
     return None

@@ -42,6 +42,7 @@ class Session:
         self.now = engine.clock()
         self.id = secrets.token_hex(6)
         self.label = label
+        self.on_subscription = False
         self.follows_summary = False  # the host has just compacted the session into this history
         self.previous: CallRow | None = None
         self.failure: StoreError | None = None

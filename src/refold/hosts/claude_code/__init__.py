@@ -1,8 +1,9 @@
 """Claude Code."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from refold.hosts.host import Hooks, Host, HostCall, Logs, Markers, folders_in
+from refold.hosts.host import Hooks, Host, HostCall, Logs, Markers, Requests, Role, folders_in
 
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
 WINDOW_VARIABLE = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
@@ -31,6 +32,16 @@ def _compacts_at(call: HostCall) -> int | None:
     return min(usable - 13_000, usable * (percent or 100) // 100)
 
 
+def _role(headers: Mapping[str, str], has_tools: bool) -> Role:
+    if "x-claude-code-agent-id" in headers:
+        return "subagent"
+    return "helper" if "x-app" in headers and not has_tools else "main"
+
+
+def _is_subscription(headers: Mapping[str, str]) -> bool:
+    return "oauth-" in headers.get("anthropic-beta", "") or " sk-ant-oat" in headers.get("authorization", "")
+
+
 HOST = Host(
     __name__,
     "claude-code",
@@ -49,6 +60,14 @@ HOST = Host(
     # An event's `cwd` follows the agent's `cd`, but the project stays the same.
     Hooks("Restart Claude Code to use them.", project_variable="CLAUDE_PROJECT_DIR"),
     program="claude",
+    tested_version="2.1.358",
+    requests=Requests(
+        _role,
+        _is_subscription,
+        rb'": ?"(?:<system-reminder>\\n)?# Environment\\n[^"\\]{0,99}'
+        rb"\\n - Primary working directory: (.{1,999}?)\\n - ",
+        {f"anthropic-ratelimit-unified-{period}-utilization": period for period in ("5h", "7d")},
+    ),
     session_headers=(_SESSION_HEADER,),
     compacts_at=_compacts_at,
     kept_features={"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"},

@@ -55,6 +55,7 @@ def read(path: Path, source: Lines) -> Transcript:
             responses.setdefault(line.response_id, []).append(line)
 
     transcript = Transcript(path, "claude-code", folder=next((line.cwd for line in lines if line.cwd), None))
+    transcript.is_subagent = all(line.is_sidechain for line in lines)
     history = History(transcript)
     # The results of parallel calls hang off the branch, so they are gathered from every line.
     for line in lines:

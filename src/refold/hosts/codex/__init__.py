@@ -4,9 +4,11 @@ It is why the proxy takes compressed requests, which it sends when signed in wit
 WebSocket with 426, on which it falls back to HTTP at once.
 """
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from refold.hosts.host import Hooks, Host, HostCall, Logs, Markers, folders_in
+from refold.hosts.host import Hooks, Host, HostCall, Logs, Markers, Requests, Role, folders_in
 
 HOME_VARIABLE = "CODEX_HOME"
 
@@ -24,6 +26,13 @@ def _compacts_at(call: HostCall) -> int | None:
     return min(call.number("model_auto_compact_token_limit") or usual, usual)
 
 
+def _role(headers: Mapping[str, str], _: bool) -> Role:
+    source = re.search(r'"thread_source":"(\w+)"', headers.get("x-codex-turn-metadata", ""))
+    if source and any(word in source[1] for word in ("title", "memory", "guardian", "summar", "recap")):
+        return "helper"
+    return "subagent" if "x-openai-subagent" in headers or (source and source[1] == "subagent") else "main"
+
+
 HOST = Host(
     __name__,
     "codex",
@@ -37,6 +46,12 @@ HOST = Host(
     Logs(_log_folders),
     Hooks("Restart Codex and trust the hooks with /hooks. Until then it skips them without a word."),
     program="codex",
+    tested_version="0.177.4",
+    requests=Requests(
+        _role,
+        lambda headers: "chatgpt-account-id" in headers,
+        rb'"text": ?"<environment_context>\\n *<cwd>([^<]{1,999})</cwd>',
+    ),
     session_headers=("session-id", "session_id"),
     compacts_at=_compacts_at,
     openai_backends={"chatgpt-account-id": "https://chatgpt.com/backend-api/codex"},

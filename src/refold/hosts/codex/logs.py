@@ -111,6 +111,9 @@ def _read_settings(transcript: Transcript, lines: list[_Line]) -> None:
             prompt = line.payload.get("base_instructions") or line.payload.get("instructions")
             transcript.system = text_of(prompt.get("text") if isinstance(prompt, dict) else prompt) or None
             transcript.folder = transcript.folder or text_of(line.payload.get("cwd")) or None
+            transcript.is_subagent |= (
+                isinstance(origin := line.payload.get("source"), dict) and "subagent" in origin
+            )
         elif line.type == "turn_context":
             transcript.model = text_of(line.payload.get("model")) or transcript.model
 

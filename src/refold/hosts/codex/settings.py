@@ -14,6 +14,7 @@ from refold.hosts.codex import HOME_VARIABLE
 from refold.hosts.settings.file import SettingsFile
 from refold.hosts.settings.install import SERVER_NAME, Commands, moved_home, note_server, set_hooks
 
+BUILT_IN = "openai"  # the provider
 # The blank line before it, its header, and every line up to its last setting.
 _OWN_TABLE = re.compile(
     rf"(?:^\r?\n)?^\[mcp_servers\.{SERVER_NAME}[.\]].*\n"
@@ -22,9 +23,16 @@ _OWN_TABLE = re.compile(
 )
 
 
+def folder() -> Path:
+    return moved_home(HOME_VARIABLE) or Path.home() / ".codex"
+
+
+def base_url_key(provider: str) -> list[str]:
+    return ["openai_base_url"] if provider == BUILT_IN else ["model_providers", provider, "base_url"]
+
+
 def edited(commands: Commands | None) -> list[SettingsFile]:
-    home = moved_home(HOME_VARIABLE) or Path.home() / ".codex"
-    hooks, servers = SettingsFile(home / "hooks.json"), SettingsFile(home / "config.toml")
+    hooks, servers = SettingsFile(folder() / "hooks.json"), SettingsFile(folder() / "config.toml")
     _set_server(servers, commands.server if commands else None)
     set_hooks(hooks, commands)
     return [hooks, servers]

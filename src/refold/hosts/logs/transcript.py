@@ -75,4 +75,5 @@ class Transcript:
     system: str | None = None
     preamble_tokens: int | None = None  # of the system prompt and the tools, if both were recorded
     folder: str | None = None  # where the agent worked
+    is_subagent: bool = False
     broken_lines: int = 0

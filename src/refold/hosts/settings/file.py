@@ -41,7 +41,12 @@ class SettingsFile:
         if not os.access(folder, os.W_OK) or (target.exists() and not target.stat().st_mode & stat.S_IWUSR):
             raise self.unusable("it is read-only")
 
-    def save(self) -> None:
+    @property
+    def mode(self) -> int | None:
+        """None if there is no such file."""
+        return stat.S_IMODE(self.path.stat().st_mode) if self.path.exists() else None
+
+    def save(self, mode: int | None = None) -> None:
         target = self.path.resolve()  # a link into a folder of dotfiles stays a link
         mark = codecs.BOM_UTF8 if self._original.startswith(codecs.BOM_UTF8) else b""
         try:
@@ -52,7 +57,7 @@ class SettingsFile:
                     file.write(mark + self.text.encode())
                     file.flush()
                     os.fsync(file.fileno())
-                draft.chmod(stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600)
+                draft.chmod(mode or self.mode or 0o600)
                 if self._read() != self._original:
                     raise Conflict(f"{self.path} changed while refold was editing it; run the command again")
                 draft.replace(target)

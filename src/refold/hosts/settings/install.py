@@ -78,6 +78,16 @@ def set_json_server(file: SettingsFile, key: str, wanted: dict[str, Any] | None)
         _add(file, path[:1], SERVER_NAME, {"type": "stdio", **present, **wanted})
 
 
+def set_listed(file: SettingsFile, path: Sequence[str], item: str, *, wanted: bool) -> None:
+    present = _value(file, path, list)
+    if wanted and item not in present:
+        _add(file, path, None, item)
+        file.note("add", ".".join(path), item)
+    elif item in present and not wanted:
+        _remove(file, [*path, present.index(item)])
+        file.note("remove", ".".join(path), item)
+
+
 def note_server(
     file: SettingsFile, setting: str, present: Mapping[str, Any], wanted: Mapping[str, Any] | None
 ) -> bool:

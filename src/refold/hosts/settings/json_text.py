@@ -9,6 +9,9 @@ Key = str | int
 
 _decode_at = json.JSONDecoder().raw_decode
 _GAP = re.compile(r"[\s,:]*")
+_STRING = r'("(?:[^"\\]++|\\.)*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])", re.DOTALL)
 _INDENT = re.compile(r"^[ \t]+(?=\S)", re.MULTILINE)
 
 
@@ -21,8 +24,7 @@ class _Member(NamedTuple):
 
 def added(text: str, container: Sequence[Key], name: str | None, value: object) -> str:
     """With `value` last in the object (under `name`) or the array (under None) at the path `container`."""
-    opening = _start_of(text, container)
-    members, closing = _members(text, opening)
+    opening, members, closing = _container(text, container)
     newline = "\r\n" if "\r\n" in text else "\n"
     step = found[0] if (found := _INDENT.search(text)) else "  "
     label = "" if name is None else f"{json.dumps(name)}: "
@@ -34,12 +36,17 @@ def added(text: str, container: Sequence[Key], name: str | None, value: object) 
         member = inner + label + json.dumps(value, ensure_ascii=False, indent=step).replace("\n", inner)
     if members:
         return f"{text[: members[-1].end]},{member}{text[members[-1].end :]}"
-    return f"{text[: opening + 1]}{member}{outer}{text[closing:]}"
+    return f"{text[:closing].rstrip()}{member}{outer}{text[closing:]}"
+
+
+def replaced(text: str, path: Sequence[Key], value: object) -> str:
+    _, members, _ = _container(text, path[:-1])
+    member = members[_index(members, path[-1])]
+    return text[: member.value_start] + json.dumps(value, ensure_ascii=False) + text[member.end :]
 
 
 def removed(text: str, path: Sequence[Key]) -> str:
-    opening = _start_of(text, path[:-1])
-    members, closing = _members(text, opening)
+    opening, members, closing = _container(text, path[:-1])
     index = _index(members, path[-1])
     if len(members) == 1:
         return text[: opening + 1] + text[closing:]
@@ -48,12 +55,21 @@ def removed(text: str, path: Sequence[Key]) -> str:
     return text[: members[index - 1].end] + text[members[index].end :]
 
 
-def _start_of(text: str, path: Sequence[Key]) -> int:
+def plain(text: str) -> str:
+    """With spaces in place of comments and of trailing commas, which some hosts allow."""
+    for pattern in (_COMMENT, _TRAILING_COMMA):
+        text = pattern.sub(lambda found: found[1] or " " * len(found[0]), text)
+    return text
+
+
+def _container(text: str, path: Sequence[Key]) -> tuple[int, list[_Member], int]:
+    """Where it opens, its members, and where it closes."""
+    text = plain(text)
     start = _skip(text, 0)
     for key in path:
         members, _ = _members(text, start)
         start = members[_index(members, key)].value_start
-    return start
+    return start, *_members(text, start)
 
 
 def _members(text: str, opening: int) -> tuple[list[_Member], int]:

@@ -40,12 +40,12 @@ class Receipt(logging.Handler):
         self._dollars += logged.dollars or 0
         self._saving += report.saving
 
-    def lines(self, mode: str) -> list[str]:
+    def lines(self, mode: str, *, goes_on: bool = False) -> list[str]:
         warnings = [
             text if times == 1 else f"{text} ({times} times)"
             for text, times in self._warnings.most_common(_MOST_WARNINGS)
         ]
-        return [*self._summary(mode), *warnings]
+        return [*([] if goes_on and not self._calls else self._summary(mode)), *warnings]
 
     def _summary(self, mode: str) -> list[str]:
         if mode == "relay":

@@ -1,45 +1,46 @@
-"""The proxy lives on a thread of the process that waits for the command, so it cannot be left behind."""
+"""The process that waits for the command. The proxy is another, so that it can outlast the terminal."""
 
-import os
-import secrets
-from collections.abc import Sequence
-from pathlib import Path
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import IO, Any
 
-from refold.adapters.hosts.hooks import FOLDED_HOST_VARIABLE
-from refold.exchange.engine import Engine
-from refold.hosts.registry import PROGRAMS
-from refold.hosts.wiring import Door, Wiring
-from refold.proxy.access import ANY_SCOPE, Grant
-from refold.proxy.app import Proxy
+import msgspec
+
+from refold.errors import InvalidInput
+from refold.hosts.wiring import Launch
+from refold.proxy.options import EngineOptions
 from refold.proxy.run.child import run_child
-from refold.proxy.run.receipt import Receipt
-from refold.proxy.server import Server
-from refold.proxy.settings import Settings
-from refold.proxy.upstreams import Upstreams
-
-_DRAIN_SECONDS = 2  # for calls of processes that outlive the command
+from refold.system.processes import detach
 
 
-def wiring_for(command: Sequence[str]) -> Wiring:
-    host = PROGRAMS.get(_program(command))
-    wiring: type[Wiring] = host.module("run").WIRING if host else Wiring
-    return wiring(command, os.environ)
+class RunOrder(msgspec.Struct, frozen=True, kw_only=True):
+    command: list[str]
+    engine: EngineOptions
+    policy: dict[str, Any]  # the flags
+    anthropic_upstream: str | None
+    openai_upstream: str | None
 
 
-def supervise(wiring: Wiring, engine: Engine | None, upstreams: Upstreams, receipt: Receipt) -> int:
-    if engine:
-        engine.host_settings = wiring.settings
-    grant = Grant(secrets.token_urlsafe(24), (ANY_SCOPE,), memory=False)
-    settings = Settings(upstreams=upstreams, grants=[grant], drain=_DRAIN_SECONDS)
-    proxy, name = Proxy(engine, settings, [receipt.count]), _program(wiring.command)
-    with (
-        Server(proxy).in_background() as url,
-        wiring.launch(Door(url, grant.token, upstreams.is_anthropic_itself)) as launch,
-    ):
-        if name in PROGRAMS and proxy.mode == "fold" and not wiring.warnings():
-            launch.environment[FOLDED_HOST_VARIABLE] = name
-        return run_child(launch)
-
-
-def _program(command: Sequence[str]) -> str:
-    return Path(command[0]).stem
+def supervise(order: RunOrder, log: IO[str] | None, tell: Callable[..., None]) -> int:
+    """The two exchange a line each before the command, and the end of input and a line after it."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log or subprocess.DEVNULL}
+    # -P: import nothing from the user's project.
+    proxy = detach([sys.executable, "-P", "-m", "refold.proxy.run.private_proxy"], None, **pipes)
+    assert proxy.stdin
+    assert proxy.stdout
+    with proxy.stdout:
+        with proxy.stdin:
+            proxy.stdin.write(json.dumps(msgspec.to_builtins(order)).encode() + b"\n")
+            proxy.stdin.flush()
+            ready = json.loads(proxy.stdout.readline() or '{"error": "the proxy did not start; see --log"}')
+            if "error" in ready:
+                raise InvalidInput(ready["error"])
+            tell(*ready["lines"])
+            code = run_child(Launch(ready["command"], ready["environment"]))
+        ended = json.loads(proxy.stdout.readline() or '{"lines": ["The proxy was killed."], "stays": false}')
+    if not ended["stays"]:
+        proxy.wait()
+    tell(*ended["lines"])
+    return code

@@ -36,6 +36,7 @@ class Brief:
     kept: Sequence[Piece] = ()  # cached layers that may stay as they are
     kept_until: int = 0
     attachments: bool = True
+    can_recall: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
         brief.additions,
         in_view="\n".join([before, *recent]),
         care=brief.care,
-        can_recall=brief.has_tools,
+        can_recall=brief.can_recall,
     )
     summaries = [summary for position, summary in activity.provider_summaries if position in span]
     front: list[Json] = [dialect.summary_turn(summaries[-1])] if summaries else []
@@ -110,7 +111,7 @@ def _cached_part(
     attachments = _attachments(branch, activity, range(cut), for_attachments)
     room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
     whole = range(EARLIEST, cut)
-    return whole, write_cached_part(activity, whole, room, can_recall=brief.has_tools), attachments
+    return whole, write_cached_part(activity, whole, room, can_recall=brief.can_recall), attachments
 
 
 def _attachments(branch: Branch, activity: Activity, span: range, room: int) -> list[Attachment]:

@@ -1,0 +1,148 @@
+"""Signs of life: `refold status`, `sessions`, `doctor` and `statusline`."""
+
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from refold import __version__, config
+from refold.cli.common import JsonOption, StoreOption, print_json
+from refold.cli.memory_options import ScopeOption, named_or_repository, opened, say
+from refold.figures import counted, dollars, duration, moment
+from refold.hosts.registry import HOSTS, listed
+
+if TYPE_CHECKING:
+    from refold.reports.session_reports import SessionReport
+    from refold.store.database import Database
+
+commands = typer.Typer()
+
+_TITLE_COLUMNS = 50
+
+
+@commands.command()
+def status(scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Say whether refold is on, and what it has done in this repository."""
+    from refold.proxy.service.state import ServiceFolder
+
+    folder, scope = ServiceFolder(), named_or_repository(scope)
+    service, policy = folder.read(), config.policy_for(Path.cwd())
+    hosts = service.hosts if service else []
+    proxies, open_sessions = folder.roll.present("proxy"), len(folder.roll.present("session"))
+    state = "running" if proxies else "waiting for a call" if folder.is_running else "stopped"
+    files = [path for path in (config.user_file(), config.project_file(Path.cwd())) if path.is_file()]
+    with opened(store) as memory:
+        database = memory.database
+        is_new = database.path and not database.path.exists()
+        latest = None if is_new else next(_conversations(database, scope, 5), None)
+    if as_json:
+        proxy = service and {"url": service.url, "state": state, "pid": proxies[0].pid if proxies else None}
+        print_json(
+            {"version": __version__, "on": bool(hosts), "hosts": hosts, "proxy": proxy}
+            | {"open_sessions": open_sessions, "scope": scope, "store": database.name}
+            | {"settings": list(map(str, files)), "policy": policy, "latest": latest}
+        )
+        return
+    titles = [host.title for host in HOSTS if host.name in hosts]
+    say(
+        f"refold {__version__} is " + (f"on for {listed(titles, 'and')}." if hosts else "off. Try: refold on")
+    )
+    if service:
+        state += f" (process {proxies[0].pid})" if proxies else " until a host starts" * (state == "stopped")
+        say(f"Proxy     {service.url}, {state}, {counted(open_sessions, 'open session')}")
+        say(f"Log       {folder.log}")
+    say(f"Scope     {scope}\nStore     {database.name}")
+    say(f"Settings  {', '.join(map(str, files)) or 'the defaults'}: a ceiling of {policy.ceiling:,} tokens")
+    if latest:
+        figures = (
+            f"{counted(latest.calls, 'call')}, {counted(latest.folds, 'fold')}, {dollars(latest.dollars)}"
+        )
+        ago = duration(time.time() - latest.last_at)
+        say(f"Latest    {latest.id}, {ago} ago: {figures}, estimated saving {dollars(latest.saving)}")
+    else:
+        say("Latest    no call in this scope yet")
+
+
+@commands.command()
+def sessions(
+    limit: Annotated[int, typer.Option(min=1, help="The most that are listed.")] = 20,
+    everywhere: Annotated[bool, typer.Option("--all", help="Those of every scope.")] = False,
+    helpers: Annotated[
+        bool, typer.Option("--helpers", help="Also the hosts' requests for titles and such.")
+    ] = False,
+    scope: ScopeOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List this repository's latest sessions, with their bills at list prices and estimated savings."""
+    scope = None if everywhere else named_or_repository(scope)
+    with opened(store, create=False) as memory:
+        found = list(islice(_conversations(memory.database, scope, limit, helpers=helpers), limit))
+    if as_json:
+        print_json(found)
+    elif found:
+        _list(found, everywhere)
+    else:
+        say("No session yet." if everywhere else f"No session in the scope {scope}. --all lists the others.")
+
+
+def _list(found: list["SessionReport"], everywhere: bool) -> None:
+    from refold.hosts.requests import session_in
+
+    rows = [
+        ["SESSION", "LAST CALL", "CALLS", "FOLDS", "BILL", "SAVING", *["SCOPE"] * everywhere, "BEGAN WITH"]
+    ]
+    for each in found:
+        role = (each.label or "").removeprefix(session_in(each.label) or "")
+        title = each.title if len(each.title) <= _TITLE_COLUMNS else each.title[: _TITLE_COLUMNS - 1] + "…"
+        figures = [f"{each.calls:,}", f"{each.folds:,}", dollars(each.dollars), dollars(each.saving)]
+        rows.append(
+            [each.id, moment(each.last_at), *figures, *[each.scope] * everywhere, f"{role} {title}".strip()]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = [(cell.rjust if 2 <= n <= 5 else cell.ljust)(widths[n]) for n, cell in enumerate(row)]
+        say("  ".join(cells).rstrip())
+
+
+@commands.command()
+def doctor(as_json: JsonOption = False) -> None:
+    """Check the wiring, the versions, the store and the disk, and name the cure for each fault."""
+    from refold.proxy.service.doctor import examine
+
+    findings = examine(Path.cwd())
+    faults = sum(finding.level == "fault" for finding in findings)
+    if as_json:
+        print_json(findings)
+    else:
+        for finding in findings:
+            label = "FAULT" if finding.level == "fault" else finding.level
+            say(f"{label:6}{finding.text}" + (f"\n      Cure: {finding.cure}" if finding.cure else ""))
+        say(f"{counted(faults, 'fault')}." if faults else "No fault found.")
+    raise typer.Exit(bool(faults))
+
+
+@commands.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def statusline(context: typer.Context) -> None:
+    """Print a status line for the session that a host gives as JSON on standard input.
+
+    --after COMMAND prints that command's line first.
+    """
+    from refold.cli.statusline import run
+
+    run(context.args)
+
+
+def _conversations(
+    database: "Database", scope: str | None, page: int, *, helpers: bool = False
+) -> Iterator["SessionReport"]:
+    from refold.hosts.requests import HELPER_SUFFIX
+    from refold.reports import session_reports
+
+    for offset in count(0, 4 * page):
+        if not (reports := session_reports.sessions(database, scope, 4 * page, offset)):
+            return
+        yield from (each for each in reports if helpers or not (each.label or "").endswith(HELPER_SUFFIX))
