@@ -142,3 +142,12 @@ def test_the_saving_is_within_a_twentieth_of_the_bare_bill_of_the_truth(client, 
     print(f"true saving {truth:.1%} of the bare bill; live {live - truth:+.1%}, shadow {shadow - truth:+.1%}")
     assert live == pytest.approx(truth, abs=0.02)
     assert shadow == pytest.approx(truth, abs=0.05)
+
+
+def test_sessions_of_a_client_that_marks_only_its_messages_share_the_preambles_cache(agent):
+    for task in ("One.", "Two."):
+        agent.history = [{"role": "user", "content": task}]
+        agent.ask("Done.", cache_control=SHORT)
+    assert agent.standin.calls[-1].usage["cache_creation_input_tokens"] < 10
+    first, second = (report.saving for report in agent.reports)
+    assert first < 0 < -first < second

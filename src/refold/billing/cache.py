@@ -35,7 +35,7 @@ class CachedPrompt:
     prefixes: Sequence[CachedPrefix]  # those that it has cached, shortest first
     key_at: Callable[[int], int]  # of the prefix that ends with a message
     needs_markers: bool  # as opposed to being cached as far as it matches
-    has_markers: bool
+    lacks_markers: bool  # though it needs them
 
     @property
     def cached(self) -> int:

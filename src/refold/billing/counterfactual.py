@@ -69,7 +69,7 @@ def other_bill(
 
     Past `limit`, its history is first replaced by a summary and the last `kept` tokens.
     """
-    if made.billed and made.billed.prompt > made.billed.input and not made.prompt.has_markers:
+    if made.billed and made.billed.prompt > made.billed.input and made.prompt.lacks_markers:
         state = replace(state, unasked=True)
     expected = made.prompt.read_from(state.held[0], made.idle)
     if made.billed and expected >= made.smallest_cached:

@@ -125,11 +125,16 @@ class Accounts:
 
     def _bills(self, turn: Turn) -> Bills:
         meter = turn.view.meter
+        alike = Bills(self._paid, self._paid, meter.other, meter.reported)
         if turn.request.remote_history or not turn.takes("changes"):
-            return Bills(self._paid, self._paid, meter.other, meter.reported)
+            return alike
         if not self._passes:  # all that was paid for is a call of refold's own
             return Bills(0.0, self._paid, meter.other, meter.unfolded)
-        return both_bills(self._passes[0], self._passes[-1], self._paid, self._headers)
+        try:
+            return both_bills(self._passes[0], self._passes[-1], self._paid, self._headers)
+        except Exception:  # the call must be archived all the same
+            logger.exception("refold failed to estimate a saving, and claims none.")
+            return alike
 
     def _rows(self, call: CallRow) -> list[PassRow]:
         where = call.id, call.scope, call.session, call.at

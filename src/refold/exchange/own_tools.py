@@ -19,8 +19,8 @@ MOST_CALLS_PER_TURN = 10
 
 FOLD = ToolSpec(
     "refold_fold",
-    "Archive older turns, keeping your handover note. Use when a sub-task has closed or the work is "
-    "converging; not mid-derivation or when stuck.",
+    "Archive older turns, keeping your handover note. Use when a sub-task has closed, not mid-derivation "
+    "or when stuck.",
     {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]},
 )
 

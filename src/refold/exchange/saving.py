@@ -58,7 +58,7 @@ def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mappin
     """`paid` is for the whole request. `first` and `last` differ if it had hidden turns."""
     turn, shadow = first.turn, first.turn.engine.policy.shadow
     history = list(turn.branch.whole(0, len(turn.branch)))
-    bare = _Layout(turn, Window(history, profile=turn.server.profile), 0)
+    bare = _Layout(turn, Window(history, profile=turn.server.profile, extras=False), 0)
     managed = _Layout(turn, turn.window(), turn.tool_tokens)
     sent, other = (bare, managed) if shadow else (managed, bare)
     billed = first.answer.tokens if first.is_one_prompt else None
@@ -113,7 +113,7 @@ class _Layout:
         self._digests = memoryview(b"".join([piece.shape.digest for piece in pieces]))
         needs_markers = window.profile.needs_markers and not turn.view.meter.other.unasked
         marks = turn.dialect.cache_marks(request, window) if needs_markers else None
-        self._markers = marks is not None, bool(marks and (marks.preamble or marks.messages))
+        self._markers = marks is not None, bool(marks and not (marks.preamble or marks.messages))
         if marks:
             self._in_preamble, self._in_messages = marks.preamble, marks.messages
         else:

@@ -24,8 +24,8 @@ _STRING = {"type": "string"}
 
 RECALL = ToolSpec(
     "refold_recall",
-    "Older turns may have left your context, but all are archived. Search them and saved memory with "
-    "`query`, or read one whole by its `ref`. Use it before guessing or redoing work.",
+    "Search archived turns and saved memory by `query`, or read one whole by `ref`, before guessing or "
+    "redoing work.",
     {"type": "object", "properties": {"query": _STRING, "ref": _STRING, "page": {"type": "integer"}}},
 )
 REMEMBER = ToolSpec(
@@ -40,9 +40,9 @@ REMEMBER = ToolSpec(
                 **_STRING,
                 "description": "For what can change, e.g. address. Saving it again replaces it",
             },
-            "quote": {**_STRING, "description": "Exact words of the user or a tool that it rests on"},
-            "supersedes": {**_STRING, "description": "Id of a record that this corrects"},
-            "reason": {**_STRING, "description": "Why it changed"},
+            "quote": {**_STRING, "description": "The user's or a tool's exact words"},
+            "supersedes": {**_STRING, "description": "Id of the record corrected"},
+            "reason": _STRING,
         },
         "required": ["text"],
     },

@@ -11,6 +11,7 @@ from refold.wire.message import Json, input_text
 from refold.wire.size import tokens_in
 
 MAX_MARKERS = 4
+_WORTH_SHARING = 1_024  # tokens
 SHORT, LONG = "5m", "1h"
 
 
@@ -37,15 +38,20 @@ class Plan(msgspec.Struct):
 
 def plan_markers(request: Request, window: Window) -> Plan:
     pieces, plan = window.pieces, Plan()
+    if not window.extras:
+        return plan
     in_preamble = request.preamble.markers
     in_messages = {index: piece.shape.markers for index, piece in enumerate(pieces) if piece.shape.markers}
     automatic = field(request.fields, "cache_control")
     client_caches = bool(in_preamble or in_messages or automatic)
-    if not window.extras or not ((window.altered or window.pauses) if client_caches else window.recurs):
-        return plan
-
     later = [lifetime for markers in in_messages.values() for lifetime in markers]
     later += [automatic.get("ttl") or SHORT] if automatic else []
+    if not ((window.altered or window.pauses) if client_caches else window.recurs):
+        # The preamble is written anyway. Under a marker of its own, the client's other sessions can read it.
+        if 0 < len(later) < MAX_MARKERS and not in_preamble and request.preamble.tokens >= _WORTH_SHARING:
+            plan.preamble = later[0]
+        return plan
+
     # Long markers must come before short ones.
     lifetime = LONG if window.pauses or LONG in later else SHORT
     plan.lengthen_preamble = lifetime == LONG and SHORT in in_preamble
