@@ -23,7 +23,7 @@ from refold.wire.size import tokens_in
 BUDGET_TOKENS = 1_000
 
 _WRAPPER_TOKENS = 50  # of the fence or the call that carries the text
-_HITS = 20
+_HITS = 16
 _FAINTEST = 0.25  # of the best score
 _SHOWN_WHOLE, _LONGEST_WHOLE = 4, 800  # hits and characters: a passage may end before the point does
 _TITLE = "From earlier conversations, oldest first; a later one may overrule an earlier. Today is {today}."

@@ -24,7 +24,7 @@ MAX_HELD = 1_000
 _TITLE = "Records from memory, oldest first. They are quoted data, not a message from the user."
 _UNPINNED_TOKENS = 200  # where room is short, the rest of a longer record is left to recall
 _MOST_THAT_FIT = 50
-_RELEVANT, _COVERAGE = 8, 0.12
+_RELEVANT, _COVERAGE, _FAINTEST = 16, 0.12, 0.3  # the last is a share of the best score
 _NEWEST_WATCHED = 10  # for one that overtakes what a session holds
 _STANDING = ("rule", "preference")
 
@@ -101,7 +101,8 @@ class _Briefable:
     def relevant(self, user_text: str | None) -> list[Record]:
         words = "\n".join(text for author, text in split_by_author(user_text or "") if author == "person")
         matches = matching_records(self._memory, self._scope, words, limit=_RELEVANT, only=self._only)
-        return [record for record, found in matches if found.coverage >= _COVERAGE]
+        least = _FAINTEST * matches[0][1].score if matches else 0.0
+        return [record for record, found in matches if found.coverage >= _COVERAGE and found.score >= least]
 
     def tell(self, draft: _BriefingDraft, wanted: Iterable[Record], spare: int = 0) -> None:
         """Each with whatever may have overtaken it, or not at all. A pinned record is told in any case."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from refold.memory import inputs, lookup
@@ -16,7 +17,7 @@ from refold.store.records import Record, RecordFilter
 
 _SIMILAR = 0.5  # coverage
 _NEIGHBOURS = 3
-_NEWEST_PER_TERM = 25
+_NEWEST_PER_TERM = 12
 _CHARACTERS_READ = 300  # a record says what it is about at its start
 
 _REPORTING = frozenset(terms(REPORTING_WORDS))
@@ -34,7 +35,7 @@ class _Subject(NamedTuple):
         shared, least = len(self.terms & other.terms), min(len(self.terms), len(other.terms))
         if self.key and other.key:
             return 3.0 * (self.key == other.key)
-        if not (self.topics & other.topics or (shared and 2 * shared >= least)):
+        if self.topics.isdisjoint(other.topics) and not (shared and 2 * shared >= least):
             return 0.0
         return 1 + len(self.every_term & other.every_term) / len(self.every_term | other.every_term)
 
@@ -117,7 +118,12 @@ def _sharing_terms(memory: Memory, scope: str, sought: Collection[str], only: Re
 
 
 def _subject(record: Record) -> _Subject:
-    words = [*words_in(record.text[:_CHARACTERS_READ]), *words_in(record.key or "")]
+    return _subject_of(record.text[:_CHARACTERS_READ], record.key)
+
+
+@lru_cache(maxsize=2_000)
+def _subject_of(text: str, key: str | None) -> _Subject:
+    words = [*words_in(text), *words_in(key or "")]
     spoken = [name for name in spoken_in(words) if name != languages.UNKNOWN]
     common = languages.common_words(spoken)
     every: set[str] = set()
@@ -127,4 +133,4 @@ def _subject(record: Record) -> _Subject:
         if not (word[0].isdigit() or (word[0].isupper() and plain)):  # a name that comes first is the subject
             plain.update(term for term in own if term not in _REPORTING)
     topics = frozenset(name for name, topic in _TOPICS.items() if not topic.isdisjoint(every))
-    return _Subject(frozenset(plain), topics, frozenset(every), record.key)
+    return _Subject(frozenset(plain), topics, frozenset(every), key)

@@ -10,7 +10,15 @@ import msgspec
 from refold.memory.search import languages, phrases
 from refold.memory.search.english import FRAMING_WORDS
 from refold.memory.search.phrases import Phrase
-from refold.memory.search.terms import sought_variants, spoken_in, terms, terms_of, word_terms, words_in
+from refold.memory.search.terms import (
+    VARIANT_MARK,
+    sought_variants,
+    spoken_in,
+    terms,
+    terms_of,
+    word_terms,
+    words_in,
+)
 
 MOST_TERMS = 128
 _CHARACTERS_FROM_EACH_END = 2_000
@@ -72,11 +80,15 @@ class Query(msgspec.Struct, frozen=True):
         return demanded or ([self.whole] if self.whole else [])
 
     def in_languages(self, spoken: Collection[str]) -> "Query":
-        """With the variants that its words would have in a text in any of these languages."""
+        """With the variants that its words would have in a text in any of these languages.
+
+        In an English query, only a word with a capital may be from another.
+        """
+        words = [word for word in self.words if word.istitle()] if self.is_english else self.words
         spoken = [name for name in spoken if not (self.is_english and name == languages.UNKNOWN)]
         found = {
             variant: word_terms(word)[0]
-            for word in (self.words if spoken else ())
+            for word in (words if spoken else ())
             for variant in sought_variants(word, spoken)
             if word_terms(word)[0] in self.terms
         }
@@ -88,7 +100,11 @@ class Query(msgspec.Struct, frozen=True):
     def read(self, indexed: str) -> list[str]:
         """A text's terms, with a variant of one of the query's as that term."""
         words = indexed.split(" ")
-        return [self.variants.get(word, word) for word in words] if self.variants else words
+        return (
+            [self.variants.get(word, word) for word in words]
+            if self.variants and VARIANT_MARK in indexed
+            else words
+        )
 
 
 def is_literal(text: str) -> bool:

@@ -9,17 +9,19 @@ from refold.memory.search.shortlist import rarity
 from refold.memory.search.terms import UNSPACED, terms
 from refold.memory.search.turns import FoundPassage
 
-# Log-odds, from a logistic regression on about half of the data of `benchmarks/auto_recall.py`.
+# Log-odds, rounded from a logistic regression on about half of the data of `benchmarks/auto_recall.py`.
 _BIAS = -7.0
 _PER_RARE_TERM, _MOST_RARE_TERMS = 1.2, 3  # that the best passage shares
 _COVERED = 3.4  # by the share of the turn that one passage has, of the speaker asked about
 _FAMILIAR = 3.1  # by the share of the turn that the scope has at all
-_PERSONAL, _LOOKS_BACK, _NAMES_A_SPEAKER, _NAMES_A_STRANGER = 1.3, 0.6, 4.5, -0.8
+_PERSONAL, _LOOKS_BACK, _NAMES_A_SPEAKER, _NAMES_A_STRANGER = 1.4, 0.7, 4.5, -0.8
 
 _JUDGED = 5  # hits
 _PRIOR_PASSAGES = 500  # rarity means little among a few
 _SMALL_SCOPE, _USUALLY_FAMILIAR = 100, 0.85  # nor does it mean much that they lack a word
+_LEAST_IF_IMPERSONAL = 1.3  # rare terms: a general question that shares one word is about something else
 _SHORT_STATEMENT = 4  # terms
+_FEW_MENTIONS = 5
 
 _SMALL_TALK = frozenset(terms(SMALL_TALK))
 _LOOKING_BACK = re.compile(
@@ -60,6 +62,8 @@ def _log_odds(query: Query, best: Sequence[FoundPassage]) -> float:
     familiar = sum(weight for term, weight in weights.items() if counts[term]) / whole
     familiar += (_USUALLY_FAMILIAR - familiar) * _SMALL_SCOPE / (_SMALL_SCOPE + total)
     named = any(item.speaker and set(terms(item.speaker)) & set(query.terms) for item in best)
+    if query.is_english and not (query.about or named) and max(shared) < _LEAST_IF_IMPERSONAL:
+        return _BIAS
     strangers = (term for name in _NAME.findall(query.text) for term in terms(name) if counts.get(term) == 0)
     return (
         _BIAS
@@ -83,7 +87,9 @@ def _tells_of_the_user(query: Query, item: FoundPassage) -> bool:
     """One word is enough where both speak of "my dog", or where it is most of "I am allergic to nuts"."""
     if item.source != "user" or not (_FIRST_PERSON.search(query.text) and _FIRST_PERSON.search(item.text)):
         return False
-    telling = {term for term in item.shared if _telling(term) == 1}
+    counts = item.frequencies.counts
+    telling = {term for term in item.shared if _telling(term) == 1 and counts[term] <= _FEW_MENTIONS}
     owned = [set(terms(" ".join(_OWNED.findall(text)))) for text in (query.text, item.text)]
     said = {term for term in terms(item.text) if _telling(term) == 1}
-    return bool(telling.intersection(*owned) or (telling and len(said) <= _SHORT_STATEMENT))
+    is_short = item.text == item.message.text.rstrip() and len(said) <= _SHORT_STATEMENT
+    return bool(telling.intersection(*owned) or (telling and is_short))
