@@ -4,8 +4,8 @@ python benchmarks/auto_recall.py quality LOCOMO.json LONGMEMEVAL_S.json
 python benchmarks/auto_recall.py requests LONGMEMEVAL_S.json FOLDER     (for a reader to answer from)
 python benchmarks/auto_recall.py speed LONGMEMEVAL_S.json [--passages 100000]
 
-The test of relevance was fitted on the first three LoCoMo conversations, every second LongMemEval history and every
-second unrelated turn. The rest is reported as held out.
+The test of relevance was fitted on the first three LoCoMo conversations, every second LongMemEval history and
+every second unrelated turn. The rest is reported as held out.
 """
 
 import argparse

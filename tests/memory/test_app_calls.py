@@ -28,7 +28,7 @@ def test_every_memory_call_can_be_awaited_off_the_loop(location):
 
     with Refold(location, "acme", clock=clock) as rf:
         assert [type(hit) for hit in asyncio.run(use(rf))] == [refold.Hit] * 3
-        names = [name for name in vars(ScopedMemory) if not name.startswith("_")]
+        names = [name for name, _ in inspect.getmembers(ScopedMemory, inspect.isfunction) if name[0] != "_"]
         assert all(inspect.iscoroutinefunction(getattr(rf.aio, name)) for name in names)
     assert threading.main_thread() not in threads
 

@@ -24,7 +24,6 @@ BUDGET_TOKENS = 1_000
 
 _WRAPPER_TOKENS = 50  # of the fence or the call that carries the text
 _HITS = 16
-_FAINTEST = 0.25  # of the best score
 _SHOWN_WHOLE, _LONGEST_WHOLE = 4, 800  # hits and characters: a passage may end before the point does
 _TITLE = "From earlier conversations, oldest first; a later one may overrule an earlier. Today is {today}."
 
@@ -47,8 +46,7 @@ def passages_for(memory: Memory, caller: Caller, typed: str, in_view: Callable[[
         return ""
     found = [
         _whole(item) if place < _SHOWN_WHOLE else item
-        for place, item in enumerate(found)
-        if item.score >= _FAINTEST * found[0].score
+        for place, item in enumerate(relevance.worth_showing(found))
     ]
     shown = [
         _with_speaker(hit, item.speaker) for hit, item in zip(passage_hits(memory, found), found, strict=True)

@@ -86,6 +86,13 @@ def seqs_of(connection: sa.Connection, scope: str, ids: Collection[str]) -> dict
     return {entry_id: seq for entry_id, seq, owner in _rows(connection, _SEQS, ids) if owner == scope}
 
 
+def seqs_on_shelf(connection: sa.Connection, shelf: int) -> dict[str, int]:
+    query = sa.select(entries.c.id, entries.c.seq).join(
+        indexed_entries, indexed_entries.c.seq == entries.c.seq
+    )
+    return dict(connection.execute(query.where(indexed_entries.c.shelf == shelf)).all())
+
+
 def seqs_in_session(connection: sa.Connection, session: str) -> Sequence[int]:
     return connection.scalars(_SEQS_IN_SESSION, {"session": session}).all()
 

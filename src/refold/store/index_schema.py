@@ -71,7 +71,7 @@ passages = Table(
     Column("asks", Boolean, nullable=False),  # it is a question or a call, which the next turn answers
     Column("terms", Text, nullable=False),  # in order, with spaces between
     Column("call", BigInteger),  # a key that a call's first passage shares with those of its output
-    Index("passages_by_call", "call", sqlite_where=_LINKED, postgresql_where=_LINKED),
+    Index("passages_by_call", "call", sqlite_where=_LINKED),
 )
 
 indexed_records = Table(

@@ -1,7 +1,7 @@
 """Adding to the search index and removing from it. Every writer locks its shelf first."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
@@ -63,12 +63,20 @@ _REVISE_SHELF = (
 )
 _ENTRIES_AT = SELECT_ENTRIES.add_columns(entries.c.seq).where(among(entries.c.seq, list_named("seqs")))
 _CLAIM = unindexed.delete().where(among(unindexed.c.seq, list_named("seqs"))).returning(unindexed.c.seq)
-_WAITING = (
-    sa.select(unindexed.c.seq, sa.func.coalesce(sa.func.length(entries.c.body), 0))
+_QUEUED = (
+    sa.select(unindexed.c.seq)
     .outerjoin(entries, entries.c.seq == unindexed.c.seq)
     .where(unindexed.c.scope == sa.bindparam("scope"))
-    .order_by(unindexed.c.seq)
+)
+_QUEUED_AMONG = sa.select(entries.c.seq).where(
+    among(entries.c.id, list_named("ids")),
+    sa.exists().where(unindexed.c.seq == entries.c.seq, unindexed.c.scope == sa.bindparam("scope")),
+)
+_WAITING, _WAITING_AMONG = (
+    query.add_columns(sa.func.coalesce(sa.func.length(entries.c.body), 0))
+    .order_by(query.selected_columns[0])
     .limit(sa.bindparam("limit"))
+    for query in (_QUEUED, _QUEUED_AMONG)
 )
 
 
@@ -98,26 +106,27 @@ def mark_fresh(connection: sa.Connection, shelf: Shelf) -> None:
     connection.execute(shelves.update().where(shelves.c.id == shelf.id).values(stale=False))
 
 
-def waiting(connection: sa.Connection, scope: str, limit: int) -> list[tuple[int, int]]:
+def waiting(
+    connection: sa.Connection, scope: str, limit: int, among_ids: Collection[str] | None = None
+) -> list[tuple[int, int]]:
     """The `seq` and the size in bytes of a scope's oldest entries that are not indexed yet."""
-    return [(seq, size) for seq, size in connection.execute(_WAITING, {"scope": scope, "limit": limit})]
+    query = _WAITING if among_ids is None else _WAITING_AMONG
+    rows = connection.execute(query, {"scope": scope, "limit": limit, "ids": among_ids})
+    return [(seq, size) for seq, size in rows.all()]
 
 
-def waiting_among(connection: sa.Connection, scope: str, ids: Collection[str]) -> list[tuple[int, int]]:
-    is_waiting = sa.exists().where(unindexed.c.seq == entries.c.seq, unindexed.c.scope == scope)
-    size = sa.func.coalesce(sa.func.length(entries.c.body), 0)
-    query = sa.select(entries.c.seq, size).where(among(entries.c.id, ids), is_waiting)
-    return sorted((seq, size) for seq, size in connection.execute(query))
+def waiting_bodies(
+    connection: sa.Connection, scope: str, among_ids: Collection[str] | None
+) -> Iterator[Sequence[Any]]:
+    """Rows of a `seq` and a body, a few at a time."""
+    query = (_QUEUED if among_ids is None else _QUEUED_AMONG).add_columns(entries.c.body)
+    return connection.execute(
+        query.execution_options(yield_per=100), {"scope": scope, "ids": among_ids}
+    ).partitions()
 
 
 def entries_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Entry]:
     return {row[-1]: Entry(*row[:-1]) for row in connection.execute(_ENTRIES_AT, {"seqs": seqs}).all()}
-
-
-def bodies_at(connection: sa.Connection, seqs: Collection[int]) -> Iterator[tuple[int, bytes]]:
-    query = sa.select(entries.c.seq, entries.c.body).where(among(entries.c.seq, seqs))
-    rows = connection.execute(query.execution_options(yield_per=100))
-    return ((seq, body) for seq, body in rows if body)
 
 
 def add_entries(

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 _FOLDED, _IN_VIEW = 2.0, 1.2
 _EMBEDDING_STEPS_AWAITED = 128  # about 4,000 passages
 _RECORD_STEPS_AWAITED = 2  # by a model's request: the newest 64 records
-_MOST_WAITING = 1_000_000
 
 
 class Index:
@@ -86,7 +85,7 @@ class Index:
             shelf = index_writes.find_shelf(connection, scope, "log")
             if shelf is None:
                 return []
-            boosts = _boosts(connection, scope, ancestors, folded) if ancestors else {}
+            boosts = _boosts(connection, scope, shelf, ancestors, folded) if ancestors else {}
             if not_session:
                 boosts |= dict.fromkeys(index_reads.seqs_in_session(connection, not_session), 0.0)
             branch = None if scope else boosts.keys()
@@ -182,16 +181,15 @@ class Index:
 
     def _prepare(self, scope: str, ancestors: Sequence[str] | None, hurried: Query | None) -> bool:
         """Whether work is left. A model's request never waits for vectors; other callers do."""
+        branch = None if scope else ancestors
         with self._database.read() as connection:
-            if scope:
-                waiting = index_writes.waiting(connection, scope, _MOST_WAITING)
-            else:
-                waiting = index_writes.waiting_among(connection, scope, ancestors or ())
-        if hurried and sum(size for _, size in waiting) > backlog.AWAITED_BYTES:
-            chosen = backlog.most_promising(self._database, waiting, hurried)
-            _finish(indexing.index_entries(self._database, scope, chosen))
+            waiting = index_writes.waiting(connection, scope, backlog.AWAITED_ENTRIES, branch)
+        if hurried and backlog.is_large(waiting):
+            waiting = backlog.most_promising(self._database, scope, branch, hurried)
+            _finish(indexing.index_entries(self._database, scope, waiting))
             return True
-        _finish(indexing.index_entries(self._database, scope, waiting))
+        if waiting:
+            _finish(indexing.index_scope(self._database, scope, branch))
         awaited = _EMBEDDING_STEPS_AWAITED if ancestors is None else 0
         return self._meaning is not None and _unfinished(self._meaning.embed(scope), awaited)
 
@@ -204,8 +202,13 @@ def _unfinished(steps: Iterator[None], most: int) -> bool:
     return len(list(islice(steps, most))) == most
 
 
-def _boosts(connection: Connection, scope: str, ancestors: Sequence[str], folded: int) -> dict[int, float]:
-    seqs = index_reads.seqs_of(connection, scope, ancestors)
+def _boosts(
+    connection: Connection, scope: str, shelf: Shelf, ancestors: Sequence[str], folded: int
+) -> dict[int, float]:
+    if shelf.size < len(ancestors):  # most of the branch is still to be indexed
+        seqs = index_reads.seqs_on_shelf(connection, shelf.id)
+    else:
+        seqs = index_reads.seqs_of(connection, scope, ancestors)
     return {
         seqs[entry_id]: _FOLDED if position < folded else _IN_VIEW
         for position, entry_id in enumerate(ancestors)

@@ -31,13 +31,14 @@ class _IndexedCall(NamedTuple):
     key: int
 
 
-def index_scope(database: Database, scope: str) -> Iterator[None]:
-    """Index what is waiting, yielding after each transaction."""
+def index_scope(database: Database, scope: str, branch: Sequence[str] | None = None) -> Iterator[None]:
+    """Index what is waiting, or the part of it on a branch, yielding after each transaction."""
+    most = _BATCH_ENTRIES if branch is None else len(branch) + 1
     while True:
         with database.read() as connection:
-            waiting = index_writes.waiting(connection, scope, _BATCH_ENTRIES)
+            waiting = index_writes.waiting(connection, scope, most, branch)
         yield from index_entries(database, scope, waiting)
-        if len(waiting) < _BATCH_ENTRIES:
+        if len(waiting) < most:
             return
 
 

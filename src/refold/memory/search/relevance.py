@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from refold.memory.search.english import SMALL_TALK
 from refold.memory.search.query import Query, emphasis
+from refold.memory.search.ranking import REACH
 from refold.memory.search.shortlist import rarity
 from refold.memory.search.terms import UNSPACED, terms
 from refold.memory.search.turns import FoundPassage
@@ -17,12 +18,14 @@ _FAMILIAR = 3.1  # by the share of the turn that the scope has at all
 _PERSONAL, _LOOKS_BACK, _NAMES_A_SPEAKER, _NAMES_A_STRANGER = 1.4, 0.7, 4.5, -0.8
 
 _JUDGED = 5  # hits
+_FAINTEST = 0.25  # of the best score
 _PRIOR_PASSAGES = 500  # rarity means little among a few
 _SMALL_SCOPE, _USUALLY_FAMILIAR = 100, 0.85  # nor does it mean much that they lack a word
 _LEAST_IF_IMPERSONAL = 1.3  # rare terms: a general question that shares one word is about something else
 _SHORT_STATEMENT = 4  # terms
 _FEW_MENTIONS = 5
 
+_FRAMING = 0.25  # the weight of a word that only frames a question
 _SMALL_TALK = frozenset(terms(SMALL_TALK))
 _LOOKING_BACK = re.compile(
     r"\b(?:my|mine|our|(?:did|was|have|had|am) i|i['’]ve|(?:did|were|have) (?:we|you)"
@@ -44,6 +47,16 @@ def is_clear(query: Query, found: Sequence[FoundPassage]) -> bool:
     return bool(best) and (
         _log_odds(query, best) > 0 or any(_tells_of_the_user(query, item) for item in best)
     )
+
+
+def worth_showing(found: Sequence[FoundPassage]) -> list[FoundPassage]:
+    """Those that share a word which matters, and the turns beside them, unless far behind the best."""
+    strong = [item for item in found if item.score >= _FAINTEST * found[0].score]
+    telling = [
+        item for item in strong if item.match == "meaning" or any(_telling(t) > _FRAMING for t in item.shared)
+    ]
+    near = {(item.session, item.position + step) for item in telling for step in range(-REACH, REACH + 1)}
+    return [item for item in strong if (item.session, item.position) in near]
 
 
 def _log_odds(query: Query, best: Sequence[FoundPassage]) -> float:
@@ -80,7 +93,7 @@ def _log_odds(query: Query, best: Sequence[FoundPassage]) -> float:
 def _telling(term: str) -> float:
     if _IS_UNSPACED.match(term):  # a word there is several terms
         return 0.3 * len(term)
-    return 0.0 if term in _SMALL_TALK else emphasis(term) ** 2
+    return 0.0 if term in _SMALL_TALK else _FRAMING if emphasis(term) < 1 else 1.0
 
 
 def _tells_of_the_user(query: Query, item: FoundPassage) -> bool:
