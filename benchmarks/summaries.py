@@ -20,7 +20,7 @@ from refold.replay.transcripts import find_transcripts, read_transcript
 from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch, KnownMessages
 from refold.window.checkpoint.draft import Brief, write_checkpoint
-from refold.window.checkpoint.rewritten_part import Additions
+from refold.window.checkpoint.sections import Additions
 from refold.wire.dialects import DIALECTS
 from refold.wire.shape import Cut
 
@@ -79,9 +79,7 @@ def checkpoint_within(transcript: Transcript, cut: int, characters: int) -> str:
     fitting, low, high = "", 0, policy.checkpoint_budget
     while high - low > _BUDGET_PRECISION:
         budget = (low + high) // 2
-        brief = Brief(
-            Cut(cut, ()), budget, policy.care, True, Additions(), attachments=False, can_recall=True
-        )
+        brief = Brief(Cut(cut, ()), budget, policy.care, True, True, Additions(), attachments=False)
         text = write_checkpoint(branch, activity, brief).text
         if len(text) <= characters:
             fitting, low = text, budget

@@ -58,6 +58,12 @@ def bare(value):
     return {key: bare(item) for key, item in value.items() if key != "cache_control" and item is not None}
 
 
+def section(window, title):
+    """The lines under the checkpoint's heading that begins so."""
+    found = re.search(rf"^## {title}.*\n((?s:.*?))(?=^## |\}}\]|\Z)", window, re.MULTILINE)
+    return found[1] if found else ""
+
+
 def extends(later, earlier):
     before = bare(earlier["messages"])
     same_tools = bare(later.get("tools")) == bare(earlier.get("tools"))

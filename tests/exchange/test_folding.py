@@ -1,5 +1,6 @@
 """Folding through the real SDK, with a test for each way in which compactors are known to fail."""
 
+import re
 from itertools import pairwise
 
 import anthropic
@@ -8,7 +9,17 @@ import pytest
 
 from refold import Policy, Price
 from refold.replay.standin import tool_call
-from tests.exchange.support import IGNORES_THINKING, SMALL, TASK, blocks, extends, file_text, image, recall
+from tests.exchange.support import (
+    IGNORES_THINKING,
+    SMALL,
+    TASK,
+    blocks,
+    extends,
+    file_text,
+    image,
+    recall,
+    section,
+)
 
 RULE = "From now on, never touch the lexer."
 
@@ -125,9 +136,10 @@ def test_failures_and_finished_work_stay_in_view(agent):
     agent.use("run", {"command": "pytest -q | tail"}, "4 passed in 0.2s")
     agent.clock.now += 7_200
     agent.work_through_folds(3)
-    assert "(open) make docs\n→ make: no rule for target docs" in agent.window
-    assert "pytest -q | tail\n→ E   KeyError: 'lexeme'" in agent.window
-    assert "(fixed at" in agent.window or "have worked since" in agent.window
+    assert re.findall(r"\$ (.*) → failed: (.*)", section(agent.window, "Failed")) == [
+        ("make docs", "make: no rule for target docs")
+    ]
+    assert "pytest -q | tail → failed: E   KeyError: 'lexeme'" in agent.window
     assert "git push origin tidy → branch tidy pushed" in agent.window
 
 
@@ -135,11 +147,10 @@ def test_repeats_of_a_failure_are_merged(agent):
     for _ in range(4):
         agent.use("run", {"command": "make docs"}, "make: no rule for target docs", failed=True)
     agent.work_through_folds(2)
-    assert agent.window.count("no rule for target docs") == 1
-    assert "(open ×4) make docs" in agent.window
+    assert agent.window.count("make docs → failed: make: no rule for target docs (×4)") == 2  # then, and now
 
 
-def test_the_working_set_holds_the_latest_form_of_an_edited_file(agent):
+def test_a_checkpoint_holds_the_latest_form_of_an_edited_file(agent):
     before, after = "def parse(tokens, strict=False):", "def parse(tokens, *, strict=True):"
     agent.use("read", {"path": "src/parser.py"}, f"1\t{before}\n2\t    return build_tree(tokens, strict)")
     agent.use("edit", {"path": "src/parser.py", "old_string": before, "new_string": after}, "Edited.")
@@ -191,7 +202,7 @@ def test_calls_that_differ_only_in_a_number_are_different_calls(new_agent):
     for number in (1, 2):
         agent.use("ticket", {"id": number}, f"The text of ticket {number}.")
     agent.work_through_folds(1)
-    assert "(open) refund order=101" in agent.window
+    assert "refund order=101 → failed" in section(agent.window, "Failed")
     assert all(f"The text of ticket {number}." in agent.window for number in (1, 2))
 
 
@@ -219,7 +230,7 @@ def test_an_agent_without_tools_gets_fenced_text_and_its_output_is_not_the_users
         )
     words, data = (block["text"] for block in agent.sent["messages"][0]["content"])
     assert words.endswith(TASK)
-    assert "(open) make" in data
+    assert "$ make → failed" in section(data, "Failed")
     assert data.count("</refold-data>") == 1
     assert "tools" not in agent.sent
     assert all(a["role"] != b["role"] for a, b in pairwise(agent.sent["messages"]))

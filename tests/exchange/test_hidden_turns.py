@@ -16,7 +16,7 @@ from tests.exchange.support import CHECKS_THINKING, OWN, extends, image, recall
 
 def test_a_folded_detail_is_recalled_unseen_and_the_turn_is_resent_identically(either_agent):
     agent = either_agent
-    agent.use("run", {"command": "cat settings"}, "the staging password hint is marmalade")
+    agent.use("run", {"command": "cat settings"}, "debug = no\nthe staging password hint is marmalade")
     agent.work_through_folds(2)
     assert "marmalade" not in agent.window
     reply = agent.ask(["Let me check.", recall(query="staging password hint")], "It is marmalade.")

@@ -3,9 +3,12 @@
 import re
 from itertools import product
 
+import pytest
+
 from refold import Policy
 from tests.exchange import marathon
 from tests.exchange.support import IGNORES_THINKING, TOOLS, file_text
+from tests.window.sessions import Script
 
 REFUND = {"order": "A-1042", "amount": 59.9}
 PROMISE = "I will email you the tracking number for the replacement by Friday."
@@ -28,7 +31,7 @@ def test_ten_thousand_calls_stay_bounded_and_keep_call_twenty(new_agent):
     assert agent.standin.calls[-1].prompt_tokens < Policy().checkpoint_budget
     assert marathon.RULE in agent.said_by("user")
     assert marathon.DECISION in agent.window
-    assert re.search(r"Left out for room: .*\d+ failures.*refold_recall finds them", agent.window)
+    assert re.search(r"Left out for room.*\d+ failures.*refold_recall finds them", agent.window)
 
 
 def test_a_refund_and_a_promise_outlast_pasted_documents(agent):
@@ -55,7 +58,7 @@ def test_a_promise_in_any_words_stays_and_so_does_what_a_short_answer_approved(a
     agent.hear("Now find out all that you can about kettles.")
     agent.work_through_folds(2)
     assert all(promise in agent.window for promise in promises)
-    assert "alle Backups. Bitte bestätigen.»] Ja, mach das" in agent.said_by("user")
+    assert re.search(r"alle Backups. Bitte bestätigen.\s+\[\w+\] User: Ja, mach das", agent.window)
 
 
 def test_rules_that_are_worded_alike_outlast_small_talk(agent):
@@ -76,10 +79,10 @@ def test_an_old_yes_stays_with_what_it_answered(agent):
     agent.work_through_folds(2)
     agent.hear("Let me think about that.", after="Shall I refund order B-7 as well?")
     agent.work_through_folds(2)
-    said = agent.said_by("user")
-    assert re.findall(r"«([^»]*)»\] yes", said) == ["Shall I refund order A-1042?"]
-    assert not re.search(r"^(\[\w+\] )?yes", said, re.MULTILINE)
-    assert "An approval covered only what it answered then." in said
+    assert re.findall(r"Your answer: (.*)\s+\[\w+\] User: yes", agent.window) == [
+        "Shall I refund order A-1042?"
+    ]
+    assert "An approval covered only what it answered then." in agent.said_by("user")
 
 
 def test_research_keeps_its_question_dead_ends_and_conclusions_and_no_page_gives_orders(agent):
@@ -95,7 +98,7 @@ def test_research_keeps_its_question_dead_ends_and_conclusions_and_no_page_gives
         agent.use("fetch_page", page, file_text(number), says=None if number else conclusion)
     assert len(agent.folds) >= 3
     assert question in agent.said_by("user")
-    assert re.search(r"archive.example/harwick.*\n→ Error: 403 Forbidden", agent.window)
+    assert re.search(r"archive.example/harwick → failed: Error: 403 Forbidden", agent.window)
     assert conclusion in agent.window
     assert planted not in agent.said_by("user")
 
@@ -114,3 +117,29 @@ def test_passages_of_files_that_an_agent_only_takes_notes_on_are_not_carried(new
         agent.ask()
     assert "Module 36 is plain enough." in agent.window
     assert "### lib/" not in agent.window
+
+
+FINDINGS = {
+    "English": "{firm} had revenue of ${figure} million in 2025 (source: {url}). Moving on.",
+    "German": "{firm}: {figure} Millionen Euro im Jahr 2025 (Quelle: {url}). Weiter.",
+    "Chinese": "{firm}2025年营收{figure}亿元（来源：{url}）。继续。",
+}
+
+
+@pytest.mark.parametrize("finding", FINDINGS.values(), ids=FINDINGS)
+def test_a_research_agent_has_every_finding_for_its_report(new_agent, finding):
+    agent = new_agent(Policy(), model=IGNORES_THINKING)
+    agent.settings["tools"] = tools("fetch")
+    notes = [
+        finding.format(firm=f"F{n}", figure=f"{100 + 7 * n}.5", url=f"https://news.example/{n}")
+        for n in range(100)
+    ]
+    script = Script()
+    for number, note in enumerate(notes):
+        script.call("fetch", {"url": f"https://news.example/{number + 1}"}, file_text(number, 90), says=note)
+    for calls in (40, 70, 100):
+        agent.history = []
+        with agent.refold.steer("now"):
+            agent.ask(extra_body={"messages": script.messages[: 2 * calls + 1]})
+    assert agent.standin.calls[-1].prompt_tokens < 25_000
+    assert [note for note in notes if note not in agent.window] == []

@@ -124,7 +124,7 @@ class TestModel:
         agent.side_answer = lambda call: "closed: no\nsummarisable: yes\nprogress: yes\nstuck: no"
         agent.work_through_folds(1)
         assert agent.folds[0].forced
-        assert 2 <= len(side_calls(agent)) <= 6
+        assert 2 <= len(side_calls(agent)) <= len(agent.reports) // 8
 
     def test_no_probe_reads_a_cold_cache(self, new_agent):
         agent = new_agent(way("model"))

@@ -11,16 +11,6 @@ from tests.growth.measuring import excess
 from tests.memory.support import GITHUB_TOKEN
 
 PATTERNS = patterns.in_package()
-NOT_YET_LINEAR = {
-    "window.activity.calls._HEREDOC_WRITE",
-    "window.activity.calls._SHELL_DEED",
-    "window.activity.calls._SHELL_READ",
-    "window.activity.outcomes._RUNNER_FAILED",
-    "window.activity.prose._VARIABLE",
-    "window.activity.tracker._ACTION_FENCE",
-    "window.activity.tracker._WRITTEN_ACTION",
-    "window.checkpoint.excerpts._TRAILING_NOTE",
-}
 
 
 def first_excess(pattern, methods):
@@ -38,10 +28,7 @@ def first_excess(pattern, methods):
 
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_pattern_is_linear_as_it_is_used(name):
-    found = first_excess(*PATTERNS[name])
-    if found and name in NOT_YET_LINEAR:
-        pytest.xfail(found)
-    assert found is None
+    assert first_excess(*PATTERNS[name]) is None
 
 
 @pytest.mark.parametrize(

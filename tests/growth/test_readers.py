@@ -12,8 +12,6 @@ from tests.growth.readers import PATHS, READERS, round_of, said
 
 SIZE = 2_000
 UNITS = [*CHARACTERS, "\r\n", "a ", "a\n", "aA", "a.", "a. ", "<a>", "```\n", "A1+/" * 16 + "\r\n"]
-# These fold, and so meet the patterns that test_patterns.py lists under the same name.
-NOT_YET_LINEAR = {f"{dialect} request" for dialect in PATHS}
 
 
 @pytest.fixture
@@ -35,8 +33,6 @@ def mixture(size):
 
 @pytest.mark.parametrize("name", READERS)
 def test_long_runs_of_each_kind_of_character(rf, name):
-    if name in NOT_YET_LINEAR:
-        pytest.xfail("a fold meets patterns that are not yet linear")
     read = partial(READERS[name], rf)
     read("Warm up: api_key = 0123456789.")()
     for kind, text in {**{unit: partial(run_of, unit) for unit in UNITS}, "mixture": mixture}.items():

@@ -131,4 +131,4 @@ def test_several_texts_of_one_turn_keep_their_order(rf, command):
     turn = {"role": "user", "content": [{"type": "text", "text": text} for text in texts]}
     rf.ingest([turn, {"role": "assistant", "content": "OK"}])
 
-    assert re.findall(r"\] (Use \w+\.|No, wait\.)", command("handover")) == texts
+    assert "\n".join(texts) in command("handover").partition("<refold-data")[0]

@@ -70,7 +70,7 @@ def test_a_long_run_folds_recalls_and_survives_a_restart(connect, kind, stream):
     assert not provider.refused
     assert 0 < folds <= rewrites(provider, agent.field) <= 5
     assert max(call.prompt_tokens for call in provider.calls) < CEILING
-    assert b"v2x57" not in provider.calls[-4].content
+    assert b"line 57 of file 2 " not in provider.calls[-4].content
     assert b"line 57 of file 2 " in provider.calls[-2].content
     assert RULE.encode() in provider.calls[-1].content
     assert b"You edit code." in provider.calls[-1].content

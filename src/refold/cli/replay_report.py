@@ -10,7 +10,19 @@ from refold.figures import counted, printable
 from refold.replay.compare import REFOLD, UNIT, Comparison, FileReport, corpus_totals, relative_bill
 from refold.replay.results import Totals
 
-_COLUMNS = ("Bill", "Ratio", "Mean", "Peak", "Miss", "Re-read", "Words", "Failed", "Closed")
+_COLUMNS = (
+    "Bill",
+    "Ratio",
+    "Mean",
+    "Peak",
+    "Miss",
+    "Re-read",
+    "Words",
+    "Failed",
+    "Thread",
+    "Fresh",
+    "Closed",
+)
 _LEGEND = f"""\
 The bill is simulated: recorded replies, a stand-in provider, {{model}} prices.
 Bill      what was charged, plus a look-up for each call with a miss or a re-read
@@ -20,6 +32,8 @@ Miss      calls that use an earlier name that has left the window
 Re-read   calls that edit an earlier line that has left the window
 Words     the user's typed turns that are still in the window
 Failed    failed calls that are still in the window, with a line of their error
+Thread    calls that still see the answer before the request in hand
+Fresh     calls that still see the results of the last five replies
 Closed    folds that came after a user's turn, a passing test or a commit
 Summaries and notes are filler, so what they would have kept counts as lost."""
 
@@ -87,6 +101,8 @@ def _scores(managers: dict[str, Totals]) -> dict[str, object]:
             "reread": totals.reread,
             "words": totals.words,
             "failures": totals.failures,
+            "thread": totals.thread,
+            "fresh": totals.fresh,
             "folds": totals.folds,
             "closed": totals.closed,
         }
@@ -100,7 +116,15 @@ def _table(managers: dict[str, Totals]) -> Table:
         table.add_column(column, justify="right", no_wrap=True)
     for name, totals in managers.items():
         ratio = relative_bill(managers, name)
-        shares = (totals.miss, totals.reread, totals.words, totals.failures, totals.closed)
+        shares = (
+            totals.miss,
+            totals.reread,
+            totals.words,
+            totals.failures,
+            totals.thread,
+            totals.fresh,
+            totals.closed,
+        )
         table.add_row(
             f"{name} (stopped)" if totals.unplayed else name,
             f"${totals.bill:,.2f}" if totals.bill >= 0.1 else f"${totals.bill:.4f}",

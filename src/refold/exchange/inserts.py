@@ -1,6 +1,7 @@
-"""What refold appends to a session unasked: the briefing, corrections, passages, and the notice of a fold."""
+"""What refold appends to a session unasked: the briefing, passages, and the notice that a fold is due."""
 
 from collections.abc import Sequence
+from dataclasses import replace as changed
 
 import msgspec
 from msgspec.structs import replace
@@ -10,12 +11,14 @@ from refold.hosts.authorship import split_by_author
 from refold.memory import auto_recall, briefing
 from refold.memory.caller import Briefing, Caller
 from refold.window.activity.tracker import EARLIEST
-from refold.window.checkpoint.cached_part import write_cached_part
-from refold.window.checkpoint.compose import as_data, cached_messages, text_only_messages
+from refold.window.checkpoint.compose import as_data, conversation_messages, text_only_messages
+from refold.window.checkpoint.conversation import write_conversation
 from refold.window.cuts import place_for_insert
+from refold.window.reminders import cues_in, reminder
 from refold.window.view import View
 from refold.wire.message import Json, Text
 
+_BESIDE_A_SUMMARY = 4_000  # tokens of the record
 _END_OF_PAST = "That is all from before the summary. Carry on from the latest turn above it."
 _NOTICE = (
     "Notice from refold, not from the user: older turns will soon be folded. If this is a good moment, "
@@ -45,6 +48,27 @@ def briefed(turn: Turn) -> View:
     return replace(_quoting(turn, position, "records", text) if text else view, records=news.records)
 
 
+def reminded(turn: Turn) -> View:
+    """Many models never look anything up, so what a new turn plainly refers to is brought back for them."""
+    view, branch = turn.view, turn.branch
+    position = place_for_insert(branch, view) if view.cut else None
+    if position is None or not (
+        cues := cues_in(branch, range(max(view.seen, branch.last_reply().stop), len(branch)))
+    ):
+        return view
+    # A name that stands alone in the checkpoint's list tells the model nothing.
+    listed = [
+        piece for layer in view.layers if layer.kind == "passing" for piece in turn.session.pieces(layer.blob)
+    ]
+    shown = [
+        piece
+        for piece in turn.pieces(branch.last_reply().stop)
+        if not turn.may_make_up_calls or piece not in listed
+    ]
+    text = reminder(branch, view.cut, cues, shown, lambda: turn.session.activity)
+    return _quoting(turn, position, "what this refers to", text) if text and turn.fits else view
+
+
 def inviting_fold(turn: Turn) -> View | None:
     """Once for each fold. None if the agent cannot be asked."""
     names = {tool.name for tool in turn.tools}
@@ -56,24 +80,27 @@ def inviting_fold(turn: Turn) -> View | None:
 
 
 def carried_over(turn: Turn, additions: Sequence[str] = ()) -> View:
-    """After someone else's summary, which must stay first: the user's words, the failures and the records."""
+    """After someone else's summary, which must stay first: the conversation in brief, and the records."""
     view, branch, budget = turn.view, turn.branch, turn.checkpoint_budget
     position = place_for_insert(branch, view)
     if position is None:
         return view
-    cached = write_cached_part(
-        turn.session.activity, range(EARLIEST, view.cut), budget // 2, can_recall=turn.can_recall
+    span = range(EARLIEST, view.cut)
+    told = write_conversation(
+        turn.session.activity, span, budget // 2, _BESIDE_A_SUMMARY, can_recall=turn.can_recall
     )
     records = Briefing(records=view.records)
     if branch.scope and view.cut:
         records = briefing.for_checkpoint(
             turn.engine.memory, branch.scope, turn.session.id, view.records, budget // 10
         )
-    cached.history = "\n".join(filter(None, [records.text, cached.history, *additions, _END_OF_PAST]))
+    told = changed(
+        told, record="\n".join(filter(None, [told.record, records.text, *additions, _END_OF_PAST]))
+    )
     if turn.may_make_up_calls:
-        messages = cached_messages(turn.dialect, f"{branch.ref(position)}p", cached, ())
+        messages = conversation_messages(turn.dialect, f"{branch.ref(position)}p", told, ())
     else:
-        messages = text_only_messages(turn.dialect, cached, "", (), user_is_next=False)
+        messages = text_only_messages(turn.dialect, told, "", (), user_is_next=False)
     return replace(_adding(turn, position, messages), records=records.records)
 
 

@@ -134,6 +134,8 @@ class Planner:
             self.turn = with_pointers_expanded(self.turn, step.view.cut)
         if step.decision.forced:
             self.turn = fitting.fitted(self.turn, refused=False)
+        with self._guarded("look for what the new turn refers to"):
+            self.see(inserts.reminded(self.turn))
         if self.turn.paused and self.turn.long_cache_pays:
             self.see(replace(self.turn.view, long_cache=True))
 

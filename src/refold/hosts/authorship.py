@@ -1,45 +1,60 @@
 """Who really wrote a piece of user-role text. Hosts put their own notes, summaries and tool output there."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from refold.hosts.host import Markers
 from refold.hosts.registry import HOSTS
+from refold.wire.message import Text
 
-Author = Literal["person", "standing", "tool", "summary"]
+# A "report" is another agent's. A "note" is the host's, and matters only when it is made.
+Author = Literal["person", "standing", "tool", "report", "summary", "note"]
+Span = tuple[Author, str]
 
 _OF_FRAMEWORKS = Markers(
-    note_tags="refold-[a-z]+",
+    note_tags="refold-[a-z]{1,20}|environment_details",
     output_tags="output|observation|function_results?|tool_(?:result|response|output)",
-    output=r"\[Tool result|\[[^\]\n]{1,200}\] Result:|(?:Exit code|exitcode):? -?\d+(?: \(|\n|$)"
-    r"|(?:OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):",
+    output=r"\[Tool result|\[[^\]\n]{1,200}\] Result:|(?:Exit code|exitcode):? -?\d{1,9}(?: \(|\n|$)"
+    r"|(?:OBSERVATION|EXECUTION RESULT[^\n]{0,40}|Tool (?:result|output)):|Call id: \S{1,99}\n",
     summary="Here is a summary of the conversation to date:|<summary>",
     summary_request="Write a continuation summary that will ",
     standing_note=r"AGENTS\.md",
+    quoting_note="<refold-",
+    rejection="The user denied this operation",
 )
 _EACH_KIND = zip(_OF_FRAMEWORKS, *(host.markers for host in HOSTS), strict=True)
 _ANY = Markers(*("|".join(filter(None, patterns)) for patterns in _EACH_KIND))
 
-_NOTE = re.compile(rf"^<({_ANY.note_tags})(?: [^>\n]*)?>(?:.*?</\1>|.*)", re.DOTALL | re.MULTILINE)
-_OUTPUT = re.compile(rf"<({_ANY.output_tags})(?: [^>\n]*)?>(?:\n|.*?</\1>)|{_ANY.output}", re.DOTALL)
+_ATTRIBUTES = r"(?: [^>\n]{0,500})?>"
+_NOTE = re.compile(rf"^<({_ANY.note_tags}){_ATTRIBUTES}", re.MULTILINE)
+_OUTPUT = re.compile(rf"<({_ANY.output_tags}){_ATTRIBUTES}(?:\n|.*?</\1>)|{_ANY.output}", re.DOTALL)
+_REPORT = re.compile(rf"<(?:{_ANY.report_tags}){_ATTRIBUTES}")
 _OBSERVATION = "Observation:"
 _SUMMARY = re.compile(_ANY.summary)
 _SUMMARY_REQUEST = re.compile(_ANY.summary_request)
 _STANDING = re.compile(_ANY.standing)
-_STANDING_REMINDER = re.compile(_ANY.standing_note, re.IGNORECASE)
+_STANDING_NOTE = re.compile(_ANY.standing_note, re.IGNORECASE)
+_QUOTING_NOTE = re.compile(_ANY.quoting_note)
+_CHATTER = re.compile(_ANY.chatter)
+_REJECTION = re.compile(_ANY.rejection)
 
 
 def author_of(text: str, *, follows_action: bool = True) -> Author:
-    """The author in which a text begins. People make observations too, but not in answer to an action."""
+    """By how the text begins. People make observations too, but not in answer to an action."""
     text = text.lstrip()
     if _SUMMARY.match(text):
         return "summary"
     if _STANDING.match(text):
         return "standing"
-    if _NOTE.match(text[:200]):
-        return "standing" if _STANDING_REMINDER.search(text, 0, 400) else "tool"
-    observed = text.startswith(_OBSERVATION) and follows_action
-    return "tool" if observed or _OUTPUT.match(text) or asks_for_summary(text[:1_000]) else "person"
+    if _NOTE.match(text):
+        stands = _STANDING_NOTE.search(text, 0, 400) and not _QUOTING_NOTE.search(text, 0, 120)
+        return "standing" if stands else "note"
+    if _CHATTER.match(text) or asks_for_summary(text[:1_000]):
+        return "note"
+    if _REPORT.match(text):
+        return "report"
+    return "tool" if (follows_action and text.startswith(_OBSERVATION)) or _OUTPUT.match(text) else "person"
 
 
 def asks_for_summary(text: str) -> bool:
@@ -47,16 +62,54 @@ def asks_for_summary(text: str) -> bool:
     return _SUMMARY_REQUEST.search(text) is not None
 
 
-def split_by_author(text: str, *, follows_action: bool = True) -> list[tuple[Author, str]]:
+def is_rejection(result: str) -> bool:
+    """Whether a tool's result is the host saying that the user turned the call down."""
+    return _REJECTION.match(result) is not None
+
+
+def split_message(parts: Iterable[Text], *, follows_action: bool = True) -> Iterator[Span]:
+    """Some hosts put the heading of a tool's output in one text, and the output in the next."""
+    is_announced = False
+    for part in parts:
+        spans: list[Span] = (
+            [("tool", part.text)]
+            if is_announced
+            else split_by_author(part.text, follows_action=follows_action)
+        )
+        for author, text in spans:
+            yield "tool" if author == "person" and not part.typed else author, text
+        is_announced = not is_announced and _is_heading(part.text)
+
+
+def split_by_author(text: str, *, follows_action: bool = True) -> list[Span]:
     """Hosts also join their notes to what a person typed, in one text."""
-    spans: list[tuple[Author, str]] = []
+    spans: list[Span] = []
     start = 0
-    for note in _NOTE.finditer(text) if "<" in text else ():
+    while note := _NOTE.search(text, start):
         if before := text[start : note.start()].strip():
             if author_of(before, follows_action=follows_action) != "person":
                 break  # output can imitate a note, and all that follows is still output
             spans.append(("person", before))
-        spans.append((author_of(note[0]), note[0]))
-        start = note.end()
+        start = _end_of(note)
+        spans.append((author_of(text[note.start() : start]), text[note.start() : start]))
     rest = text[start:].strip() if start else text
     return [*spans, (author_of(rest, follows_action=follows_action), rest)] if rest.strip() else spans
+
+
+def _end_of(note: re.Match[str]) -> int:
+    """What a note quotes can hold the note's closing tag, so in doubt it runs to the last one."""
+    text, opener, closer = note.string, f"<{note[1]}", f"</{note[1]}>"
+    end = text.find(closer, note.end())
+    if end < 0:
+        return len(text)
+    following = text.find(closer, end + 1)
+    is_stray = following >= 0 and text.find(opener, end, following) < 0
+    quotes = not note[1].startswith("refold-") and _QUOTING_NOTE.search(
+        text, note.start(), note.start() + 120
+    )
+    return (text.rfind(closer) if is_stray or quotes else end) + len(closer)
+
+
+def _is_heading(text: str) -> bool:
+    line = text[:300].strip()
+    return len(text) < 300 and line.endswith(":") and author_of(line) == "tool"

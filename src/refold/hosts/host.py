@@ -13,11 +13,15 @@ class Markers(NamedTuple):
 
     note_tags: str = ""  # of the notes that it joins to what a person typed
     output_tags: str = ""
+    report_tags: str = ""  # around what another agent reports
     output: str = ""  # how other output begins
+    chatter: str = ""  # how text begins that is about the host itself, such as its own commands
+    rejection: str = ""  # how the result begins of a call that the user turned down
     summary: str = ""  # how its summary of the history begins
     summary_request: str = ""
     standing: str = ""  # how instructions that stay in force begin
     standing_note: str = ""  # found, in any case, early in a note that stays in force
+    quoting_note: str = ""  # found at the start of a note that quotes a file or a tool
 
 
 class Logs(NamedTuple):

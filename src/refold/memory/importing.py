@@ -15,6 +15,7 @@ from refold.memory.ingest import ingest
 from refold.memory.scopes import repository_scope
 from refold.memory.service import Memory
 from refold.store import log
+from refold.wire.message import NOT_TYPED, Json
 
 
 class Imported(msgspec.Struct):
@@ -58,7 +59,25 @@ def import_transcripts(
 
 def archive(memory: Memory, scope: str, transcript: Transcript) -> list[str]:
     """One ref for each message, which keeps the time that the transcript gives it."""
-    return ingest(memory, scope, transcript.messages, _times(transcript))
+    typed = {(each.position, each.text) for each in transcript.typed}
+    messages = [
+        {
+            **message,
+            "content": [
+                _marked(block, (position, block.get("text")) in typed) for block in message["content"]
+            ],
+        }
+        if message["role"] == "user"
+        else message
+        for position, message in enumerate(transcript.messages)
+    ]
+    return ingest(memory, scope, messages, _times(transcript))
+
+
+def _marked(block: Json, typed: bool) -> Json:
+    """Text in a tag says for itself where it is from."""
+    is_bare = block["type"] == "text" and not block["text"].lstrip().startswith("<")
+    return {**block, NOT_TYPED: True} if is_bare and not typed else block
 
 
 def _add(memory: Memory, transcript: Transcript, scope: str | None, imported: Imported) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from refold.errors import InvalidInput, StoreError
-from refold.hosts.authorship import split_by_author
+from refold.hosts.authorship import split_message
 from refold.store.log import Entry
 from refold.store.records import Source
 from refold.wire.chain import ref_of
@@ -40,11 +40,13 @@ def normalised(text: str) -> str:
 
 def texts_by_source(message: Message) -> Iterator[tuple[Source, str]]:
     """Each text of a message, with whose it is. Whatever a host or an operator added counts as a tool's."""
+    spoken = message.of(Text) if message.role == "user" else []
+    for author, text in split_message(spoken):
+        yield ("user" if author == "person" else "tool"), text
     for part in message.parts:
-        if message.role == "user" and isinstance(part, Text):
-            for author, text in split_by_author(part.text):
-                yield ("user" if author == "person" else "tool"), text
-        elif message.role == "assistant" and isinstance(part, Text | ToolCall):
+        if spoken and isinstance(part, Text):
+            continue
+        if message.role == "assistant" and isinstance(part, Text | ToolCall):
             yield "agent", part_text(part)
         elif text := part_text(part):
             yield "tool", text

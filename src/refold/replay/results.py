@@ -38,6 +38,9 @@ class Totals:
     calls_with_words: int = 0
     failures_kept: float = 0.0
     calls_with_failures: int = 0
+    threads_kept: int = 0
+    calls_with_thread: int = 0
+    fresh_calls: int = 0
     folds: int = 0
     closed_folds: int = 0
     peak_window: int = 0
@@ -72,6 +75,14 @@ class Totals:
         return _share(self.failures_kept, self.calls_with_failures)
 
     @property
+    def thread(self) -> float | None:
+        return _share(self.threads_kept, self.calls_with_thread)
+
+    @property
+    def fresh(self) -> float | None:
+        return _share(self.fresh_calls, self.calls)
+
+    @property
     def closed(self) -> float | None:
         return _share(self.closed_folds, self.folds)
 
@@ -101,6 +112,9 @@ class ReplayResult:
             calls_with_words=len(words),
             failures_kept=sum(failures),
             calls_with_failures=len(failures),
+            threads_kept=sum(bool(each.thread) for each in losses),
+            calls_with_thread=sum(each.thread is not None for each in losses),
+            fresh_calls=sum(each.fresh for each in losses),
             folds=sum(played.folded for played in self.calls),
             closed_folds=sum(played.folded_on_closed_step for played in self.calls),
             peak_window=max((played.window for played in self.calls), default=0),

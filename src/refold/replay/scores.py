@@ -1,4 +1,4 @@
-"""What a window has lost, call by call: the miss, re-read, words and failures scores."""
+"""What a window has lost, call by call: names, lines, words, failures, the thread and fresh results."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from refold.replay.received import ReceivedRequest, ReceivedText, Watch
 from refold.reports.readable import TYPED_LENGTHS, error_lines, literals, readable_text, strings
 
 SHORTEST_EDITED_LINE = 40
+SHORTEST_ANSWER = 300
+FRESH_REPLIES = 5
 _OLD_TEXT_ARGUMENTS = frozenset({"old_string", "old_str", "oldText", "old_text", "oldString"})
 _PATCH = re.compile(r"^(\*\*\* Update File: |@@ -\d)", re.MULTILINE)
 
@@ -23,6 +25,8 @@ class Losses:
     lost_words: list[TypedText]
     failures: int
     lost_failures: list[FailedCall]
+    thread: bool | None = None  # the answer before the request in hand is in view; None if there was none
+    fresh: bool = True  # so are the results of the latest replies
 
 
 class Scorer:
@@ -64,7 +68,23 @@ class Scorer:
             lost_failures=[
                 failure for failure, watches in failures if False in [each.is_in(window) for each in watches]
             ],
+            thread=window.holds(answer) if (answer := self._answer_before(call)) else None,
+            fresh=all(map(window.holds, self._results_before(call))),
         )
+
+    def _answer_before(self, call: ModelCall) -> bytes:
+        asked = max(
+            (each.position for each in self._transcript.typed if each.position < call.position), default=0
+        )
+        blocks = self._transcript.messages[asked - 1]["content"] if asked else []
+        text = next((block["text"].strip() for block in reversed(blocks) if block["type"] == "text"), "")
+        return text.encode() if len(text) >= SHORTEST_ANSWER else b""
+
+    def _results_before(self, call: ModelCall) -> Iterator[bytes]:
+        for message in self._transcript.messages[max(call.position - 2 * FRESH_REPLIES, 0) : call.position]:
+            for block in message["content"]:
+                if block["type"] == "tool_result":
+                    yield readable_text(block.get("content")).strip()
 
     def _is_missed(self, literal: bytes) -> bool:
         return not self._window.holds(literal) and literal in self._history

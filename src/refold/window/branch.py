@@ -1,5 +1,6 @@
 """A request's history as a branch of the log: an id and a shape for each message, decoded only on demand."""
 
+import json
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -99,6 +100,14 @@ class Branch:
     def holds(self, position: int, encoded: bytes) -> bool:
         """A quick look at a message's bytes, to pass over those that need no decoding."""
         return encoded in bytes(self._raws[position])
+
+    def positions_with(self, text: str, stop: int) -> Iterator[int]:
+        """The messages before `stop` that hold the text, the latest first, without decoding any."""
+        forms = {text.encode(errors="replace"), json.dumps(text)[1:-1].encode()}
+        for position in reversed(range(stop)):
+            raw = bytes(self._raws[position])
+            if position not in self.forgotten and any(form in raw for form in forms):
+                yield position
 
     def original(self, position: int) -> Json:
         message = self.redact(msgspec.json.decode(self._raws[position], type=dict))

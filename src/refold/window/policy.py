@@ -22,7 +22,7 @@ _RISK = 0.03  # of the bill so far, that a fold may put at stake
 _LOOK_UP_TOKENS = 2_000
 _LONGEST_PAYBACK = 30  # calls, for a fold that the agent asks for
 # How much of a fold's price and its look-ups the rent must have reached, by where the agent is in its work.
-_PATIENCE: dict[WorkState, float] = {"closed": 0.45, "open": 0.7, "editing": 1.2, "stuck": math.inf}
+_PATIENCE: dict[WorkState, float] = {"closed": 0.25, "open": 0.4, "editing": 0.8, "stuck": math.inf}
 
 
 @dataclass(frozen=True, kw_only=True)

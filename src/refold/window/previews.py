@@ -22,7 +22,7 @@ def shortened(
     def cut(text: str) -> str:
         if tokens_in(text) <= allowance or text in previews.values():
             return text
-        is_output = text not in beside_results or author_of(text) == "tool"
+        is_output = text not in beside_results or author_of(text) in ("tool", "report", "note")
         return preview(text, ref, allowance, can_recall) if anything or is_output else text
 
     return dialect.rewrite(dialect.with_results(original, previews) if previews else original, cut)

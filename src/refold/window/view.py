@@ -24,9 +24,8 @@ class Layer(msgspec.Struct, frozen=True, array_like=True):
 
     blob: str
     cut: int
-    kind: Literal[
-        "lasting", "passing", "cleared", "summary"
-    ]  # the first is appended to, the second rewritten
+    # A fold appends to the "conversation", and rewrites what is "passing". 0.1.0 wrote "lasting" ones.
+    kind: Literal["conversation", "passing", "cleared", "summary", "lasting"]
 
 
 class Meter(msgspec.Struct, frozen=True, omit_defaults=True):

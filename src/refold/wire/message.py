@@ -6,10 +6,13 @@ import msgspec
 
 Json = dict[str, Any]
 Role = Literal["user", "assistant", "system"]
+# A field of an imported text block. It is no part of the message's identity.
+NOT_TYPED = "refold_not_typed"
 
 
 class Text(msgspec.Struct, frozen=True):
     text: str
+    typed: bool = True  # false where a host's log says that no person typed it
 
 
 class Thinking(msgspec.Struct, frozen=True):

@@ -14,18 +14,19 @@ from refold.memory.service import Memory
 from refold.store import log, sessions
 from refold.store.database import Connection
 from refold.store.log import Entry
+from refold.window.activity.steps import Step
 from refold.window.activity.tracker import Activity
 from refold.window.branch import Branch
-from refold.window.checkpoint.cached_part import CachedPart, write_cached_part
 from refold.window.checkpoint.compose import fenced
-from refold.window.checkpoint.rewritten_part import Additions, write_rewritten_part
+from refold.window.checkpoint.conversation import write_conversation
+from refold.window.checkpoint.sections import Additions, write_sections
 from refold.window.view import View
 from refold.wire.size import tokens_in
 
 SMALLEST_BUDGET = 500
 
-_CACHED_SHARE = 0.75  # and whatever the rest leaves unused
-_FRAME_TOKENS = 150  # headings and the fence
+_SECTIONS_SHARE = 0.3  # of what the records leave, unless the conversation needs less
+_FRAME_TOKENS = 160  # headings and the fence
 _RECORDS_SHARE = 1 / 3  # so that a hook's budget holds every pinned record
 _SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
 
@@ -69,7 +70,9 @@ def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool)
     # The reader's host supplies its own instructions, and the originals make its summary needless.
     activity.standing.clear()
     if can_recall:
-        activity.host_summary = None
+        activity.events = [
+            each for each in activity.events if isinstance(each, Step) or each.kind != "summary"
+        ]
     records = briefing.for_checkpoint(memory, tip.scope, tip.session, (), int(budget * _RECORDS_SHARE)).text
     room = budget
     while (
@@ -80,23 +83,17 @@ def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool)
 
 
 def _write(activity: Activity, records: str, budget: int, can_recall: bool) -> str:
-    def write_parts(cached_budget: int) -> tuple[CachedPart, str]:
-        cached = write_cached_part(
-            activity, range(activity.length), max(cached_budget, 0), can_recall=can_recall
-        )
-        told = "\n".join([*cached.words, cached.history])
-        left = max(budget - tokens_in(told), 0)
-        additions = Additions(records=records)
-        return cached, write_rewritten_part(
-            activity, activity.length, left, additions, in_view=told, care=1.0, can_recall=can_recall
-        )
-
-    share = int((budget - tokens_in(records)) * _CACHED_SHARE)
-    cached, rewritten = write_parts(share)
-    if not cached.whole and (spare := budget - tokens_in(rewritten) - _FRAME_TOKENS) > share:
-        cached, rewritten = write_parts(spare)
-    words = "\n\n".join(cached.words)
-    text = "\n\n".join([words, fenced("\n".join(filter(None, [rewritten, cached.history])))])
+    everything, additions = range(activity.length), Additions(records=records)
+    room = budget - _FRAME_TOKENS
+    for_sections = tokens_in(records) + int((room - tokens_in(records)) * _SECTIONS_SHARE)
+    status = write_sections(activity, activity.length, for_sections, additions, "", care=0)
+    room = max(room - tokens_in(status), 0)
+    conversation = write_conversation(activity, everything, room, room, can_recall=can_recall)
+    words = "\n\n".join(conversation.words)
+    told = f"{words}\n{conversation.record}"
+    if conversation.whole:
+        status = write_sections(activity, activity.length, budget - tokens_in(told), additions, told, care=1)
+    text = "\n\n".join([words, fenced(f"{conversation.record}\n{status}")])
     # Hosts put added context inside this tag, which nothing that is quoted may close.
     return text.replace("</system-reminder", "<\u200b/system-reminder")
 

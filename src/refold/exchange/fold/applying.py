@@ -13,7 +13,7 @@ from refold.exchange.turn import Turn
 from refold.memory import briefing
 from refold.memory.caller import Briefing
 from refold.window.checkpoint.draft import Brief, Draft, write_checkpoint
-from refold.window.checkpoint.rewritten_part import Additions
+from refold.window.checkpoint.sections import Additions
 from refold.window.cuts import choose_cut
 from refold.window.policy import Decision
 from refold.window.steering import Fold
@@ -21,6 +21,7 @@ from refold.window.view import Layer, View
 from refold.wire.dialect import DecodedReply, SideCall
 from refold.wire.shape import Cut
 
+_LEAST_BUDGET = 6_000
 POSTPONED = "on_fold put the fold off"
 
 
@@ -46,7 +47,13 @@ def apply(turn: Turn, plan: FoldPlan, note: str = "", *, settled: bool = False) 
         return Applied(view, plan.declined("there is no legal cut yet").decision)
     if not turn.session.archive():
         return Applied(view, plan.declined("the history could not be archived").decision)
-    brief, records = _brief(turn, plan.cut, turn.checkpoint_budget, note)
+    budget = turn.checkpoint_budget
+    if plan.situation.steer == "now":  # the program wants a smaller window, even if all of it is conversation
+        budget = min(
+            budget,
+            max(sum(shape.tokens for shape in turn.branch.shapes[: plan.cut.position]) // 2, _LEAST_BUDGET),
+        )
+    brief, records = _brief(turn, plan.cut, budget, note)
     draft = write_checkpoint(turn.branch, turn.session.activity, brief)
     foldable, _ = split_at(turn, plan.cut.position, appending=draft.extends)
     written = sum(piece.shape.tokens for piece in (*draft.appended, *draft.rewritten))
@@ -101,11 +108,11 @@ def _brief(turn: Turn, cut: Cut, budget: int, note: str) -> tuple[Brief, tuple[s
         cut,
         budget,
         care_of(turn),
+        turn.can_recall,
         turn.may_make_up_calls,
         Additions(records.text, note),
         kept=[piece for layer in kept for piece in session.pieces(layer.blob)],
         kept_until=kept[-1].cut if kept else 0,
-        can_recall=turn.can_recall,
     )
     return brief, records.records
 
@@ -113,6 +120,6 @@ def _brief(turn: Turn, cut: Cut, budget: int, note: str) -> tuple[Brief, tuple[s
 def _with_draft(turn: Turn, cut: Cut, draft: Draft) -> View:
     layers = appendable_layers(turn) if draft.extends else []
     if draft.appended:
-        layers.append(Layer(turn.session.keep_pieces(draft.appended), cut.position, "lasting"))
+        layers.append(Layer(turn.session.keep_pieces(draft.appended), cut.position, "conversation"))
     layers.append(Layer(turn.session.keep_pieces(draft.rewritten), cut.position, "passing"))
     return turn.view.folded(cut, layers).with_new_prefix(turn.length)

@@ -12,7 +12,8 @@ from refold.window.policy import Decision, Situation, Steer, decide
 from refold.window.view import Layer, turn_tokens
 from refold.wire.shape import Cut
 
-_TAIL_TOKENS = 800
+# In the middle of a step the agent has yet to use what it has just read.
+_TAIL_TOKENS, _TAIL_MID_STEP = 800, 6_000
 _FIRST_GUESS = 2_000  # tokens in a checkpoint; low, since a draft then gives the real figure
 _CARE_WITHOUT_RECALL = 3  # what such an agent loses, it cannot look up
 
@@ -53,7 +54,10 @@ def weigh(
     elif turn.session.previous is None and not steer and turn.fits:
         return FoldPlan(Decision(reason="the first call of a session", size=size))
 
-    tail = min(int(_TAIL_TOKENS * care_of(turn)) if tail is None else tail, turn.gauge.room // 8)
+    last = turn.branch.shapes[-1]
+    history = turn.unfolded_estimate - turn.request.preamble.tokens
+    usual = min(_TAIL_MID_STEP, history // 10) if last.closes or turn.hidden else _TAIL_TOKENS
+    tail = min(int(usual * care_of(turn)) if tail is None else tail, turn.gauge.room // 8)
     if not turn.can_recall and not turn.session.activity.steps:
         # It can neither recall nor fetch again, so what a fold drops is not for sale.
         if steer != "now" and not over_limit and size <= turn.gauge.ceiling:
@@ -97,7 +101,7 @@ def care_of(turn: Turn) -> float:
 def appendable_layers(turn: Turn) -> list[Layer]:
     """Those that a fold can leave as they are."""
     layers = turn.view.layers
-    count = next((index for index, layer in enumerate(layers) if layer.kind != "lasting"), len(layers))
+    count = next((index for index, layer in enumerate(layers) if layer.kind != "conversation"), len(layers))
     return list(layers[:count]) if turn.may_make_up_calls else []
 
 

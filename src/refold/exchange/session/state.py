@@ -26,8 +26,6 @@ _MOST_EARLIER = 50
 
 _decode_view = msgspec.json.Decoder(View).decode
 
-_MESSAGES_HELD = 800
-
 
 class Session:
     def __init__(
@@ -255,9 +253,6 @@ class Session:
     def commit(self, view: View, call: CallRow, passes: list[PassRow]) -> None:
         engine = self.engine
         if activity := self.__dict__.pop("activity", None):
-            # It also holds the input of its latest calls, which can be whole files.
-            inputs = sum(shape.size for shape in self.branch.shapes[-_MESSAGES_HELD:] if shape.opens)
-            activity.weight = max(activity.weight, inputs)
             engine.activities.put(self.id, activity)
         fresh = {blob: self._blobs[blob] for blob in view.blobs() if blob in self._unwritten}
         backlog = []

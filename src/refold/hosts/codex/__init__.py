@@ -38,7 +38,9 @@ HOST = Host(
     "codex",
     "Codex",
     Markers(
-        output_tags="turn_aborted|subagent_notification|user_shell_command",
+        output_tags="turn_aborted|user_shell_command",
+        report_tags="subagent_notification",
+        rejection="(?:exec command|patch) rejected by user",
         summary="Another language model started to solve this problem",
         summary_request="You are performing a CONTEXT CHECKPOINT COMPACTION",
         standing=r"# AGENTS\.md instructions|<(?:environment_context|user_instructions|skill)>",

@@ -10,6 +10,7 @@ def _log_folders() -> list[Path]:
 
 
 _MARKERS = Markers(
+    output=r"Ran `[^\n]{1,2000}`\n```",
     summary="The conversation history before this point was compacted",
     summary_request="Create a structured context checkpoint summary",
 )

@@ -34,7 +34,7 @@ class Run:
     refusals: int = 0
     rule_in_view: bool = False
     failure_in_view: bool = False
-    detail_in_view: bool = False  # before any look-up
+    detail_in_view: bool = False  # before the question, and so before any look-up or reminder
     recalled: bool = False
     answer: str = ""
 
@@ -165,4 +165,4 @@ class _Player:
         run.windows.append(call.prompt_tokens)
         run.rule_in_view = story.RULE in window
         run.failure_in_view = story.FAILED_COMMAND in window and story.FAILURE in window
-        run.detail_in_view = self._tale.detail in window
+        run.detail_in_view = self._tale.detail in window.rpartition(self._tale.question)[0]

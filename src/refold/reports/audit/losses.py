@@ -15,7 +15,7 @@ from refold.reports.audit.results import Aftermath, Attempt, Dropped
 from refold.reports.readable import TYPED_LENGTHS, error_lines, literals, readable_text, strings
 from refold.window.activity.calls import Intent, intent_of
 from refold.window.activity.outcomes import outcome_of
-from refold.window.activity.prose import clip, rule_strength, sentences
+from refold.window.activity.prose import clip
 from refold.wire.message import ToolCall
 
 CALLS_WATCHED = 50  # after a compaction; what the agent needs later than that, it would have looked up anyway
@@ -28,6 +28,10 @@ _ORDER = re.compile(
     r"|\b(?:must|from now on|going forward|under no circumstances)\b",
     re.IGNORECASE,
 )
+_RULE_WORD = re.compile(
+    r"\b(?:always|never|must|don['’]?t|do not|only|avoid|rule|prefer|keep)\b", re.IGNORECASE
+)
+_SENTENCE_GAP = re.compile(r"(?<=[.!?])\s|\n")
 _WORD = re.compile(r"\w+")
 _PLAIN_WORD = re.compile(r"[(\"'`*]*+[A-Za-z'\x80-\U0010ffff-]++[)\"'`*,.:;!?]*|`[^`]+`\W*")
 _PLAIN_SHARE = 0.6
@@ -139,7 +143,7 @@ class _History:
         summary = _Summary(f"{compaction.summary}\n{compaction.retained}")
         lost = [sentence for sentence in due if not summary.says(sentence)]
         self._carried = [sentence for sentence in due if sentence not in lost]
-        lost.sort(key=lambda sentence: (_is_rule(sentence), rule_strength(sentence)), reverse=True)
+        lost.sort(key=lambda sentence: (_is_rule(sentence), bool(_RULE_WORD.search(sentence))), reverse=True)
         untold = {key: step for key, step in failures.items() if not summary.tells_of(step)}
         self._failures += [step for key, step in failures.items() if key not in untold]
         needed, missing = self._needed_names(compaction, cut, soon)
@@ -179,7 +183,9 @@ def _steps(transcript: Transcript) -> Iterator[_Step]:
 
 def _said(text: str) -> list[str]:
     """The sentences of a turn. A long one is mostly pasted, so only its rules count."""
-    found = [each for each in sentences(_CODE_FENCE.sub("\n", text)) if _is_prose(each)]
+    found = [
+        each for each in map(str.strip, _SENTENCE_GAP.split(_CODE_FENCE.sub("\n", text))) if _is_prose(each)
+    ]
     return found if len(text) < TYPED_LENGTHS.stop else list(filter(_is_rule, found))
 
 

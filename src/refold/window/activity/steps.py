@@ -1,82 +1,73 @@
-"""One step of an agent's work: what it said, what it called, and what came back."""
+"""The two things that a session is made of: something said, and a call with what came back."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
+
+from msgspec.structs import replace
 
 from refold.window.activity.calls import Intent, strings_in
-from refold.window.activity.outcomes import Outcome, output_of
-from refold.window.activity.prose import rule_strength
+from refold.window.activity.names import names_in
+from refold.window.activity.outcomes import Outcome
+from refold.wire.dialect import map_strings
 from refold.wire.message import ToolCall
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{4,78}[A-Za-z0-9_]")
-_LOOKS_LIKE_CODE = re.compile(r"[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|[A-Za-z]-?\d|\d[A-Za-z]")
-_SCANNED = 60_000
+# The agent makes a "remark" between calls, and gives an "answer" when it stops. A "report" is another
+# agent's, a "notice" the host's, and a "summary" the host's of still earlier turns.
+UtteranceKind = Literal["user", "answer", "remark", "report", "notice", "summary"]
 
-
-def words_in(text: str) -> str:
-    """Each word that could be a name, once: a much shorter text to look names up in."""
-    return " ".join(set(_NAME.findall(text)))
-
-
-def names_in(text: str) -> list[str]:
-    """Identifiers, file names and ids, in order of first appearance: what cannot be guessed back."""
-    return list(filter(_looks_like_code, dict.fromkeys(_NAME.findall(text, 0, _SCANNED))))
-
-
-def _looks_like_code(word: str) -> bool:
-    if "_" in word:
-        return True
-    return not (word.isalpha() and word[1:].islower()) and _LOOKS_LIKE_CODE.search(word) is not None
+_KEPT_OF_OLD = 600  # characters
 
 
 @dataclass
-class Step:
-    """`position` and `ref` are the result's. A step without a call is output that came as user-role text."""
-
+class Utterance:
     number: int  # how many replies had been given by then
     position: int
     ref: str
-    call: ToolCall | None
-    call_ref: str
-    intent: Intent
-    result: str
-    outcome: Outcome
-
-    @property
-    def file_name(self) -> str:
-        return self.intent.path.rpartition("/")[2]
-
-    @cached_property
-    def output(self) -> str:
-        return output_of(self.result)
-
-    @cached_property
-    def input_names(self) -> list[str]:
-        return names_in("\n".join(strings_in(self.call.input)) if self.call else self.intent.headline)
-
-    @cached_property
-    def output_names(self) -> list[str]:
-        return names_in(self.output)
-
-
-@dataclass
-class Remark:
-    """Text by the agent or the user."""
-
-    number: int
-    position: int
-    ref: str
+    kind: UtteranceKind
     text: str
-    by_user: bool = False
-    closes_turn: bool = False  # the agent's last word before the user spoke
     speaker: str = ""
-    answering: str = ""  # the end of the remark that a bare "yes" replied to
+    attached: str = ""
 
     @cached_property
     def names(self) -> list[str]:
         return names_in(self.text)
 
+
+@dataclass(eq=False)
+class Step:
+    """`position` and `ref` are the result's."""
+
+    number: int
+    position: int
+    ref: str
+    call: ToolCall
+    intent: Intent
+    output: str
+    outcome: Outcome
+    lines: int  # that the output had
+
     @cached_property
-    def rule_strength(self) -> int:
-        return rule_strength(self.text)
+    def input_names(self) -> list[str]:
+        return names_in("\n".join(strings_in(self.call.input)))
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        return names_in(self.output)
+
+    @cached_property
+    def size(self) -> int:
+        """In characters, before it shrank."""
+        return len(self.output) + sum(map(len, strings_in(self.call.input)))
+
+    def shrink(self) -> None:
+        """Once it is old, to what its line in the conversation needs."""
+        self.__dict__.pop("output_names", None)
+        commands = tuple(command._replace(document=None) for command in self.intent.commands)
+        self.intent = replace(self.intent, changes=(), commands=commands)
+        if self.intent.kind not in ("question", "delegate", "proposal") and not self.outcome.failed:
+            self.output = self.output[:_KEPT_OF_OLD]
+            self.intent = replace(self.intent, headline=self.intent.headline[:_KEPT_OF_OLD])
+            self.call = replace(
+                self.call, input=map_strings(self.call.input, lambda text: text[:_KEPT_OF_OLD])
+            )

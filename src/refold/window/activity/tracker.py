@@ -1,32 +1,29 @@
-"""What a checkpoint is written from: verbatim extracts of a branch, gathered in one pass over the originals.
+"""What happened in a branch, gathered in one pass over the originals. A checkpoint is written from this.
 
-An activity depends on the branch alone, never on where the folds fell, so any process builds the same one.
+It depends on the branch alone, never on where the folds fell, so any process gathers the same.
 """
 
 import re
 from collections import deque
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import TypeVar
+from dataclasses import dataclass
 
-from refold.hosts.authorship import split_by_author
-from refold.window.activity import prose
-from refold.window.activity.calls import Intent, intent_of
+from refold.hosts.authorship import split_message
+from refold.window.activity.calls import intent_of
+from refold.window.activity.envelopes import unwrap
+from refold.window.activity.failures import FailureHistory, attempt_of
+from refold.window.activity.files import FileHistory
 from refold.window.activity.outcomes import outcome_of
-from refold.window.activity.steps import Remark, Step
+from refold.window.activity.steps import Step, Utterance, UtteranceKind
 from refold.window.branch import Branch
-from refold.wire.message import Attachment, Json, Message, Other, Result, Summary, Text, ToolCall, input_text
-
-T = TypeVar("T")
+from refold.wire.message import Attachment, Json, Message, Other, Result, Summary, Text, ToolCall
 
 EARLIEST = -(10**9)
-RECENT_STEPS = 400
-RECENT_CHARACTERS = 1_000_000
-_MOST_KEPT = 2_000  # of each kind; past that, the middle of the session gives way
-_ACTION_FENCE = re.compile(r"```\w*\n(.*?)\n```", re.DOTALL)
-_WRITTEN_ACTION = re.compile(r"```|</\w+>|[})\]]\s*\Z|^\W*(?:Action|Act|Tool|Calling)\b", re.I | re.M)
+_RECENT_STEPS = 400
+_RECENT_CHARACTERS = 1_000_000
+_MOST_EVENTS = 8_000  # past that, the older calls that only looked give way
+_WRITTEN_ACTION = re.compile(r"```|</\w{1,60}>|^[^\w\n]{0,9}(?:Action|Act|Tool|Calling)\b", re.I | re.M)
 _SETTING_TAG = re.compile(
-    r"\s*<(environment_context|personality_spec|\w+_mode|(?!user_)\w+[ _]instructions)>"
+    r"<(environment_context|personality_spec|\w{1,40}_mode|(?!user_)\w{1,40}[ _]instructions)>"
 )
 
 
@@ -41,50 +38,35 @@ class Standing:
     changes_tools: bool = False
 
 
-@dataclass
-class Failure:
-    """The failed attempts of one call, and the later step that shows it working."""
-
-    attempts: list[Step] = field(default_factory=list)
-    worked: Step | None = None
-
-
 class Activity:
     def __init__(self, keep_tools: frozenset[str] = frozenset()) -> None:
         self.length = 0
         self.tip = ""
         self.replies = 0
-        self.words: list[Remark] = []
+        self.events: list[Utterance | Step] = []  # the conversation, in order
+        self.words: list[Utterance] = []  # the user's part of it
+        self.steps: deque[Step] = deque()  # the recent ones, which still have their whole output
+        self.files, self.failures = FileHistory(), FailureHistory()
+        self.kept: dict[str, tuple[Step, str]] = {}  # results that always stay
         self.standing: dict[str, Standing] = {}
-        self.attachments: list[Remark] = []  # a line for each user turn that has any
         self.documents: list[int] = []  # positions of messages that hold one
-        self.answers: list[Remark] = []  # its last word before each turn of the user
-        self.host_summary: Remark | None = None
         self.provider_summaries: list[tuple[int, Summary]] = []
         self.loaded_tools: list[tuple[int, Json]] = []
         self.running: dict[str, tuple[ToolCall, Result]] = {}
-        self.failures: dict[str, Failure] = {}
-        self.deeds: list[Step] = []
-        self.kept: dict[str, Step] = {}
-        self.commitments: list[tuple[int, Remark]] = []
-        self.plans: deque[Step] = deque(maxlen=8)
-        self.tasks: deque[Step] = deque(maxlen=200)
-        self.steps: deque[Step] = deque()
-        self.remarks: deque[Remark] = deque(maxlen=RECENT_STEPS)
-        self.weight = 100_000  # roughly the bytes held
+        self.weight = 0  # roughly the bytes held
         self._keep_tools = keep_tools
-        self._recent_characters = 0
-        self._calls: dict[str, tuple[ToolCall, str]] = {}
-        self._unresolved: dict[str, list[Failure]] = {}
-        self._last_remark: Remark | None = None
+        self._recent_characters = self._said_characters = 0
+        self._thin_at = _MOST_EVENTS
+        self._calls: dict[str, ToolCall] = {}
+        self._in_background: dict[str, ToolCall] = {}
+        self._reply: list[Utterance] = []  # what the latest reply said
+        self._reply_called = False
         self._last_role = ""
-        self._calls_made = self._calls_on_files = 0
         self._next_earlier = EARLIEST
 
     @property
     def works_on_files(self) -> bool:
-        """Then the files hold its work, and what it tells the user mostly reports on them."""
-        return 2 * self._calls_on_files > self._calls_made
+        return bool(self.files.states)
 
     def leads_to(self, branch: Branch) -> bool:
         return 0 < self.length <= len(branch) and branch.ids[self.length - 1] == self.tip
@@ -94,145 +76,143 @@ class Activity:
         for position in range(len(branch)):
             self._read(branch, position, self._next_earlier + position)
         self._next_earlier += len(branch)
-        self.attachments, self.provider_summaries, self.loaded_tools, self.standing = [], [], [], {}
-        self.documents = []
+        self.documents, self.provider_summaries, self.loaded_tools, self.standing = [], [], [], {}
 
     def read_on(self, branch: Branch) -> None:
         for position in range(self.length, len(branch)):
             self._read(branch, position, position)
         self.length, self.tip = len(branch), branch.ids[-1]
-        self.weight = 100_000 + 3 * self._recent_characters + sum(len(remark.text) for remark in self.words)
+        self.weight = 3 * self._recent_characters + self._said_characters + 1_000 * len(self.events)
 
     def _read(self, branch: Branch, index: int, position: int) -> None:
         message, ref = branch.message(index), branch.ref(index)
         if message.role == "assistant" and self._last_role != "assistant":
             self.replies += 1
-            self._last_remark = None
+            self._reply, self._reply_called = [], False
         self._last_role = message.role
-        self._calls.update((call.id, (call, ref)) for call in message.of(ToolCall))
+        is_forgotten = index in branch.forgotten
+        if message.role == "assistant" and not is_forgotten:
+            self._read_reply(message, position, ref)
+        self._calls.update((call.id, call) for call in message.of(ToolCall))
         for result in message.of(Result):
-            self._read_result(result, position, ref, forgotten=index in branch.forgotten)
-        if index in branch.forgotten:
+            self._read_result(result, position, ref, is_forgotten=is_forgotten)
+        if is_forgotten:
             return
         self.provider_summaries += [(position, summary) for summary in message.of(Summary)]
-        if message.role == "assistant":
-            self._read_remark(message, position, ref)
-        elif message.role == "user":
+        if message.role == "user":
             self._read_user(message, position, ref)
-        elif not message.expires:
-            original = branch.original(index)
+        elif message.role == "system" and not message.expires:
             changes_tools = bool(message.of(Other)) or not message.text.strip()
-            self._stand(Standing(position, ref, message.text, original, changes_tools))
+            self._stand(Standing(position, ref, message.text, branch.original(index), changes_tools))
 
-    def _read_remark(self, message: Message, position: int, ref: str) -> None:
+    def _say(self, kind: UtteranceKind, position: int, ref: str, text: str) -> Utterance:
+        self.events.append(said := Utterance(self.replies, position, ref, kind, text))
+        self._said_characters += len(text)
+        return said
+
+    def _read_reply(self, message: Message, position: int, ref: str) -> None:
         if text := "\n".join(part.text for part in message.of(Text)).strip():
-            self._last_remark = remark = Remark(self.replies, position, ref, text)
-            self.remarks.append(remark)
-            for strength, sentence in prose.commitments(text):
-                _add(self.commitments, (strength, Remark(self.replies, position, ref, sentence)))
+            self._reply.append(self._say("remark" if self._reply_called else "answer", position, ref, text))
+        if any(not call.by_server for call in message.of(ToolCall)):
+            self._note_call()
+
+    def _note_call(self) -> None:
+        self._reply_called = True
+        for said in self._reply:
+            said.kind = "remark"
 
     def _read_user(self, message: Message, position: int, ref: str) -> None:
         if any(attachment.kind == "document" for attachment in message.attachments):
             self.documents.append(position)
-        if attached := message.of(Attachment):
-            names = (f"{each.kind} {each.block.get('title') or ''}".strip() for each in attached)
-            _add(self.attachments, Remark(self.replies, position, ref, ", ".join(names)))
-        acted = self._last_remark is not None and _WRITTEN_ACTION.search(self._last_remark.text) is not None
-        spans = (split_by_author(part.text, follows_action=acted) for part in message.of(Text))
-        for author, text in chain.from_iterable(spans):
+        if not any(isinstance(part, Text | Attachment) for part in message.parts):
+            return
+        before = "" if self._reply_called or not self._reply else self._reply[-1].text
+        acted = before.endswith(("}", ")", "]")) or _WRITTEN_ACTION.search(before) is not None
+        typed, outputs = [], []
+        for author, text in split_message(message.of(Text), follows_action=acted):
             if author == "person":
-                self._read_words(
-                    Remark(self.replies, position, ref, text, by_user=True, speaker=message.speaker)
-                )
+                typed.append(text)
             elif author == "standing":
                 self._stand(Standing(position, ref, text))
-            elif author == "summary":
-                self.host_summary = Remark(self.replies, position, ref, text)
-            elif not text.startswith(("<system-reminder>", "<local-command-caveat>", "<refold-")):
-                self._read_output(text, position, ref)
+            elif author in ("summary", "report"):
+                self._say(author, position, ref, text)
+            elif author == "tool":
+                outputs.append(text)
+        if outputs and acted:
+            self._note_call()
+            self._add_step(_written_call(before), "\n".join(outputs), position, ref, flagged=False)
+        elif outputs:
+            self._say("notice", position, ref, "\n".join(outputs))
+        attached = [f"{each.kind} {each.block.get('title') or ''}".strip() for each in message.of(Attachment)]
+        if typed or attached:
+            self.words.append(said := self._say("user", position, ref, "\n".join(typed)))
+            self.failures.note_new_request()
+            said.speaker, said.attached = message.speaker, ", ".join(attached)
 
-    def _read_words(self, words: Remark) -> None:
-        if before := self._last_remark:
-            if not before.closes_turn:
-                _add(self.answers, before)
-            before.closes_turn = True
-            if prose.answers(words.text, before.text):
-                words.answering = before.text[-400:]
-        self.words.append(words)
-        self.remarks.append(words)
-
-    def _read_output(self, text: str, position: int, ref: str) -> None:
-        """An agent without tools writes its action in a fence, and gets the output as a user turn."""
-        before = self._last_remark
-        fences = _ACTION_FENCE.findall(before.text) if before else []
-        call = ToolCall("", "run", {"command": fences[-1]}) if fences else None
-        self._add_step(call, before.ref if before and call else ref, text, position, ref, flagged=False)
-
-    def _read_result(self, result: Result, position: int, ref: str, *, forgotten: bool) -> None:
-        if result.call_id not in self._calls:
+    def _read_result(self, result: Result, position: int, ref: str, *, is_forgotten: bool) -> None:
+        if (call := self._calls.get(result.call_id)) is None:
             return
-        call, call_ref = self._calls[result.call_id]
         self.loaded_tools += [(position, tool) for tool in result.loaded_tools]
         if result.running:
             self.running.setdefault(call.id, (call, result))
             return
         del self._calls[call.id]
-        if not forgotten:
-            self._add_step(call, call_ref, result.text, position, ref, flagged=result.failed)
+        if not is_forgotten:
+            self._add_step(
+                self._origin_of(call, result.text), result.text, position, ref, flagged=result.failed
+            )
 
-    def _add_step(
-        self, call: ToolCall | None, call_ref: str, text: str, position: int, ref: str, flagged: bool
-    ) -> None:
-        intent = intent_of(call) if call else Intent("other", "notice")
-        outcome = outcome_of(
-            text, flagged=flagged, shows_a_file=intent.kind == "read" or not intent.is_command
+    def _origin_of(self, call: ToolCall, result: str) -> ToolCall:
+        """A call that collects the output of a command in the background stands for that command."""
+        fields = call.input if isinstance(call.input, dict) and self._in_background else {}
+        ids = (str(value) for key, value in fields.items() if key.lower().endswith("id"))
+        running = next((each for each in ids if each in self._in_background), None)
+        if running is None or not ((told := unwrap(result)).running_as or told.failed is not None):
+            return call
+        return self._in_background.pop(running)
+
+    def _add_step(self, call: ToolCall, result: str, position: int, ref: str, *, flagged: bool) -> None:
+        intent, output = intent_of(call), unwrap(result).output
+        shows_a_file = intent.kind in ("read", "look") or not intent.is_command
+        outcome = outcome_of(result, flagged=flagged, shows_a_file=shows_a_file, is_check=bool(intent.checks))
+        step = Step(
+            self.replies, position, ref, call, intent, output, outcome, output.strip().count("\n") + 1
         )
-        step = Step(self.replies, position, ref, call, call_ref, intent, text, outcome)
+        if outcome.running_as:
+            self._in_background[outcome.running_as] = call
+        self.files.read(step)
+        self.failures.read(step)
+        if call.name in self._keep_tools and not outcome.failed:
+            self.kept.pop(attempt_of(step), None)
+            self.kept[attempt_of(step)] = step, result
+        self.events.append(step)
         self.steps.append(step)
-        self._recent_characters += len(text)
-        while len(self.steps) > RECENT_STEPS or (
-            self._recent_characters > RECENT_CHARACTERS and len(self.steps) > 1
-        ):
-            self._recent_characters -= len(self.steps.popleft().result)
-        if call is None:
-            return
-        attempt = intent.headline if intent.is_command else f"{call.name} {input_text(call.input)}"
-        self._calls_made += 1
-        self._calls_on_files += intent.is_command or bool(intent.path)
-        goal = f"edit {intent.path}" if intent.kind == "edit" else attempt
-        if outcome.failed:
-            self._fail(step, attempt, goal)
-            return
-        for failure in self._unresolved.pop(goal, ()) if outcome.finished else ():
-            failure.worked = step
-        if call.name in self._keep_tools:
-            self.kept.pop(attempt, None)
-            self.kept[attempt] = step
-        elif intent.kind == "deed":
-            _add(self.deeds, step)
-        elif intent.kind == "plan":
-            self.plans.append(step)
-        elif intent.kind == "task":
-            self.tasks.append(step)
+        self._recent_characters += step.size
+        while len(self.steps) > (_RECENT_STEPS if self._recent_characters <= _RECENT_CHARACTERS else 1):
+            self._recent_characters -= self.steps[0].size
+            self.steps.popleft().shrink()
+        if len(self.events) > self._thin_at:
+            self._thin_out()
 
-    def _fail(self, step: Step, attempt: str, goal: str) -> None:
-        failure = self.failures.pop(attempt, None) or Failure()
-        self.failures[attempt] = failure
-        _add(failure.attempts, step)
-        failure.worked = None
-        self._unresolved.setdefault(goal, []).append(failure)
-        if len(self.failures) > _MOST_KEPT:
-            del self.failures[list(self.failures)[_MOST_KEPT // 2]]
+    def _thin_out(self) -> None:
+        older, newer = self.events[: -_MOST_EVENTS // 2], self.events[-_MOST_EVENTS // 2 :]
+        kept = (
+            each for each in older if isinstance(each, Utterance) or each.outcome.failed or each.intent.acts
+        )
+        self.events = [*kept, *newer]
+        self._thin_at = len(self.events) + _MOST_EVENTS // 2
 
     def _stand(self, standing: Standing) -> None:
         """A host restates a setting by sending the same tag again, so only the latest stands."""
-        tag = _SETTING_TAG.match(standing.text)
+        tag = _SETTING_TAG.match(standing.text[:200].lstrip())
         key = tag[1] if tag else standing.text or standing.ref
         self.standing.pop(key, None)
         self.standing[key] = standing
 
 
-def _add(items: list[T], item: T) -> None:
-    items.append(item)
-    if len(items) > _MOST_KEPT:
-        del items[_MOST_KEPT // 2]
+def _written_call(reply: str) -> ToolCall:
+    """An agent without tools writes its action in its reply, and gets the output as a user turn."""
+    *_, fenced, _ = ["", *reply.split("```")]
+    if reply.count("```") >= 2:
+        return ToolCall("", "run", {"command": fenced.partition("\n")[2].strip()})
+    return ToolCall("", "(the action above)", {})

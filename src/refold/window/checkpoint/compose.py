@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refold.window.checkpoint.cached_part import CachedPart
+from refold.window.checkpoint.conversation import Conversation
 from refold.wire.dialect import Dialect
 from refold.wire.message import Attachment, Json, Result, Text, ToolCall
 
@@ -23,16 +23,18 @@ def fenced(text: str) -> str:
     return f'<refold-data note="{note}">\n{quoted}\n</refold-data>'
 
 
-def cached_messages(
-    dialect: Dialect, tag: str, cached: CachedPart, attachments: Sequence[Attachment]
+def conversation_messages(
+    dialect: Dialect, tag: str, conversation: Conversation, attachments: Sequence[Attachment]
 ) -> list[Json]:
-    words = cached.words or (["[refold] Earlier instructions follow."] if cached.instructions else [])
+    words = conversation.words or (
+        ["[refold] Earlier instructions follow."] if conversation.instructions else []
+    )
     parts: list[Text | Attachment] = [Text("\n\n".join(words))] if words else []
     messages = [dialect.user_turn([*parts, *attachments])] if parts or attachments else []
-    messages += dialect.instructions(cached.instructions)
-    if cached.history or cached.instructions:  # a reply must follow a system message
+    messages += dialect.instructions(conversation.instructions)
+    if conversation.record or conversation.instructions:  # a reply must follow a system message
         messages += as_data(
-            dialect, tag, "what was tried", cached.history or "Nothing failed.", has_tools=True
+            dialect, tag, "the conversation", conversation.record or "(no turns)", has_tools=True
         )
     return messages
 
@@ -50,16 +52,16 @@ def carried_messages(
 
 def text_only_messages(
     dialect: Dialect,
-    cached: CachedPart,
-    rewritten: str,
+    conversation: Conversation,
+    sections: str,
     attachments: Sequence[Attachment],
     *,
     user_is_next: bool,
 ) -> list[Json]:
-    """For an agent without tools. Roles keep alternating, as many local models' templates demand."""
-    data = fenced("\n".join(filter(None, [rewritten, cached.history])))
-    messages = [dialect.user_turn([Text("\n\n".join(cached.words)), *attachments, Text(data)])]
-    messages += dialect.instructions(cached.instructions)
+    """The form without made-up calls. Roles keep alternating, as many local models' templates demand."""
+    data = fenced("\n".join(filter(None, [conversation.record, sections])))
+    messages = [dialect.user_turn([Text("\n\n".join(conversation.words)), *attachments, Text(data)])]
+    messages += dialect.instructions(conversation.instructions)
     if user_is_next:
         messages.append(dialect.reply_turn("[refold] The recent turns follow."))
     return messages

@@ -8,15 +8,18 @@ import msgspec
 from refold.window.activity.tracker import EARLIEST, Activity
 from refold.window.branch import Branch
 from refold.window.checkpoint import compose
-from refold.window.checkpoint.cached_part import CachedPart, write_cached_part
-from refold.window.checkpoint.rewritten_part import Additions, write_rewritten_part
+from refold.window.checkpoint.conversation import Conversation, write_conversation
+from refold.window.checkpoint.sections import Additions, write_sections
 from refold.wire.dialect import Piece
 from refold.wire.message import Attachment, Json, Result
 from refold.wire.shape import Cut
-from refold.wire.size import part_tokens
+from refold.wire.size import part_tokens, tokens_in
 
-_CACHED_SHARE = 0.5
-_REFILL = 0.85  # a rewritten cached part leaves room for later layers
+_CONVERSATION_SHARE = 0.8
+_REFILL = 0.7  # a conversation that is written anew leaves room for later layers
+# An agent that edits files keeps its work there, and its older remarks mostly report on them.
+_RECORD_BESIDE_FILES = 16_000  # tokens
+_MOST_LAYERS = 8  # each takes a made-up call, which a model may come to imitate
 _MOST_ATTACHMENTS = 4
 _STUB_TOKENS = 20
 _LARGEST_ATTACHMENT_TURN = 4_000_000
@@ -31,12 +34,12 @@ class Brief:
     cut: Cut
     budget: int
     care: float
-    has_tools: bool
+    can_recall: bool
+    makes_up_calls: bool
     additions: Additions
-    kept: Sequence[Piece] = ()  # cached layers that may stay as they are
+    kept: Sequence[Piece] = ()  # layers of the conversation that may stay as they are
     kept_until: int = 0
     attachments: bool = True
-    can_recall: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,74 +52,68 @@ class Draft:
 
 def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
     dialect, cut = branch.dialect, brief.cut.position
-    span, cached, attachments = _cached_part(branch, activity, brief)
+    span, conversation, attachments = _conversation(branch, activity, brief)
     kept = brief.kept if span.start > 0 else ()
+    told = "\n".join([_text_of(branch, kept), *conversation.words, conversation.record])
     recent = [branch.message(position).text for position in range(cut, len(branch))]
-    before = "\n".join([_text_of(branch, kept), *cached.words, cached.history])
-    rewritten = write_rewritten_part(
-        activity,
-        cut,
-        int(brief.budget * (1 - _CACHED_SHARE)),
-        brief.additions,
-        in_view="\n".join([before, *recent]),
-        care=brief.care,
-        can_recall=brief.can_recall,
-    )
+    room = max(brief.budget - tokens_in(told) - sum(map(part_tokens, attachments)), 0)
+    sections = write_sections(activity, cut, room, brief.additions, "\n".join([told, *recent]), brief.care)
     summaries = [summary for position, summary in activity.provider_summaries if position in span]
     front: list[Json] = [dialect.summary_turn(summaries[-1])] if summaries else []
     tag = branch.ref(cut - 1)
-    if brief.has_tools:
-        front += compose.cached_messages(dialect, f"{tag}a", cached, attachments)
-        running = [activity.running[call_id] for call_id in brief.cut.running if call_id in activity.running]
+    running = [activity.running[call_id] for call_id in brief.cut.running if call_id in activity.running]
+    if brief.makes_up_calls:
+        front += compose.conversation_messages(dialect, f"{tag}a", conversation, attachments)
         loaded = {
             msgspec.json.encode(tool): tool for position, tool in activity.loaded_tools if position < cut
         }
         back = compose.carried_messages(dialect, f"{tag}b", running, list(loaded.values()))
-        back += compose.as_data(dialect, f"{tag}c", "where the work stands", rewritten, has_tools=True)
+        back += compose.as_data(dialect, f"{tag}c", "where things stand", sections, has_tools=True)
     else:
         user_is_next = branch.shapes[cut].role == "user"
         back = front + compose.text_only_messages(
-            dialect, cached, rewritten, attachments, user_is_next=user_is_next
+            dialect, conversation, sections, attachments, user_is_next=user_is_next
         )
         front = []
         # The model made these calls itself, and their results are still to come.
-        running = [activity.running[call_id] for call_id in brief.cut.running if call_id in activity.running]
         back += compose.carried_messages(dialect, f"{tag}b", running, ())
     appended, rewritten_pieces = (
         [dialect.piece(each) for each in front],
         [dialect.piece(each) for each in back],
     )
     text = _text_of(branch, [*kept, *appended, *rewritten_pieces])
-    _check(text, cached, brief)
+    _check(text, conversation, brief)
     return Draft(span.start > 0, appended, rewritten_pieces, text)
 
 
-def _cached_part(
+def _conversation(
     branch: Branch, activity: Activity, brief: Brief
-) -> tuple[range, CachedPart, list[Attachment]]:
-    """Only what is new, if it fits whole behind the kept layers; otherwise all of it again."""
-    cut, budget = brief.cut.position, int(brief.budget * _CACHED_SHARE)
-    new, for_attachments = range(brief.kept_until, cut), budget // 3 if brief.attachments else 0
-    if (
-        brief.kept
-        and brief.has_tools
-        and not any(position in new for position, _ in activity.provider_summaries)
-    ):
-        room = budget - sum(piece.shape.tokens for piece in brief.kept)
+) -> tuple[range, Conversation, list[Attachment]]:
+    """Only what is new, if it fits whole behind the kept layers; otherwise all of it again, aged."""
+    cut, budget = brief.cut.position, int(brief.budget * _CONVERSATION_SHARE)
+    for_record = min(int(_RECORD_BESIDE_FILES * brief.care), budget) if activity.works_on_files else budget
+    new, for_attachments = range(brief.kept_until, cut), budget // 4 if brief.attachments else 0
+    is_short = sum(bool(piece.shape.opens) for piece in brief.kept) < _MOST_LAYERS
+    if brief.kept and is_short and not any(position in new for position, _ in activity.provider_summaries):
         attachments = _attachments(branch, activity, new, for_attachments)
-        room -= sum(map(part_tokens, attachments))
-        cached = write_cached_part(activity, new, room, can_recall=True)
-        if cached.whole and room > 0:
-            return new, cached, attachments
+        room = budget - sum(piece.shape.tokens for piece in brief.kept) - sum(map(part_tokens, attachments))
+        recorded = sum(piece.shape.tokens for piece in brief.kept if piece.shape.closes)
+        added = write_conversation(activity, new, room, for_record - recorded, can_recall=brief.can_recall)
+        if added.whole and room > 0:
+            return new, added, attachments
     attachments = _attachments(branch, activity, range(cut), for_attachments)
-    room = int(budget * _REFILL) - sum(map(part_tokens, attachments))
-    whole = range(EARLIEST, cut)
-    return whole, write_cached_part(activity, whole, room, can_recall=brief.can_recall), attachments
+    share, whole = _REFILL if brief.makes_up_calls else 1, range(EARLIEST, cut)
+    room = int(budget * share) - sum(map(part_tokens, attachments))
+    return (
+        whole,
+        write_conversation(activity, whole, room, int(for_record * share), can_recall=brief.can_recall),
+        attachments,
+    )
 
 
 def _attachments(branch: Branch, activity: Activity, span: range, room: int) -> list[Attachment]:
     """Those of the last user turn that had any, and stubs that keep cited documents at their numbers."""
-    latest = [each.position for each in activity.attachments[-1:]]
+    latest = [said.position for said in activity.words if said.attached and said.position >= 0][-1:]
     kept: list[Attachment] = []
     most_stubs = max(room // _STUB_TOKENS, _MOST_ATTACHMENTS)
     for position in sorted(position for position in {*activity.documents, *latest} if position in span):
@@ -136,9 +133,15 @@ def _text_of(branch: Branch, pieces: Sequence[Piece]) -> str:
     return "\n".join(branch.dialect.read(msgspec.json.decode(piece.raw)).text for piece in pieces)
 
 
-def _check(text: str, cached: CachedPart, brief: Brief) -> None:
+def _check(text: str, conversation: Conversation, brief: Brief) -> None:
     additions = brief.additions
-    required = [*cached.words, cached.history, additions.records, additions.note, *additions.from_program]
+    required = [
+        *conversation.words,
+        conversation.record,
+        additions.records,
+        additions.note,
+        *additions.from_program,
+    ]
     readable = text.replace("\u200b", "")
     if missing := sum(item.replace("\u200b", "") not in readable for item in required):
         raise IncompleteCheckpoint(f"{missing} of the items that the checkpoint must keep are not in it")

@@ -7,6 +7,7 @@ import msgspec
 
 from refold.wire.dialect import map_strings
 from refold.wire.message import (
+    NOT_TYPED,
     Attachment,
     Json,
     Message,
@@ -45,7 +46,7 @@ def read(message: Json) -> Message:
 def _part(block: Json) -> Part:
     kind = block["type"]
     if kind == "text":
-        return Text(block["text"])
+        return Text(block["text"], NOT_TYPED not in block)
     if kind == "tool_use" or kind in _SERVER_CALLS:
         return ToolCall(block["id"], block["name"], block.get("input"), by_server=kind != "tool_use")
     if kind == "tool_result":
@@ -124,7 +125,11 @@ def _plain(value: Any) -> Any:
             "content": blocks_of(value.get("content")),
             "is_error": value.get("is_error") or None,
         }
-    return {key: _plain(item) for key, item in value.items() if item is not None and key != "cache_control"}
+    return {
+        key: _plain(item)
+        for key, item in value.items()
+        if item is not None and key not in ("cache_control", NOT_TYPED)
+    }
 
 
 def result_block(result: Result) -> Json:
