@@ -6,9 +6,11 @@ from functools import partial
 
 import pytest
 
+from refold.memory.masking import mask
 from tests.growth import readers
 from tests.growth.measuring import CHARACTERS, excess
 from tests.growth.readers import PATHS, READERS, round_of, said
+from tests.memory.support import GITHUB_TOKEN
 
 SIZE = 2_000
 UNITS = [*CHARACTERS, "\r\n", "a ", "a\n", "aA", "a.", "a. ", "<a>", "```\n", "A1+/" * 16 + "\r\n"]
@@ -34,7 +36,8 @@ def mixture(size):
 @pytest.mark.parametrize("name", READERS)
 def test_long_runs_of_each_kind_of_character(rf, name):
     read = partial(READERS[name], rf)
-    read("Warm up: api_key = 0123456789.")()
+    read(f"Warm up: api_key = {GITHUB_TOKEN}.")()
+    mask(GITHUB_TOKEN)  # loads the scanner
     for kind, text in {**{unit: partial(run_of, unit) for unit in UNITS}, "mixture": mixture}.items():
         found = excess(lambda size, text=text: read(text(size)), SIZE, negligible=0.03)
         assert found is None, repr(kind)

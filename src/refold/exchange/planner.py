@@ -240,12 +240,7 @@ class Planner:
 
     def _may_wait(self, decision: Decision) -> bool:
         urgent = decision.forced or decision.cold or self._steer == "now"
-        return (
-            self._way.invites
-            and not urgent
-            and decision.moment != "closed"
-            and not self.turn.engine.policy.shadow
-        )
+        return self._way.invites and not urgent and decision.moment != "closed"
 
     @contextmanager
     def _guarded(self, task: str) -> Iterator[None]:

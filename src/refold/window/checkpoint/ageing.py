@@ -15,9 +15,10 @@ class Form(NamedTuple):
 
     text: str
     patience: float
+    label: str = ""  # it goes before the text, which can be too long to copy
 
 
-@dataclass
+@dataclass(slots=True)
 class Item:
     what: str  # in the plural, to say what was left out
     age: int  # in replies, from 1
@@ -27,7 +28,11 @@ class Item:
 
     @property
     def text(self) -> str:
-        return self.forms[self.chosen].text if self.chosen < len(self.forms) else ""
+        return "".join(form.label + form.text for form in self.forms[self.chosen : self.chosen + 1])
+
+    @property
+    def stays(self) -> bool:
+        return self.chosen < len(self.forms)
 
 
 def tokens_of(items: Iterable[Item]) -> int:
@@ -49,7 +54,7 @@ def age_to_fit(items: Sequence[Item], budget: int) -> None:
 
 
 def left_out_line(items: Iterable[Item], *, can_recall: bool) -> str:
-    counts = Counter(item.what for item in items if not item.text and item.what)
+    counts = Counter(item.what for item in items if not item.stays and item.what)
     named = ", ".join(f"{count} {what}" for what, count in counts.items())
     where = "refold_recall finds them" if can_recall else "they are in the archive"
     return f"Left out for room, from the oldest on: {named}; {where}." if named else ""

@@ -67,15 +67,15 @@ def write_conversation(
         budget
         - min(tokens_of(item for _, item in record), int(max(budget - _LEAST_FOR_WORDS, 0) * _RECORD_SHARE)),
     )
-    items = [item for event, item in record if id(event) not in turns or turns[id(event)].text]
+    items = [item for event, item in record if id(event) not in turns or turns[id(event)].stays]
     age_to_fit(items, min(record_budget, budget - tokens_of(firm)))
-    left = [item for item in items if item.text]
+    left = [item for item in items if item.stays]
     for item, following in pairwise(
         left
     ):  # the place of a turn says nothing once all that followed it is gone
         item.chosen += item.what == following.what == ""
 
-    shown = [(each, item) for each, item in zip(standing, settings, strict=True) if item.text]
+    shown = [(each, item) for each, item in zip(standing, settings, strict=True) if item.stays]
     words = [(each.position, item.text) for each, item in shown if each.original is None]
     words += [(each.position, turns[id(each)].text) for each in said if id(each) in turns]
     spoken = [text for _, text in sorted(words, key=lambda pair: pair[0]) if text]
@@ -96,16 +96,13 @@ def write_conversation(
 
 def _routine(said: Sequence[Utterance]) -> set[int]:
     """Those whose every word is common in the others. They must not push out what was said once."""
-    words = [
-        {word for word in _WORD.findall(each.text[:1_000].lower()) if not word.isdigit()} for each in said
-    ]
-    counts = Counter(word for found in words for word in found)
+    counts = Counter(word for each in said for word in _words_of(each))
     common = 2 + len(said) // 100
-    return {
-        id(each)
-        for each, found in zip(said, words, strict=True)
-        if all(counts[word] > common for word in found)
-    }
+    return {id(each) for each in said if all(counts[word] > common for word in _words_of(each))}
+
+
+def _words_of(said: Utterance) -> set[str]:
+    return {word for word in _WORD.findall(said.text[:1_000].lower()) if not word.isdigit()}
 
 
 def _word_item(activity: Activity, said: Utterance, is_routine: bool) -> Item:
@@ -126,8 +123,8 @@ def _word_item(activity: Activity, said: Utterance, is_routine: bool) -> Item:
 
 def _forms(label: str, text: str, limits: Sequence[tuple[int, float]], scale: float = 1) -> list[Form]:
     """The text at each of these lengths, with its patience. Of two alike, the more patient stands."""
-    forms = {label + abridged(text, limit): patience * scale for limit, patience in limits}
-    return [Form(*pair) for pair in forms.items()]
+    forms = {abridged(text, limit): patience * scale for limit, patience in limits}
+    return [Form(*pair, label) for pair in forms.items()]
 
 
 def _standing_item(standing: Standing, age: int, is_first: bool) -> Item:
@@ -162,7 +159,7 @@ def _record_items(
         elif item := call_lines.item_for(event, age):
             failure = failed.get(id(event), "")
             if times[failure] > 1 and not event.outcome.rejected:  # it stands once, at its last place
-                repeated = [Form(f"{text} (×{times[failure]})", patience) for text, patience in item.forms]
+                repeated = [Form(f"{text} (×{times[failure]})", patience) for text, patience, _ in item.forms]
                 item = Item("", age, []) if last[failure] != id(event) else Item(item.what, age, repeated)
             yield event, item
 
@@ -185,7 +182,7 @@ def _said_item(said: Utterance, age: int, in_hand: int, was_answered: bool, is_r
     if said.number == in_hand:  # the request in hand may well refer to it
         return Item("answers", 1, _forms(label, text, [(len(text), 10), (900, 100), (240, FOR_EVER)]))
     if said.kind == "remark" and not was_answered:
-        forms = [Form(f"You: {text}", 2 if len(text) < _SHORT_REMARK else 4)]
+        forms = [Form(text, 2 if len(text) < _SHORT_REMARK else 4, "You: ")]
         return Item("remarks", age, forms + [Form(label + abridged(text, 400), 5)] * (len(text) > 500))
     # Its close stays with its opening, since that is what a bare "yes" answered.
     limits = [(len(text), 5), (1_500, 8), (600, 16), (240, 32 if len(text) > _SHORT_ANSWER else 1_000)]
@@ -197,6 +194,6 @@ def _said_item(said: Utterance, age: int, in_hand: int, was_answered: bool, is_r
 
 
 def _merged(items: Sequence[Item]) -> Iterator[str]:
-    for verb, run in groupby((item for item in items if item.text), key=lambda item: item.verb):
+    for verb, run in groupby((item for item in items if item.stays), key=lambda item: item.verb):
         texts = [item.text for item in run]
         yield from [f"- {verb} {', '.join(dict.fromkeys(texts))}"] if verb else texts
