@@ -39,6 +39,7 @@ class FileState(NamedTuple):
     to: str = ""  # where it was moved
     edits: tuple[int | None, ...] = ()  # a hash of what would undo each, or None where nothing is known to
     before_stash: "FileState | None" = None
+    may_be_new: bool = False
 
 
 class FileHistory:
@@ -77,10 +78,11 @@ class FileHistory:
                 edits.pop()
             else:
                 edits.append(hash((change.new, change.old)) if change.old else None)
-        if before and before.fate in ("created", "written") and fate == "changed":
-            fate = before.fate
+        may_be_new = fate != "changed" or bool(before and before.may_be_new)
+        if before and before.fate == "created" and fate == "changed":
+            fate = "created"
         undoable = tuple(edits) if len(edits) <= _MOST_UNDOABLE else (None,)
-        self._set(path, FileState(fate if edits else "reverted", step, edits=undoable))
+        self._set(path, FileState(fate if edits else "reverted", step, edits=undoable, may_be_new=may_be_new))
 
     def _mark(self, event: FileEvent, step: Step) -> None:
         reached = [path for path in self.states if reaches(event.path, path)]
@@ -94,7 +96,7 @@ class FileHistory:
             if after := _after(event._replace(fate="touched") if is_ambiguous else event, path, before, step):
                 self._set(path, after)
                 if after.fate == "moved":
-                    self._set(after.to, FileState("written", step, edits=(None,)))
+                    self._set(after.to, FileState("written", step, edits=(None,), may_be_new=True))
 
     def _known_as(self, path: str) -> str:
         alike = [] if path in self.states else [known for known in self.states if same_file(known, path)]
@@ -116,8 +118,10 @@ def _after(event: FileEvent, path: str, before: FileState | None, step: Step) ->
         if event.fate in ("deleted", "moved") and before.fate in ("deleted", "moved"):
             return None
         # Git leaves a file alone that it does not track, and whether it does is not known.
-        if event.fate in ("reverted", "stashed") and before.fate in ("created", "written", "moved"):
-            return FileState("touched", step, before_stash=before if event.fate == "stashed" else None)
+        if event.fate in ("reverted", "stashed") and (before.may_be_new or before.fate == "moved"):
+            return FileState(
+                "touched", step, before_stash=before if event.fate == "stashed" else None, may_be_new=True
+            )
     if event.fate == "moved":
         into_folder = "." not in posixpath.basename(event.to)
         rest = posixpath.basename(path) if is_named else path.rpartition(event.path + "/")[2]

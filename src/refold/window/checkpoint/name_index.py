@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
 
@@ -16,6 +17,7 @@ from refold.wire.size import tokens_in
 _MOST_CHARACTERS = 700_000
 _WORD = re.compile(r"[\w.-]{5,}", re.ASCII)
 _TYPED = 4  # a name that the agent has typed is worth this many that it has only seen
+_CALLS_PER_BORROWING = 20  # an agent that borrows less often gets less room
 _SOON = 8  # replies; a meeting this long ago counts half
 
 
@@ -31,7 +33,7 @@ def names_to_keep(scene: Scene) -> list[str]:
     names = _names(scene)
     shown = " ".join(set(_WORD.findall(scene.in_view)))
     groups: dict[str, list[str]] = defaultdict(list)
-    room: float = scene.room
+    room = scene.room * _borrowing(scene.activity.steps)
     for text in sorted(names, key=lambda text: -_worth(text, names[text])):
         if room <= 0:
             break
@@ -44,6 +46,16 @@ def names_to_keep(scene: Scene) -> list[str]:
         joined = " ".join(found)  # a name that is part of a longer one needs no place of its own
         lines.append(f"- {label}: {' '.join(sorted(text for text in found if joined.count(text) == 1))}")
     return lines
+
+
+def _borrowing(steps: Sequence[Step]) -> float:
+    """From 0 to 1: whether the agent is seen to type names that it met a while ago. It starts at 1."""
+    last_met: dict[str, int] = {}
+    borrowed = 0
+    for step in steps:
+        borrowed += any(step.number - last_met.get(name, step.number) > _SOON for name in step.input_names)
+        last_met.update(dict.fromkeys(step.input_names + step.output_names, step.number))
+    return min((borrowed + 1) * _CALLS_PER_BORROWING / (len(steps) + 1), 1)
 
 
 def _worth(text: str, name: _Name) -> float:
