@@ -8,6 +8,7 @@ FOLDER has the subfolders claude-code, codex and pi, which are the formats that 
 import argparse
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,15 +17,15 @@ import time
 from pathlib import Path
 
 HOMES = {"claude-code": ".claude/projects", "codex": ".codex/sessions", "pi": ".pi/agent/sessions"}
-# The folder once, ten exact copies, and ten that pass for different sessions and must each be billed.
-CASES = {"once": (1, False), "ten copies": (10, False), "ten, with new ids": (10, True)}
+# The folder once, and ten copies that pass for different sessions and must each be billed.
+CASES = {"once": 1, "ten, with new ids": 10}
 IDS = re.compile(
     rb'("(?:id|uuid|parentUuid|logicalParentUuid|requestId|sessionId|agentId)": ?")(?!toolu_|call_)'
 )
 YEARS = re.compile(rb'("timestamp": ?")(\d{4})')
 
 
-def fill(home: Path, folder: Path, copies: int, *, distinct: bool) -> int:
+def fill(home: Path, folder: Path, copies: int) -> int:
     size = 0
     for source, target in HOMES.items():
         for number in range(copies):
@@ -32,7 +33,7 @@ def fill(home: Path, folder: Path, copies: int, *, distinct: bool) -> int:
         for path in (folder / source).glob("*.jsonl"):
             original = path.read_bytes()
             for number in range(copies):
-                data = as_another_session(original, number) if distinct else original
+                data = as_another_session(original, number)
                 size += (home / target / str(number) / f"{number}-{path.name}").write_bytes(data)
     return size
 
@@ -42,9 +43,11 @@ def as_another_session(data: bytes, number: int) -> bytes:
     return YEARS.sub(lambda found: found[1] + b"%d" % (int(found[2]) - number), data)
 
 
-def measure(command: list[str], home: Path) -> tuple[float, float, float]:
+def measure(name: str, command: list[str], home: Path) -> tuple[float, float, float]:
     """Seconds on the clock, seconds of CPU in all its processes, and megabytes in the largest."""
     environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
+    if "again" not in name:
+        shutil.rmtree(home / ".cache", ignore_errors=True)
     start = time.perf_counter()
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, used = os.wait4(process.pid, 0)
@@ -64,15 +67,17 @@ def main() -> None:
     commands = {
         "ccusage daily": [arguments.ccusage, "daily", "--offline", "--json"],
         "refold audit --totals": [refold, "audit", "--totals", "--json"],
+        "  again": [refold, "audit", "--totals", "--json"],
         "refold audit": [refold, "audit", "--json"],
+        "  and again": [refold, "audit", "--json"],
     }
-    for case, (copies, distinct) in CASES.items():
+    for case, copies in CASES.items():
         with tempfile.TemporaryDirectory() as home:
-            size = fill(Path(home), arguments.folder, copies, distinct=distinct)
+            size = fill(Path(home), arguments.folder, copies)
             os.sync()
             # In turns, so that a noisy moment falls on all alike.
             rounds = [
-                [measure(each, Path(home)) for each in commands.values()] for _ in range(arguments.rounds)
+                [measure(*each, Path(home)) for each in commands.items()] for _ in range(arguments.rounds)
             ]
         print(f"{case}, {size / 1e6:,.0f} MB, median of {arguments.rounds}")
         for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):

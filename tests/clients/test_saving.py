@@ -1,5 +1,6 @@
 """The receipt's saving, against the same real client doing the same work bare. The model is the stand-in."""
 
+import json
 import re
 from itertools import pairwise
 
@@ -8,13 +9,13 @@ import pytest
 from refold import cost
 from refold.hosts.authorship import asks_for_summary
 from refold.replay.standin.memory import Expiring
-from tests.clients.test_long_task import CLIENTS
+from tests.clients.test_long_task import CLIENTS, write_reports
 
 SUMMARY = "<summary>" + "and so on " * 1_000 + "</summary>"
 
 
 def bill_and_receipt(desk, standin, client, reports, prefix, options):
-    left = list(range(reports))
+    left = list(range(1, reports + 1))
 
     def script(call):
         if asks_for_summary(call.content.decode()):
@@ -48,7 +49,7 @@ def saving_in(receipt):
 )
 def test_the_saving_allows_for_the_hosts_own_compaction(desk, standin, name, options, variables, reports):
     desk.environment |= variables
-    for number in range(reports):
+    for number in range(1, reports + 1):
         lines = (f"reading {line} of station {number} was steady at {line % 97} units" for line in range(500))
         (desk.project / f"{number}.txt").write_text("\n".join(lines))
 
@@ -63,3 +64,14 @@ def test_the_saving_allows_for_the_hosts_own_compaction(desk, standin, name, opt
     assert summaries
     assert saving_in(live) == pytest.approx(bare - managed, abs=0.05 * bare)
     assert saving_in(shadow) == pytest.approx(bare - managed, abs=0.05 * bare)
+
+
+def test_the_audit_finds_refolds_folds_and_saving_in_the_hosts_log(desk, standin):
+    write_reports(desk.project)
+    paid, _, receipt = bill_and_receipt(desk, standin, CLIENTS["claude"], 40, ["refold", "run", "--"], [])
+    found = json.loads(desk.run("refold", "audit", "--json").stdout)
+    (session,) = found["sessions"]
+    assert (session["prompt"], session["project"]) == ("Read all the reports.", str(desk.project))
+    assert f", {sum(each['is_fold'] for each in session['compactions'])} fold" in receipt
+    assert (session["dollars"], session["saving"]) == pytest.approx((paid, saving_in(receipt)), abs=0.005)
+    assert not any(each["calls"] for each in found["total"]["cache"].values())

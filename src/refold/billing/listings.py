@@ -66,6 +66,18 @@ def find_listing(model: str) -> ModelInfo | None:
     return None
 
 
+@lru_cache(maxsize=1024)
+def price_changes(model: str) -> tuple[float, ...] | None:
+    """The times from which each set of prices held, from 0 on. None if they follow the time of day."""
+    listing = find_listing(model)
+    dated = listing.prices if listing and isinstance(listing.prices, list) else ()
+    variants = (listing and listing.price_variants) or ()
+    days = [getattr(each.constraint, "start_date", None) for each in (*dated, *variants) if each.constraint]
+    if None in days:
+        return None
+    return (0.0, *sorted({datetime.combine(day, time(), UTC).timestamp() for day in days if day}))
+
+
 def first_listed(listing: ModelInfo, context: Mapping[str, str]) -> datetime:
     """A tier's prices start on the day that the table first had them, but it was sold before that."""
     matching = (each for each in listing.price_variants or () if each.when.items() <= context.items())

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -11,7 +11,13 @@ from typing import Any
 
 import msgspec
 
-from refold.billing.listings import MILLION_WINDOW_SUFFIX, find_listing, first_listed, spellings
+from refold.billing.listings import (
+    MILLION_WINDOW_SUFFIX,
+    find_listing,
+    first_listed,
+    price_changes,
+    spellings,
+)
 from refold.billing.usage import Tokens
 from refold.errors import InvalidInput
 
@@ -35,7 +41,7 @@ _SMALLEST_CACHED = (
     (r"claude-(?!sonnet-5$)[a-z]+-[5-9]", 512),
 )
 
-# Listed prices change on a date or, off-peak, on the half hour. A memo lasts no longer than that.
+# Listed prices change on a date or, off-peak, on the half hour.
 PERIOD_SECONDS = 1800
 # Ids arrive in requests. Longer ones name no model, and must not fill the memos.
 _LONGEST_ID = 512
@@ -71,7 +77,7 @@ class Price(msgspec.Struct, frozen=True):
             raise InvalidInput("a Price that sets any price needs both input and output")
 
 
-class Rates(msgspec.Struct, frozen=True):
+class Rates(msgspec.Struct, frozen=True, cache_hash=True):
     """Dollars per token, and per search where that is known."""
 
     input: float
@@ -157,27 +163,21 @@ class Catalog:
     ) -> Terms:
         if len(model) > _LONGEST_ID:
             return Terms()
-        period = (time.time() if at is None else at) // PERIOD_SECONDS if changes_price(model) else 0
-        return _terms(model, self._own(model) if self._prices else None, speed, service_tier, period)
+        at, changes = time.time() if at is None else at, price_changes(model)
+        since = (
+            at // PERIOD_SECONDS * PERIOD_SECONDS
+            if changes is None
+            else changes[bisect_right(changes, at, 1) - 1]
+        )
+        return _terms(model, self._own(model) if self._prices else None, speed, service_tier, since)
 
     def _own(self, model: str) -> Price | None:
         return next(filter(None, map(self._prices.get, spellings(model))), None)
 
 
 @lru_cache(maxsize=1024)
-def changes_price(model: str) -> bool:
-    """Whether it matters when a call was made."""
-    listing = find_listing(model)
-    return listing is not None and (
-        isinstance(listing.prices, list) or any(each.constraint for each in listing.price_variants or ())
-    )
-
-
-@lru_cache(maxsize=1024)
-def _terms(
-    model: str, own: Price | None, speed: str | None, service_tier: str | None, period: float
-) -> Terms:
-    listed = _listed_terms(model, speed, service_tier, datetime.fromtimestamp(period * PERIOD_SECONDS, UTC))
+def _terms(model: str, own: Price | None, speed: str | None, service_tier: str | None, since: float) -> Terms:
+    listed = _listed_terms(model, speed, service_tier, datetime.fromtimestamp(since, UTC))
     if own is None:
         return listed
     window = own.window or listed.window

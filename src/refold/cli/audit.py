@@ -70,11 +70,14 @@ def audit(
         str | None, typer.Option(help="refold's store. With no PATH it implies --ledger.")
     ] = None,
     prices: Annotated[Path | None, typer.Option(help="A TOML file of prices by model.")] = None,
+    cache: Annotated[bool, typer.Option(help="Keep what was read from large folders, for next time.")] = True,
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what past sessions cost and what compaction dropped from them. It only reads."""
+    """Show what past sessions cost and what compaction dropped from them. It changes no log."""
     with _without_collection(), progress_bar() as progress:
+        from platformdirs import user_cache_path
+
         from refold.cli.audit_screen import Screen, notices
         from refold.replay.transcripts import read_transcript, read_usage
         from refold.reports.audit.files import audit_files
@@ -98,7 +101,14 @@ def audit(
         )
         with _managed(store, asked.period) if found.files else nullcontext() as managed:
             result = audit_files(
-                found, read_usage, read_transcript, asked, managed=managed, jobs=jobs, progress=progress
+                found,
+                read_usage,
+                read_transcript,
+                asked,
+                managed=managed,
+                cache=user_cache_path("refold") / "audit" if cache else None,
+                jobs=jobs,
+                progress=progress,
             )
         if not paths and not stores and not result.sessions and os.environ.get("REFOLD_STORE"):
             stores.append(None)

@@ -11,6 +11,7 @@ MASK = f"[{rules.CREDENTIAL} masked]"
 
 _LONGEST_SECRET = 4_000
 _CONTEXT = 200  # for the name that says what a value is, or the neighbouring lines of a key
+_TITLE_LENGTH = 100
 _UNBROKEN = re.compile(rf"[!-~]{{0,{_LONGEST_SECRET}}}")
 _NOT_PROSE = re.compile(r"[\d#$%&*+=@^_\\]|[a-z][A-Z]|[A-Z]{6}|\S{16}|(?i:passw)|\S:\S")
 _LONG_WORD = re.compile(rb"[\w+/.=~-]{16,}")
@@ -44,6 +45,13 @@ def mask(text: str, start: int = 0, end: int | None = None) -> str:
                 pieces += [context[position:first], f"[{kind} masked]".encode()]
             position = last
     return b"".join([*pieces, context[position:stop]]).decode(errors="surrogatepass")
+
+
+def masked_title(text: str) -> str:
+    """Its start, on one line. Any word that may be a key is left out, so that the scanner need not load."""
+    spared = _LONG_WORD.sub(lambda word: b"..." if _may_hold_a_key(word[0]) else word[0], _encoded(text))
+    words = " ".join(mask(spared.decode(errors="replace")).split())
+    return words if len(words) <= _TITLE_LENGTH else words[: _TITLE_LENGTH - 1] + "…"
 
 
 def mask_json(value: Any) -> Any:

@@ -14,7 +14,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _PROMPT_KEPT = 600  # characters; more than is shown, so that a credential in that is whole when it is masked
 
 
-class RecordedUsage(msgspec.Struct, gc=False):
+class RecordedUsage(msgspec.Struct, gc=False, array_like=True, tag=0):
     """One pass of a model, as the log has it. `input` excludes both kinds of cached token."""
 
     id: str | None  # the same wherever this pass is logged again
@@ -39,7 +39,7 @@ class RecordedUsage(msgspec.Struct, gc=False):
         return self.input + self.cache_read + self.cache_write
 
 
-class Boundary(msgspec.Struct, gc=False):
+class Boundary(msgspec.Struct, gc=False, array_like=True, tag=1):
     """A compaction, at its place among the passes."""
 
     id: str | None  # that of the transcript's `HostCompaction`

@@ -5,18 +5,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from refold.errors import InvalidInput
-from refold.hosts.logs.folders import LogFiles, exact_copies, subagent_ids
+from refold.hosts.logs.folders import LogFiles, encodable, exact_copies, subagent_ids
 from refold.hosts.logs.transcript import NoReply, Transcript
 from refold.hosts.logs.usage import Boundary, UsageLog
+from refold.reports.audit.read_before import ReadBefore
 from refold.reports.audit.results import Aftermath, Audit, AuditedSession, Skipped
 from refold.reports.audit.tally import AuditOptions, Tally
-from refold.reports.audit.workers import Workers
 
 if TYPE_CHECKING:
     from refold.reports.audit.ledger import ManagedSessions
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
+_Aftermaths = list[tuple[str | None, Aftermath]]
+
+_WORTH_KEEPING = 16_000_000  # bytes of logs
 
 
 def audit_files(
@@ -26,6 +31,7 @@ def audit_files(
     asked: AuditOptions,
     *,
     managed: "ManagedSessions | None" = None,
+    cache: Path | None = None,
     jobs: int | None = None,
     progress: Progress = lambda *_: None,
 ) -> Audit:
@@ -37,20 +43,19 @@ def audit_files(
     audit = logs.audit
     audit.copies = sorted(map(str, copies))
     done, total = 0, sum(sizes.values())
-    with Workers(total, jobs) as workers:
-        for path, log in workers.map(read_usage, sizes):
-            done += sizes[path]
-            progress("Adding up", done, total)
-            logs.add(path, log)
-        logs.finish()
-        compacted = logs.compacted if asked.losses else {}
-        results = workers.map(
-            partial(_read_aftermaths, read_transcript), {path: sizes[path] for path in compacted}
-        )
-        for done, (path, aftermaths) in enumerate(results, 1):
-            progress("Reading summaries", done, len(compacted))
-            if not isinstance(aftermaths, InvalidInput):  # its bill stands without its conversation
-                _attach(compacted[path], aftermaths)
+    cache = cache if total >= _WORTH_KEEPING else None
+    usages = ReadBefore(cache and cache / "usage", partial(_read_titled, read_usage), UsageLog)
+    for path, log in usages.map(sizes, jobs):
+        done += sizes[path]
+        progress("Adding up", done, total)
+        logs.add(path, log)
+    logs.finish()
+    compacted = logs.compacted if asked.losses else {}
+    losses = ReadBefore(cache and cache / "losses", partial(_read_aftermaths, read_transcript), _Aftermaths)
+    for done, (path, aftermaths) in enumerate(losses.map({path: sizes[path] for path in compacted}, jobs), 1):
+        progress("Reading summaries", done, len(compacted))
+        if not isinstance(aftermaths, InvalidInput):  # its bill stands without its conversation
+            _attach(compacted[path], aftermaths)
     audit.sessions.sort(key=lambda session: (session.started or 0, session.source))
     audit.skipped.sort(key=lambda skipped: skipped.path)
     audit.skipped += [Skipped(str(path), reason) for path, reason in found.passed_over.items()]
@@ -73,9 +78,9 @@ class _Logs:
         elif isinstance(log, InvalidInput):
             self.audit.skipped.append(Skipped(str(path), str(log)))
         elif log.parent:
-            self._forks.append(log)
+            self._forks.append(replace(log, path=path))  # as it was named this time
         else:
-            self._count(log, log.label)
+            self._count(replace(log, path=path), log.label)
 
     def finish(self) -> None:
         parents = {log.label: log.parent for log in self._forks}
@@ -112,13 +117,21 @@ class _Logs:
             self.audit.untimed.append(str(log.path))
 
 
-def _read_aftermaths(read: Callable[[Path], Transcript], path: Path) -> list[tuple[str | None, Aftermath]]:
+def _read_titled(read: Callable[[Path], UsageLog], path: Path) -> UsageLog:
+    from refold.memory.masking import masked_title
+
+    log = read(path)
+    log.prompt, log.project = masked_title(log.prompt), log.project and encodable(log.project)
+    return log
+
+
+def _read_aftermaths(read: Callable[[Path], Transcript], path: Path) -> _Aftermaths:
     from refold.reports.audit.losses import aftermaths
 
     return aftermaths(read(path))
 
 
-def _attach(session: AuditedSession, aftermaths: list[tuple[str | None, Aftermath]]) -> None:
+def _attach(session: AuditedSession, aftermaths: _Aftermaths) -> None:
     """A compaction on a rewound branch, or in a subagent, has none."""
     for report in session.compactions:
         index = next((index for index, (key, _) in enumerate(aftermaths) if key == report.id), None)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from refold.figures import TimeRange
 from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog
+from refold.memory.masking import masked_title
 from refold.reports import session_reports
 from refold.reports.audit.results import AuditedSession, CompactionReport
 from refold.reports.audit.tally import AuditOptions, Tally
@@ -101,7 +102,7 @@ def _folded(call: CallSummary) -> bool:
 
 
 def _log(report: SessionReport, calls: list[CallSummary]) -> UsageLog:
-    log = UsageLog(Path(report.id), "refold", has_history=False, prompt=report.title)
+    log = UsageLog(Path(report.id), "refold", has_history=False, prompt=masked_title(report.title))
     log.label, log.project = report.label, report.scope or None
     for call in calls:
         first = [row for row in call.passes if row.kind in _BEFORE_THE_FOLD]

@@ -30,7 +30,6 @@ from refold.reports.audit.results import (
     losses_of,
 )
 
-_PROMPT_SHOWN = 100  # characters
 KIND_NAMES = {"input": "Input", "cache_read": "Cache read", "cache_write": "Cache write", "output": "Output"}
 _PART_NAMES: dict[Part, str] = {
     "main": "top-level usage",
@@ -136,9 +135,7 @@ class Report:
         audit = self.audit
         return {
             "total": _bill_json(self.bill),
-            "groups": [
-                {self.grouping: encodable(name), **_charges_json(bill)} for name, bill in self.groups.items()
-            ],
+            "groups": [{self.grouping: name, **_charges_json(bill)} for name, bill in self.groups.items()],
             "losses": self.losses if audit.with_losses else None,
             "recommendations": self.advice,
             "under_refold": self.simulation,
@@ -158,18 +155,11 @@ def day(at: float) -> str:
 def name_of(session: AuditedSession) -> str:
     """What the user typed first, or else the name of the file."""
     name = Path(session.source).name.removesuffix(COMPRESSED).removesuffix(".jsonl").removesuffix(".json")
-    return _prompt_of(session) or name
+    return session.prompt or name
 
 
 def project_of(session: AuditedSession) -> str:
     return re.split(r"[/\\]", (session.project or "").rstrip("/\\"))[-1]
-
-
-def _prompt_of(session: AuditedSession) -> str:
-    from refold.memory.masking import mask
-
-    words = " ".join(mask(session.prompt).split())
-    return words if len(words) <= _PROMPT_SHOWN else words[: _PROMPT_SHOWN - 1] + "…"
 
 
 def amount(value: float | None, estimated: bool = False, *, is_partial: bool = False) -> str:
@@ -194,8 +184,8 @@ def _session_json(session: AuditedSession) -> dict[str, object]:
         "source": encodable(session.source),
         "format": session.format,
         "subagent": session.subagent,
-        "project": session.project and encodable(session.project),
-        "prompt": _prompt_of(session),
+        "project": session.project,
+        "prompt": session.prompt,
         "started": session.started,
         "ended": session.ended,
         "peak_window": session.peak,
