@@ -22,6 +22,7 @@ def refs(hits):
         ("connection reset by peer", "peer reset, connection reset: reset the peer connection {}"),
         ("src/billing/rates.py", "billing/src/rates.py and rates.py in src, billing {}"),
         ("KeyError: 'user_id'", "user_id KeyError, the KeyError of user_id {}"),
+        ('File "app.py", line 3: bad', '"app.py" bad line 3 of File "app.py" {}'),
         ("tail -F", "tail -f on {}"),
     ],
 )
@@ -57,6 +58,22 @@ def test_a_quoted_phrase_is_found_across_passages_and_without_terms(acme):
         assert (hit.ref, phrase in hit.text) == (output, True)
     hamlet, _ = say(acme, "To be or not to be, he said.", "Not to be said.")
     assert refs(acme.recall('"to be or not to be"')) == [hamlet]
+
+
+@pytest.mark.parametrize("query", ["src/rates.py", 'grep "net rate" src/rates.py'])
+def test_exact_mentions_do_not_crowd_out_the_output_of_the_call(acme, query):
+    call = {
+        "type": "tool_use",
+        "id": "a",
+        "name": "run",
+        "input": {"command": 'grep "net rate" src/rates.py'},
+    }
+    output = acme.ingest([user("Go."), assistant([call]), tool_round("0.19", call_id="a")[1]])[2]
+    for number in range(20):
+        acme.ingest([user("Go on."), assistant(f"Step {number} left the net rate in src/rates.py alone.")])
+    hits = acme.recall(query, limit=4)
+    assert hits[0].match == "exact"
+    assert output in refs(hits)
 
 
 def test_a_ref_or_an_id_finds_its_item_within_the_scope(memory, acme):

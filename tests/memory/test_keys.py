@@ -83,6 +83,14 @@ def test_a_correction_merges_only_a_newer_neighbour_and_says_so(acme, database):
     assert acme.correct(port, newer.text).merged == port.id
 
 
+def test_a_keyed_record_can_replace_the_neighbour_that_it_was_shown(acme):
+    old = acme.remember("Lives in Leeds.", tags={"crm": "1"})
+    acme.correct(old, acme.remember("Lives in York.", key="town").text)
+    assert [(record.text, record.key, record.tags) for record in acme.records()] == [
+        ("Lives in York.", "town", {"crm": "1"})
+    ]
+
+
 @pytest.fixture(params=["key", "supersedes"])
 def disputed(request, memory, acme):
     seeded = acme.remember("Shipping address: 1 Old Lane, Bath.", key="address", tags={"crm": "1"})

@@ -1,12 +1,16 @@
 """Embeddings, with a stand-in for the model that knows two subjects."""
 
 import sys
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 
 from refold.errors import InvalidInput, RefoldError
+from refold.memory import briefing
+from refold.memory.scoped import ScopedMemory
 from refold.memory.search.index import Index
+from refold.memory.service import Memory
 from refold.store.index_schema import vectors
 
 np = pytest.importorskip("numpy")
@@ -99,3 +103,23 @@ def test_speakers_names_are_left_out_of_what_is_embedded(index, log, model):
     log.add("Ann: my puppy")
     index.search("Did Ann walk Ann's pet with Bob?", "team")
     assert model.encoded == ["my puppy", "Did I walk my pet with Bob?"]
+
+
+def test_records_are_found_and_briefed_by_meaning(database, model):
+    with closing(Memory(database, embeddings=True)) as memory:
+        acme = ScopedMemory(memory, "acme")
+        puppy = acme.remember("Our puppy is Biscuit.")
+        for number in range(60):
+            acme.remember(f"Invoice{number} is paid{number}.")
+        assert [(hit.ref, hit.match) for hit in acme.recall("pet")] == [(puppy.id, "meaning")]
+        assert puppy.id in briefing.opening(memory, "acme", "A toy for my pet?").records
+        assert acme.recall("pet", scope="acme/ann") != acme.recall("pet", scope="other") == []
+        acme.forget(puppy)
+        assert acme.recall("pet") == []
+
+
+def test_automatic_recall_does_not_wait_for_vectors(index, log, model, monkeypatch):
+    monkeypatch.setattr(index, "catch_up_soon", lambda scope: None)
+    written = log.add("our puppy")
+    assert ids(index.search("puppy", "team", not_session="new")) == written
+    assert "our puppy" not in model.encoded

@@ -33,6 +33,7 @@ FILTER_KINDS = (*inputs.KINDS, inputs.FILE, "record", PASSAGE)
 
 _LONGEST_WHOLE_RECORD = 300  # tokens; of a longer one, the part that matches is shown
 _RECORDS_READ_FOR_A_PHRASE = 100
+_CLOSE_IN_MEANING = 0.3
 _MOST_REFS = 10
 _REF = re.compile(rf"\b[0-9a-f]{{{REF_LENGTH},32}}\b", re.IGNORECASE)
 
@@ -247,6 +248,9 @@ def _records(
     matches = matching_records(
         memory, scope, query, limit=read, only=filters.on_records(memory), patient=not caller
     )
+    matches = [
+        (record, item) for record, item in matches if item.by_words or item.coverage >= _CLOSE_IN_MEANING
+    ]
     exact = [pair for pair in matches if query.phrases and all(p.find(pair[0].text) for p in query.phrases)]
     exact.sort(key=lambda pair: query.phrases[0].text not in pair[0].text)  # the same case first
     found = []

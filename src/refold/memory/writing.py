@@ -85,6 +85,8 @@ def correct(
             return replace(old, duplicate=True)
         writer = _vouched(connection, writer, content, old)
         twin = versions.holder(connection, writer.scope, replace(content, key=given.key))
+        if not (twin or content.key):
+            twin = _already_there(connection, writer.scope, content)
         if twin and twin.id != old.id and not (writer.author == "agent" and old.approved):
             return _merge(memory, connection, writer, old, twin, content, reason)
         return _supersede(memory, connection, writer, old, content, reason)
@@ -286,9 +288,8 @@ def _merge(
     new = replace(twin, lineage=old.lineage, version=old.version + 1, pinned=pinned, reason=reason)
     if not records.relink(connection, new):
         raise superseded(connection, twin)
-    content = replace(content, tags={**content.tags, **twin.tags})
-    inherits = (content.key, content.tags) != (twin.key, twin.tags)
-    if inherits or writer.author != twin.author:
+    content = replace(RecordContent.of(twin), key=twin.key or content.key, tags={**content.tags, **twin.tags})
+    if content != RecordContent.of(twin) or writer.author != twin.author:
         new = revise(memory, connection, writer, new, content, reason)
     if new.pinned:
         _check_may_be_pinned(connection, new)

@@ -72,15 +72,15 @@ def _place(query: Query, passage: PassageRow, text: str) -> ExactPlace | None:
     # Without terms to go by, the passage only stands for its entry.
     reach = 2 * len(phrase.text) if phrase.terms else len(text)
     offset = max(passage.start - reach, 0)
-    span = phrase.find(text[offset : passage.stop + reach])
-    if span is None:
+    spans = [(offset + a, offset + b) for a, b in phrase.spans(text[offset : passage.stop + reach])]
+    if not spans:
         return None
-    first, last = offset + span[0], offset + span[1]
+    same_case = [span for span in spans if " ".join(text[slice(*span)].split()) == phrase.text]
+    first, last = (same_case or spans)[0]
     start, stop = passage.start, passage.stop
     if first < start or last > stop:
         margin = max(PASSAGE_LENGTH - (last - first), 0) // 2
         start, stop = max(first - margin, 0), last + margin
-    same_case = " ".join(text[first:last].split()) == phrase.text
     return ExactPlace(passage.id, passage.kind, start, stop, 2 if same_case else 1)
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -62,26 +63,11 @@ class Index:
         parsed = _parsed(query)
         if limit <= 0 or not (parsed.terms or parsed.demanded) or not (scope or ancestors):
             return []
-        with self._background.paused():
-            behind = self._prepare(scope, ancestors, parsed if hurried else None)
-            only = TurnFilter(session, since, until, role)
-            found = self._search(parsed, scope, only, ancestors, folded, limit, not_session, prose_only)
-        if behind:
-            self.catch_up_soon(scope)
-        return found
-
-    def _search(
-        self,
-        query: Query,
-        scope: str,
-        only: TurnFilter,
-        ancestors: Sequence[str] | None,
-        folded: int,
-        limit: int,
-        not_session: str | None,
-        prose_only: bool,
-    ) -> list[FoundPassage]:
-        with self._database.read() as connection:
+        only, awaits_vectors = TurnFilter(session, since, until, role), not (ancestors or not_session)
+        with self._background.paused(), ExitStack() as stack:
+            if self._prepare(scope, ancestors, parsed if hurried else None, awaits_vectors):
+                stack.callback(self.catch_up_soon, scope)
+            connection = stack.enter_context(self._database.read())
             shelf = index_writes.find_shelf(connection, scope, "log")
             if shelf is None:
                 return []
@@ -92,9 +78,10 @@ class Index:
             closeness = None
             if self._meaning:
                 closeness = partial(self._meaning.closeness, connection, shelf, branch, only)
-            query = query.in_languages(shelf.languages.split())
-            search = LogSearch(query, shelf, only, boosts, branch, limit, prose_only)
-            return search_log(connection, search, closeness)
+            parsed = parsed.in_languages(shelf.languages.split())
+            return search_log(
+                connection, LogSearch(parsed, shelf, only, boosts, branch, limit, prose_only), closeness
+            )
 
     def catch_up(self, scope: str) -> None:
         """Index, and embed, whatever the scope's log has gained."""
@@ -125,13 +112,11 @@ class Index:
         shelves = self._record_shelves(scopes, only)
         if not shelves:
             return []
-        for scope in scopes if self._meaning else ():
-            assert self._meaning
-            if _unfinished(
-                self._meaning.embed_records(scope),
-                _EMBEDDING_STEPS_AWAITED if patient else _RECORD_STEPS_AWAITED,
-            ):
-                self.catch_up_soon(scope)
+        if self._meaning:
+            awaited = _EMBEDDING_STEPS_AWAITED if patient else _RECORD_STEPS_AWAITED
+            for scope in scopes:
+                if _unfinished(self._meaning.embed_records(scope), awaited):
+                    self.catch_up_soon(scope)
         with self._database.read() as connection:
             cosines = partial(self._meaning.record_cosines, connection) if self._meaning else None
             return records.search_records(connection, parsed, shelves, limit, cosines)
@@ -179,7 +164,9 @@ class Index:
             yield from self._meaning.embed_records(scope)
             yield from self._meaning.embed(scope)
 
-    def _prepare(self, scope: str, ancestors: Sequence[str] | None, hurried: Query | None) -> bool:
+    def _prepare(
+        self, scope: str, ancestors: Sequence[str] | None, hurried: Query | None, awaits_vectors: bool
+    ) -> bool:
         """Whether work is left. A model's request never waits for vectors; other callers do."""
         branch = None if scope else ancestors
         with self._database.read() as connection:
@@ -190,7 +177,7 @@ class Index:
             return True
         if waiting:
             _finish(indexing.index_scope(self._database, scope, branch))
-        awaited = _EMBEDDING_STEPS_AWAITED if ancestors is None else 0
+        awaited = _EMBEDDING_STEPS_AWAITED if awaits_vectors else 0
         return self._meaning is not None and _unfinished(self._meaning.embed(scope), awaited)
 
 

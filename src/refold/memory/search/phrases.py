@@ -17,6 +17,7 @@ from refold.memory.search.terms import (
 TextSpan = tuple[int, int]
 
 _QUOTED = re.compile(r'(?<![\w\\])["“„«]([^"“”„«»]{1,2000})["”“»](?!\w)|「([^「」]{1,2000})」')
+_CODE = re.compile(r"""[|&;:=(){}\[\]<>$\\"]|\s--?[a-zA-Z]""")
 _PLAIN_WORD = re.compile(r"[^\W\d_]+")
 _JOINS_ON = re.compile(rf"[^\W{UNSPACED}]")
 _JOINT = re.compile(r"[._-]")
@@ -57,6 +58,9 @@ class Phrase:
 
 
 def quoted(query: str) -> list[Phrase]:
+    """None in a pasted command or error, whose quotes are its own."""
+    if _CODE.search(_QUOTED.sub(" ", query)):
+        return []
     return [Phrase(text) for found in _QUOTED.finditer(query) if (text := found[1] or found[2]).strip()][:8]
 
 

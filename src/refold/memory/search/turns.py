@@ -100,31 +100,52 @@ def _search(
         ids += closest
         turns |= index_reads.turns_at(connection, {passage >> PASSAGE_BITS for passage in closest})
     passages = index_reads.passages_at(connection, ids)
-    if not query.demanded and (calls := outputs.best_calls(ids, passages)):
+    if calls := outputs.best_calls(ids, passages):
         more, their_turns = _outputs(connection, search, calls, matches)
         passages = [outputs.with_call(row, calls) for row in {*passages, *more}]
         turns |= their_turns
     evidence = ranking.weigh(query, matches.weights, passages, meaning)
     # A removal may come between reads.
     turns = {seq: turn for seq, turn in turns.items() if seq in evidence}
-    for turn, item in (
-        () if query.demanded else _neighbours(connection, search, matches.weights, evidence, turns)
-    ):
-        turns[turn.seq], evidence[turn.seq] = turn, item
+    if not query.demanded:
+        for turn, item in _neighbours(connection, search, matches.weights, evidence, turns):
+            turns[turn.seq], evidence[turn.seq] = turn, item
     ranked = ranking.rank(query, matches.weights, evidence, turns.values(), search.boosts)
     ranked = [
         (score, seq)
         for score, seq in ranked
         if search.boosts.get(seq) != 0 and (not search.prose_only or evidence[seq].passage.kind in PROSE)
     ]
-    top = ranked[0][0] if ranked else 0.0
-    lift = {seq: (top + 1) * place.closeness for seq, place in verbatim.items()}
-    ranked = sorted(((score + lift.get(seq, 0.0), seq) for score, seq in ranked), reverse=True)[:most]
+    ranked = _exact_first(ranked, verbatim, evidence, calls)[:most]
     entries = index_writes.entries_at(connection, [seq for _, seq in ranked])
     for score, seq in ranked:
         if (entry := entries.get(seq)) and (content := read_entry(entry)):
             item, place = evidence[seq], verbatim.get(seq)
-            yield _found(entry, *content, item, score, place, item.passage.id in meaning, matches)
+            match: MatchKind = "meaning" if item.passage.id in meaning else "context"
+            if place or (item.terms and not query.demanded):
+                match = "exact" if place else "words"
+            yield _found(entry, *content, item, score, place, match, matches)
+
+
+def _exact_first(
+    ranked: list[tuple[float, int]],
+    verbatim: Mapping[int, ExactPlace],
+    evidence: Mapping[int, Evidence],
+    calls: Mapping[int, PassageRow],
+) -> list[tuple[float, int]]:
+    """An output goes with its call: whoever asks by a path or a command wants what came of it."""
+
+    def closeness(seq: int) -> int:
+        call = calls.get(evidence[seq].passage.call or 0)
+        places = (verbatim.get(seq), verbatim.get(call.id >> PASSAGE_BITS) if call else None)
+        return max(place.closeness if place else 0 for place in places)
+
+    step = ranked[0][0] + 1 if ranked else 0.0
+    return (
+        sorted(((score + step * closeness(seq), seq) for score, seq in ranked), reverse=True)
+        if verbatim
+        else ranked
+    )
 
 
 def _verbatim(
@@ -190,7 +211,7 @@ def _found(
     item: Evidence,
     score: float,
     place: ExactPlace | None,
-    is_close: bool,
+    match: MatchKind,
     matches: Shortlist,
 ) -> FoundPassage:
     passage = item.passage
@@ -206,7 +227,7 @@ def _found(
         message.text[start:stop].rstrip(),
         start,
         score,
-        "exact" if place else "words" if item.terms else "meaning" if is_close else "context",
+        match,
         entry.position,
         speaker(original, message),
         message,
