@@ -1,4 +1,4 @@
-"""How long the inspector's pages take over loopback HTTP, with one replayed transcript in the store.
+"""How long the inspector's pages take over loopback HTTP, with a replayed transcript among 200 sessions.
 
 python benchmarks/ui_speed.py TRANSCRIPT
 """
@@ -11,9 +11,10 @@ from pathlib import Path
 
 import httpx2
 
-from refold import Refold
+from refold import Policy, Refold
 from refold.replay.compare import refold_manager
 from refold.replay.player import replay
+from refold.replay.standin import StandIn
 from refold.replay.transcripts import read_transcript
 from refold.reports import session_reports
 from refold.ui.server import Inspector
@@ -21,18 +22,44 @@ from refold.wire.chain import ref_of
 
 REPEATS = 10
 RECORDS = 200
+SESSIONS, CALLS_EACH = 200, 10
+
+
+def add_short_sessions(store: Path) -> None:
+    settings = {"model": "claude-sonnet-5", "max_tokens": 100, "system": "You fix builds. " * 300}
+    with (
+        Refold(store, "benchmark", Policy(holdout=0.3)) as refold,
+        httpx2.Client(
+            transport=refold.transport(StandIn(keep_bodies=False)),
+            base_url="http://stand-in.invalid",
+            headers={"anthropic-version": "2023-06-01"},
+        ) as client,
+    ):
+        for session in range(SESSIONS):
+            messages = []
+            for call in range(CALLS_EACH):
+                messages.append(
+                    {"role": "user", "content": f"Service {session} deploys badly at step {call}."}
+                )
+                reply = client.post("/v1/messages", json=settings | {"messages": messages}).raise_for_status()
+                messages.append({"role": "assistant", "content": reply.json()["content"]})
 
 
 def pages_of(store: Path) -> dict[str, list[str]]:
     with Refold(store, "benchmark") as refold:
         records = [refold.remember(f"Service {n} deploys on day {n % 7}.") for n in range(RECORDS)]
-        report = max(session_reports.sessions(refold.engine.database), key=lambda each: each.calls)
+        report = max(
+            session_reports.sessions(refold.engine.database, limit=None), key=lambda each: each.calls
+        )
         calls = session_reports.calls(refold.engine.database, report.id)
     session = f"/sessions/{report.id}"
-    print(f"{report.calls} calls, {report.folds} folds, {RECORDS} records")
+    print(f"{report.calls} calls, {report.folds} folds, {RECORDS} records, {SESSIONS} other sessions")
     return {
         "sessions": ["/"] * REPEATS,
+        "sessions, filtered": ["/?q=service&order=dearest"] * REPEATS,
+        "the report": ["/report"] * REPEATS,
         "one session": [session] * REPEATS,
+        "its conversation": [f"{session}/messages?page={page + 1}" for page in range(REPEATS)],
         "its calls": [f"{session}/calls"] * REPEATS,
         "a call's window": [
             f"{session}/calls/{call.number}" for call in calls if call.decision.fold or call.number % 10 == 1
@@ -59,6 +86,7 @@ def main() -> None:
         store = Path(folder) / "refold.db"
         with refold_manager(store) as manager:
             replay(transcript, manager)
+        add_short_sessions(store)
         pages = pages_of(store)
         with (
             Inspector(store) as inspector,

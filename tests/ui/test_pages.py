@@ -20,6 +20,7 @@ def memory(store):
 
 
 def test_an_empty_store_says_what_to_do(visitor, store):
+    assert "refold run --store PATH -- claude" in visitor.get("/").text
     assert "refold demo --store PATH" in visitor.get("/").text
     assert str(store) in visitor.get("/").text
     assert "refold remember" in visitor.get("/memory").text
@@ -29,11 +30,17 @@ def test_an_empty_store_says_what_to_do(visitor, store):
 def test_every_link_works_and_logged_text_stays_text(visitor, new_agent, dialect):
     scope = "<b>&x=1#'"
     agent = new_agent(dialect, opening=f"{MARKUP} \x1b[2J \u202egnp.exe", scope=scope)
-    agent.refold.correct(agent.refold.remember(MARKUP, pin=True), MARKUP + "!", reason=MARKUP)
+    agent.refold.correct(
+        agent.refold.remember(MARKUP, key=MARKUP[:60], tags={"a": MARKUP}, pin=True),
+        MARKUP + "!",
+        reason=MARKUP,
+    )
     agent.step([MARKUP, tool_call("read", {MARKUP: MARKUP})], result=MARKUP)
     agent.run(2).step(fold="now")
 
     pages = visitor.crawl()
+    pages["filter"] = visitor.get("/", q=MARKUP)
+    pages["hit"] = visitor.get(visitor.get("/memory", q=MARKUP).links("/refs/")[-1], q=MARKUP)
     pages["search"] = visitor.get("/memory", q=MARKUP)
     assert {page.status for page in pages.values()} == {200}
     for page in pages.values():
@@ -56,7 +63,7 @@ def test_a_session_shows_its_cost_and_marks_its_folds_and_misses(visitor, new_ag
 
     assert f"${session_reports.sessions(agent.database)[0].dollars:.2f}" in page.text
     assert "Call 7: a fold, as the program asked for a fold" in page.text
-    assert "Call 8: the cache was missed" in page.text
+    assert "Call 8: a cache miss, as the cache expired" in page.text
     assert set(page.links(f"{session}/calls/")) == {f"{session}/calls/7", f"{session}/calls/8"}
     assert visitor.get(f"{session}/calls", number=7).path == f"{session}/calls/7"
 
@@ -93,16 +100,16 @@ def test_only_pictures_that_a_message_holds_are_shown(visitor, memory):
 
 
 def test_unpriced_failed_and_shadow_sessions_say_so(visitor, new_agent):
-    new_agent("chat", model="homemade-7b", opening="unpriced").run(4).step(fold="now")
+    new_agent("chat", model="homemade-7b", opening="unpriced").run(5).step(fold="now")
     new_agent(opening="failed").step(httpx2.Response(529, json={"type": "error", "error": {}}))
     new_agent(opening="watched", policy=Policy(shadow=True)).run(4).step(fold="now")
-    shadow, failed, unpriced = visitor.get("/").links("/sessions/")
+    unpriced, shadow, failed = visitor.get("/").links("/sessions/")
 
     assert "Would have saved" in visitor.get(shadow).text
     assert "Would have folded" in visitor.get(f"{shadow}/calls/5").text
     assert visitor.get(failed).status == 200
     assert "failed: 529" in visitor.get(f"{failed}/calls/1").text
-    for path in (unpriced, f"{unpriced}/calls", f"{unpriced}/calls/5"):
+    for path in (unpriced, f"{unpriced}/calls", f"{unpriced}/calls/6"):
         assert "unknown" in visitor.get(path).text
         assert "$" not in visitor.get(path).text
 
@@ -137,6 +144,14 @@ def test_a_search_of_one_session_finds_only_its_own(visitor, new_agent, scope):
         ("{session}/calls", {"number": "9" * 5_000}, 400),
         ("{session}/search", {"q": '"(* OR \x00'}, 200),
         ("/", {"page": "-1"}, 400),
+        ("/", {"day": "Tuesday"}, 400),
+        ("/", {"order": "cheapest"}, 400),
+        ("/", {"q": "\x00%"}, 200),
+        ("/report", {"scope": "\x00"}, 400),
+        ("/sessions/nothing/messages", {}, 404),
+        ("{session}/calls", {"only": "misses", "first": 9, "last": 2}, 200),
+        ("{session}/calls", {"only": "some"}, 400),
+        ("/refs/0123456789ab/forget", {}, 404),
         ("/refs/0123456789ab", {}, 404),
         ("/refs/zz", {}, 400),
         ("/memory", {"scope": "nobody", "q": "x"}, 200),
@@ -203,7 +218,8 @@ def test_forgetting_a_record_points_to_the_message_that_remains(visitor, new_age
     agent = new_agent(scope="shop").run(1)
     record = agent.refold.remember("Billing is off limits.", quote=RULE)
     (source,) = visitor.post(f"/refs/{record}/forget").links("/refs/")
-    assert visitor.get(f"/refs/{record}").status == 404
+    assert "Billing is off" not in visitor.get(f"/refs/{record}").text
+    assert "Forgotten" in visitor.get(f"/refs/{record}").text
 
     visitor.post(f"{source}/forget")
     assert "was forgotten" in visitor.get(source).text

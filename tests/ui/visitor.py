@@ -29,7 +29,8 @@ class Page(HTMLParser):
         return [found[attribute] for name, found in self.elements if name == tag and attribute in found]
 
     def links(self, prefix="/"):
-        return [href.partition("?")[0] for href in self.values("a", "href") if href.startswith(prefix)]
+        paths = (href.partition("?")[0] for href in self.values("a", "href") if href.startswith(prefix))
+        return list(dict.fromkeys(paths))
 
 
 class Visitor:

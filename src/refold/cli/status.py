@@ -97,6 +97,7 @@ def _list(found: list["SessionReport"], everywhere: bool) -> None:
     ]
     for each in found:
         role = (each.label or "").removeprefix(session_in(each.label) or "")
+        role += " (simulated)" * each.simulated
         title = each.title if len(each.title) <= _TITLE_COLUMNS else each.title[: _TITLE_COLUMNS - 1] + "…"
         figures = [f"{each.calls:,}", f"{each.folds:,}", dollars(each.dollars), dollars(each.saving)]
         rows.append(

@@ -96,6 +96,7 @@ class Accounts:
         decision = replace(
             decision,
             shadow=turn.engine.policy.shadow,
+            simulated=turn.engine.simulated,
             saved=round(bills.bare - bills.managed, 12),
             **msgspec.structs.asdict(self._arm),
         )

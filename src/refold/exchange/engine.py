@@ -104,6 +104,7 @@ class Engine:
         self.faulted: SharedCache[bool] = SharedCache(1_000)  # requests that an upstream answered with a 500
         self.erasures = 0
         self.host_settings: Mapping[str, str] = {}  # of the program that `refold run` has started
+        self.simulated = False  # the upstream is the stand-in, so nobody pays the bill
         # What `Refold.steer` has asked of the calls made in its block.
         self.steering: ContextVar[list[Steer]] = ContextVar("steering")
         self._said: set[str] = set()

@@ -228,7 +228,7 @@ def _supersede(
         _settle(connection, writer, old)
     new = revise(memory, connection, writer, old, content, reason)
     if new.pinned:
-        _check_may_be_pinned(connection, new)
+        check_may_be_pinned(connection, new)
     return new
 
 
@@ -292,20 +292,20 @@ def _merge(
     if content != RecordContent.of(twin) or writer.author != twin.author:
         new = revise(memory, connection, writer, new, content, reason)
     if new.pinned:
-        _check_may_be_pinned(connection, new)
+        check_may_be_pinned(connection, new)
     return replace(new, merged=old.id)
 
 
 def _set_pinned(connection: Connection, record: Record, value: bool) -> Record:
     record = replace(record, pinned=value)
     if value:
-        _check_may_be_pinned(connection, record)
+        check_may_be_pinned(connection, record)
     if not records.set_pinned(connection, record.id, value):
         raise superseded(connection, record)
     return record
 
 
-def _check_may_be_pinned(connection: Connection, record: Record) -> None:
+def check_may_be_pinned(connection: Connection, record: Record) -> None:
     if record.kind == inputs.FILE:
         raise InvalidInput(f"record {record.id} is a file of the memory tool, which cannot be pinned")
     if record.source == "tool":

@@ -100,6 +100,7 @@ def refold_manager(
         def manager(inner: httpx2.BaseTransport, clock: baselines.Clock) -> httpx2.BaseTransport:
             refold = Refold(store=store, policy=policy or Policy(), clock=clock)
             opened.callback(refold.close)
+            refold.engine.simulated = True
             return refold.transport(inner)
 
         yield manager

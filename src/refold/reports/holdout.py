@@ -62,6 +62,7 @@ class Overall(msgspec.Struct, frozen=True):
     dearer: int  # sessions that cost more than they would have without refold
     extra_cost: float  # of those
     shadow_saving: float | None
+    simulated: float  # the part of `dollars` that the demo and replays made up
 
 
 class HoldoutReport(msgspec.Struct, frozen=True):
@@ -143,4 +144,5 @@ def _overall(sessions: list[SessionReport]) -> Overall:
         dearer=sum(saving < 0 for saving in savings),
         extra_cost=-sum(saving for saving in savings if saving < 0),
         shadow_saving=sum(watched) if watched else None,
+        simulated=sum(each.dollars or 0.0 for each in sessions if each.simulated),
     )

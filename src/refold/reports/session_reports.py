@@ -9,7 +9,7 @@ from refold.billing.cache import is_miss
 from refold.billing.usage import Tokens
 from refold.errors import InvalidInput, NotFound, StoreError
 from refold.figures import TimeRange
-from refold.memory.sources import message_of, texts_by_source
+from refold.reports.titles import title_of
 from refold.store import sessions as stored
 from refold.store.database import Connection, Database
 from refold.store.ledger import PassRow
@@ -17,8 +17,6 @@ from refold.store.sessions import SessionBill, SessionSpan
 from refold.window.policy import Decision
 from refold.window.view import Meter
 
-_TITLE_LENGTH = 120
-_TITLE_ENTRIES = 8
 _PROMPT_KINDS = ("message", "hidden", "fallback_message")
 
 
@@ -36,7 +34,7 @@ class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     scope: str
     label: str | None
-    title: str  # the user's first words; empty if there are none, or they were forgotten
+    title: str  # the user's first telling words; empty if there are none, or they were forgotten
     first_at: float
     last_at: float
     model: str  # of the last call
@@ -47,6 +45,7 @@ class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
     dollars: float | None
     unmanaged: float | None  # an estimate of what the same client would have paid without refold
     saving: float | None
+    simulated: bool = False  # the demo or a replay made it, and nobody paid
     holdout: float = 0.0  # the chance that it had of being held out
     held_out: bool = False  # refold left it unmanaged, to compare others with
     outcome: float | None = None  # how its task went, from 0 to 1
@@ -101,10 +100,17 @@ def begun(database: Database, scope: str | None, period: TimeRange) -> list[Sess
 
 def session(database: Database, session: str) -> SessionReport:
     with database.read() as connection:
-        found = _reports(connection, stored.spans(connection, None, None, 0, session))
+        found = with_ids(connection, [session])
     if not found:
         raise NotFound(f"unknown session {session!a}")
-    return found[0]
+    return found[session]
+
+
+def with_ids(connection: Connection, ids: list[str]) -> dict[str, SessionReport]:
+    """Of those that have made a call."""
+    return {
+        report.id: report for report in _reports(connection, stored.spans(connection, None, None, 0, ids))
+    }
 
 
 def in_scope(database: Database, scope: str | None, named: SessionReport | str) -> SessionReport:
@@ -114,7 +120,7 @@ def in_scope(database: Database, scope: str | None, named: SessionReport | str) 
         raise InvalidInput(f"a session is named by its id, not by {type(name).__name__}")
     with database.read() as connection:
         for id_ in stored.named(connection, scope or "", name):
-            return _reports(connection, stored.spans(connection, None, None, 0, id_))[0]
+            return _reports(connection, stored.spans(connection, None, None, 0, [id_]))[0]
     raise NotFound(f"unknown session {name!a}")
 
 
@@ -131,7 +137,7 @@ def calls(database: Database, session: str) -> list[CallSummary]:
     cached = 0
     for number, call in enumerate(rows, 1):
         decision, own = _decode_decision(call.decision), passes[call.id]
-        prompts = [row for row in own if row.kind in _PROMPT_KINDS]
+        prompts = prompt_passes(own)
         prices = [row.dollars for row in own if row.dollars is not None]
         priced = len(prices) == len(own) and (bool(own) or call.status != 200)
         summaries.append(
@@ -153,6 +159,11 @@ def calls(database: Database, session: str) -> list[CallSummary]:
         )
         cached = _prompt(prompts[-1]) if prompts else cached
     return _with_paybacks(summaries)
+
+
+def prompt_passes(passes: Sequence[PassRow]) -> list[PassRow]:
+    """Those that were sent the window."""
+    return [row for row in passes if row.kind in _PROMPT_KINDS]
 
 
 def _prompt(row: PassRow) -> int:
@@ -183,7 +194,7 @@ def _reports(connection: Connection, spans: Sequence[SessionSpan]) -> list[Sessi
     bills = stored.bills(connection, ids)
     decided = stored.decisions(connection, ids)
     return [
-        _report(span, _title(connection, span), decided[id_], bills.get(id_, SessionBill((), None)))
+        _report(span, title_of(connection, id_), decided[id_], bills.get(id_, SessionBill((), None)))
         for id_, span in zip(ids, spans, strict=True)
     ]
 
@@ -214,16 +225,8 @@ def _report(
         dollars=dollars,
         unmanaged=dollars if dollars is None or shadow else dollars + saving,
         saving=None if dollars is None else saving,
+        simulated=decisions[0].simulated,
         holdout=decisions[0].holdout,
         held_out=decisions[0].held_out,
         outcome=span.first.outcome,
     )
-
-
-def _title(connection: Connection, span: SessionSpan) -> str:
-    for entry in stored.opening(connection, span.first, _TITLE_ENTRIES):
-        message = message_of(entry) if entry.role == "user" else None
-        for source, text in texts_by_source(message) if message else ():
-            if source == "user" and (words := " ".join(text[: 4 * _TITLE_LENGTH].split())):
-                return words if len(words) <= _TITLE_LENGTH else words[:_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
-    return ""

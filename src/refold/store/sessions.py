@@ -35,25 +35,20 @@ def _in_scope(scope: str | None) -> sa.ColumnElement[bool]:
     return sa.true() if scope is None else calls.c.scope == scope
 
 
-def count(connection: sa.Connection, scope: str | None) -> int:
-    return (
-        connection.scalar(sa.select(sa.func.count(calls.c.session.distinct())).where(_in_scope(scope))) or 0
-    )
-
-
-def scopes(connection: sa.Connection) -> list[str]:
-    """The scopes that have made calls; "" stands for none."""
-    return sorted(connection.scalars(sa.select(calls.c.scope).distinct()))
-
-
 def spans(
-    connection: sa.Connection, scope: str | None, limit: int | None, offset: int, session: str | None = None
+    connection: sa.Connection,
+    scope: str | None,
+    limit: int | None,
+    offset: int,
+    ids: list[str] | None = None,
 ) -> list[SessionSpan]:
-    """The session that was last written to comes first."""
+    """The session with the latest call comes first."""
     query = sa.select(sa.func.min(calls.c.seq), sa.func.max(calls.c.seq)).where(_in_scope(scope))
-    if session is not None:
-        query = query.where(calls.c.session == session)
-    query = query.group_by(calls.c.session).order_by(sa.func.max(calls.c.seq).desc())
+    if ids is not None:
+        query = query.where(among(calls.c.session, ids))
+    query = query.group_by(calls.c.session).order_by(
+        sa.func.max(calls.c.at).desc(), sa.func.max(calls.c.seq).desc()
+    )
     ends = connection.execute(query.limit(limit).offset(offset)).all()
     wanted = among(calls.c.seq, {seq for pair in ends for seq in pair})
     found = connection.execute(SELECT_CALLS.add_columns(calls.c.seq).where(wanted))
@@ -109,13 +104,6 @@ def call_with_id(connection: sa.Connection, call_id: str, session: str | None = 
     query = SELECT_CALLS.where(calls.c.id == call_id)
     row = connection.execute(query if session is None else query.where(calls.c.session == session)).first()
     return CallRow(*row) if row else None
-
-
-def opening(connection: sa.Connection, first: CallRow, length: int) -> list[Entry]:
-    """The first entries of a session, which an earlier session with the same opening may have logged."""
-    query = SELECT_ENTRIES.where(entries.c.session == first.session).order_by(entries.c.seq).limit(length)
-    own = [Entry(*row) for row in connection.execute(query)]
-    return own if own and own[0].position == 0 else log.ancestry(connection, first.request)[:length]
 
 
 def entries_beside(connection: sa.Connection, branch: Sequence[Entry]) -> list[Entry]:

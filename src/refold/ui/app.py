@@ -1,6 +1,8 @@
 """The inspector's addresses, and what its errors look like."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib.resources import files
 from urllib.parse import parse_qsl
 
@@ -14,8 +16,18 @@ from starlette.types import ASGIApp
 
 from refold.errors import RefoldError
 from refold.memory.service import Memory
-from refold.reports.charts import CHART_CSS
-from refold.ui import memory_pages, ref_pages, session_pages
+from refold.ui import (
+    call_page,
+    forget_pages,
+    memory_pages,
+    record_pages,
+    ref_pages,
+    report_page,
+    search_pages,
+    session_list,
+    session_pages,
+    templating,
+)
 from refold.ui.guard import Guard
 from refold.ui.site import PageRequest, Site, status_of
 
@@ -24,32 +36,38 @@ _LARGEST_FORM = 256 << 10
 Page = Callable[[Site, PageRequest], Response]
 
 _PAGES: list[tuple[str, str, Page]] = [
-    ("GET", "/", session_pages.listing),
+    ("GET", "/", session_list.show),
     ("GET", "/sessions/{session}", session_pages.overview),
+    ("GET", "/sessions/{session}/messages", session_pages.conversation),
     ("GET", "/sessions/{session}/calls", session_pages.calls),
-    ("GET", "/sessions/{session}/calls/{number}", session_pages.call),
-    ("GET", "/sessions/{session}/calls/{number}/window.json", session_pages.window_json),
-    ("GET", "/sessions/{session}/search", memory_pages.search_session),
-    ("GET", "/memory", memory_pages.search),
+    ("GET", "/sessions/{session}/calls/{number}", call_page.show),
+    ("GET", "/sessions/{session}/calls/{number}/window.json", call_page.window_json),
+    ("GET", "/sessions/{session}/search", search_pages.of_session),
+    ("GET", "/report", report_page.show),
+    ("GET", "/memory", memory_pages.show),
+    ("POST", "/memory", memory_pages.add),
     ("GET", "/refs/{ref}", ref_pages.show),
-    ("GET", "/refs/{ref}/forget", ref_pages.confirm_forget),
-    ("POST", "/refs/{ref}/forget", ref_pages.forget),
-    ("POST", "/refs/{ref}/correct", ref_pages.correct),
-    ("POST", "/refs/{ref}/pin", ref_pages.pin),
-    ("POST", "/refs/{ref}/unpin", ref_pages.unpin),
-    ("POST", "/refs/{ref}/approve", ref_pages.approve),
+    ("GET", "/refs/{ref}/forget", forget_pages.show),
+    ("POST", "/refs/{ref}/forget", forget_pages.forget),
+    ("POST", "/refs/{ref}/correct", record_pages.correct),
+    ("POST", "/refs/{ref}/pin", record_pages.pin),
+    ("POST", "/refs/{ref}/unpin", record_pages.unpin),
+    ("POST", "/refs/{ref}/approve", record_pages.approve),
 ]
 
 
 def create_app(memory: Memory, token: str) -> ASGIApp:
     site = Site(memory, token)
     static = files("refold.ui") / "static"
-    css = CHART_CSS + "".join((static / name).read_text("utf-8") for name in ("base.css", "parts.css"))
+    css = templating.stylesheet()
+    one_change_at_a_time = asyncio.Lock()  # so that the second half of a double click finds the first done
 
     def route(method: str, path: str, page: Page) -> Route:
         async def endpoint(request: Request) -> Response:
-            fields = await _form(request) if method == "POST" else dict(request.query_params)
-            return await run_in_threadpool(page, site, PageRequest(request.path_params, fields))
+            form = await _form(request) if method == "POST" else {}
+            asked = PageRequest(request.path_params, {**request.query_params, **form})
+            async with one_change_at_a_time if method == "POST" else nullcontext():
+                return await run_in_threadpool(page, site.choosing(asked.scope), asked)
 
         return Route(path, endpoint, methods=[method])
 

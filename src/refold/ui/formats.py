@@ -1,6 +1,6 @@
 """Numbers, times and untrusted text, as the pages show them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from markupsafe import Markup
@@ -11,6 +11,18 @@ from refold.wire.chain import ref_of
 
 def visible(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def marked(text: str, spans: Iterable[tuple[int, int]]) -> Markup:
+    """Escaped, with these ranges highlighted."""
+    parts, position = [], 0
+    for start, stop in spans:
+        parts += [
+            printable(text[position:start]),
+            Markup("<mark>{}</mark>").format(printable(text[start:stop])),
+        ]
+        position = stop
+    return Markup().join([*parts, printable(text[position:])])
 
 
 def tone(gain: float | None) -> str:
@@ -30,5 +42,6 @@ FILTERS: dict[str, Callable[..., str]] = {
     "duration": duration,
     "sentence": sentence,
     "ref": ref_of,
+    "marked": marked,
     "grouped": "{:,}".format,
 }

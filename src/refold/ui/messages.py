@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 import msgspec
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from refold.memory.reading import speaker
+from refold.memory.search.phrases import highlights
+from refold.memory.search.query import parse
+from refold.memory.sources import message_of
 from refold.store import records, sessions
-from refold.ui.formats import visible
+from refold.store.log import Entry
+from refold.ui.formats import marked
 from refold.ui.site import Site
-from refold.wire.chain import REF_LENGTH
+from refold.wire.chain import REF_LENGTH, ref_of
 from refold.wire.message import Attachment, Message, Other, Part, Result, Summary, Text, Thinking, ToolCall
 
 _REF = re.compile(rf"\b[0-9a-f]{{{REF_LENGTH}}}\b")
@@ -43,7 +47,9 @@ class Card:
 class Typesetter:
     """`citing` are the texts that may hold refs. Other runs of hex digits, such as commits, stay plain."""
 
-    def __init__(self, site: Site, citing: Iterable[str] = (), *, whole: bool = False) -> None:
+    def __init__(
+        self, site: Site, citing: Iterable[str] = (), *, whole: bool = False, query: str = ""
+    ) -> None:
         candidates = sorted({ref for text in citing for ref in _REF.findall(text)})
         with site.database.read() as connection:
             known = sessions.logged_refs(connection, candidates) | set(
@@ -54,6 +60,12 @@ class Typesetter:
             for ref in known
         }
         self._whole = whole
+        self._sought = parse(query) if query else None
+
+    def entry(self, entry: Entry) -> Card:
+        if message := message_of(entry):
+            return self.card(message, ref_of(entry.id))
+        return Card(entry.role, [], ref_of(entry.id), "forgotten")
 
     def card(self, message: Message, ref: str | None, origin: str = "log", tokens: int | None = None) -> Card:
         blocks = [block for part in message.parts for block in self._blocks(part, origin == "checkpoint")]
@@ -61,6 +73,9 @@ class Typesetter:
 
     def block(self, kind: str, text: str, label: str = "") -> ShownBlock:
         end = len(text) if self._whole else _end_of_head(text)
+        # A browser collapses everything on Back, so what a reader may leave by is never collapsed.
+        if self._links and not self._links.keys().isdisjoint(_REF.findall(text, end)):
+            end = len(text)
         head, rest = text[:end].removesuffix("\n"), text[end:]
         return ShownBlock(kind, label, self._linked(head), self._linked(rest), len(rest))
 
@@ -102,7 +117,8 @@ class Typesetter:
         return self.block("output", attachment.text or "(not shown here; it is in the JSON)", attachment.kind)
 
     def _linked(self, text: str) -> Markup:
-        html = str(escape(visible(text)))
+        spans = highlights(text, self._sought.phrases, self._sought.words) if self._sought else ()
+        html = str(marked(text, spans))
         return Markup(
             _REF.sub(lambda found: self._links.get(found[0], found[0]), html) if self._links else html
         )

@@ -2,16 +2,21 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self, TypeVar
 from urllib.parse import quote, urlencode
 
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from refold.errors import Conflict, InvalidInput, NotFound
-from refold.memory.inputs import check_storable
+from refold.memory.forgetting import Forgotten
+from refold.memory.inputs import check_query, check_storable
 from refold.memory.service import Memory
 from refold.ui import templating
+
+Item = TypeVar("Item")
 
 _LONGEST_NAME = 200
 _STATUSES = {NotFound: 404, InvalidInput: 400, Conflict: 409}
@@ -41,11 +46,14 @@ class Pager:
     def offset(self) -> int:
         return (self.page - 1) * self.size
 
+    def of(self, items: Sequence[Item]) -> Sequence[Item]:
+        return items[self.offset : self.offset + self.size]
+
 
 @dataclass(frozen=True)
 class PageRequest:
     path: Mapping[str, str]
-    fields: Mapping[str, str]  # the query of a GET, or the form of a POST
+    fields: Mapping[str, str]  # the query and, for a POST, the form
 
     @property
     def scope(self) -> str | None:
@@ -53,8 +61,16 @@ class PageRequest:
         name = check_storable(self.fields.get("scope", ""), "a scope", _LONGEST_NAME)
         return "" if name == "/" else name or None
 
+    @property
+    def query(self) -> str:
+        """What was searched for, on the way to this page."""
+        return check_query(self.fields.get("q", "")).strip()
+
+    def number(self, name: str, default: int) -> int:
+        return whole_number(self.fields[name], f"`{name}`") if name in self.fields else default
+
     def pager(self, size: int, total: int) -> Pager:
-        wanted = whole_number(self.fields.get("page", "1"), "a page")
+        wanted = self.number("page", 1)
         return Pager(min(wanted, Pager(1, size, total).pages), size, total)
 
 
@@ -62,17 +78,35 @@ class Site:
     def __init__(self, memory: Memory, token: str) -> None:
         self.memory = memory
         self.database = memory.database
-        self._token = token
+        self.erased: dict[
+            str, Forgotten
+        ] = {}  # what each forgetting came to, so that its page can be reloaded
+        self._carried = {"token": token}
         self._templates = templating.environment()
-        self._templates.globals.update(link=self.link, token=token)
+
+    def choosing(self, scope: str | None) -> Self:
+        """The same site, in which every link and form keeps this scope chosen."""
+        site = copy(self)
+        site._carried = self._carried | ({} if scope is None else {"scope": scope or "/"})
+        return site
 
     def link(self, *parts: object, **query: object) -> str:
         path = "/".join(quote(str(part), safe="") for part in parts)
-        given = {name: value for name, value in query.items() if value is not None}
-        return f"/{path}?{urlencode({**given, 'token': self._token})}"
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        return f"/{path}?{urlencode(sorted((self._carried | given).items()))}"
 
     def render(self, template: str, status: int = 200, **values: object) -> Response:
-        return HTMLResponse(self._templates.get_template(template).render(values, status=status), status)
+        page = self._templates.get_template(template)
+        return HTMLResponse(
+            page.render(
+                values, status=status, now=self.memory.clock(), link=self.link, carried=self._carried
+            ),
+            status,
+        )
 
     def redirect(self, *parts: object, **query: object) -> Response:
         return RedirectResponse(self.link(*parts, **query), 303)
+
+    def changed(self, *parts: object, **query: object) -> Response:
+        """To the result of a change, where the anchor has the page ignore the rest of a double click."""
+        return RedirectResponse(self.link(*parts, **query) + "#done", 303)

@@ -1,5 +1,7 @@
 """The templates of the inspector and of the audit's report, in which users' text stays text."""
 
+from importlib.resources import files
+
 import jinja2
 
 from refold.ui import formats
@@ -17,3 +19,8 @@ def environment() -> jinja2.Environment:
     )
     templates.filters.update(formats.FILTERS)
     return templates
+
+
+def stylesheet(*more: str) -> str:
+    sheets = ("base.css", "parts.css", "chart.css", *more)
+    return "".join((files("refold.ui") / "static" / name).read_text("utf-8") for name in sheets)

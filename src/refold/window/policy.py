@@ -98,6 +98,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     priced: bool = True  # false if the amounts come from typical ratios
     way: str = ""
     shadow: bool = False
+    simulated: bool = False  # made by the demo or a replay
     holdout: float = 0.0  # the chance that the session had of being held out
     held_out: bool = False
     saved: float | None = None  # on this call, against the bare client; known once it has been billed
@@ -148,7 +149,8 @@ def decide(now: Situation) -> Decision:
         return answer(False, "the agent is in a run of failures")
     if rent < _PATIENCE[now.moment] * (price + look_ups):
         return answer(
-            False, "the agent is mid-edit" if due else "the rent paid has not reached a fold's price"
+            False,
+            "the agent is in the middle of an edit" if due else "keeping the older turns is still cheaper",
         )
     if now.cold:
         return answer(True, "the cache has expired, so a fold costs nothing")
@@ -157,7 +159,7 @@ def decide(now: Situation) -> Decision:
         return answer(False, "the session is too short to be sure that a fold pays back")
     return answer(
         True,
-        "a step has closed, and a fold pays"
+        "a step of the work is done, and folding now saves money"
         if now.moment == "closed"
-        else "the rent paid has reached a fold's price",
+        else "keeping the older turns has become dearer than folding them",
     )

@@ -62,6 +62,7 @@ def run_demo(store: str | None) -> Demo:
             store or Path(folder) / "refold.db", SCOPE, clock=player.clock, on_fold=folds.append
         ) as refold,
     ):
+        refold.engine.simulated = True
         runs[REFOLD] = player.play(lambda inner, _: refold.transport(inner))
     return Demo(tale.question, tale.query, runs, len(folds), folds[-1].checkpoint if folds else "")
 

@@ -30,6 +30,7 @@ def audit_ledger(
             calls = session_reports.calls(database, report.id)
             if session := tally.add(_log(report, calls)):
                 session.saving = _saving(report, calls, asked.period)
+                session.simulated = report.simulated
                 _describe_folds(session, calls)
                 sessions.append(session)
     return sessions
@@ -50,7 +51,7 @@ class ManagedSessions:
         folds: dict[tuple[int, int, int], list[CallSummary]] = {}
         for call in self._calls_of(log.label):
             if _folded(call) and call.passes:
-                folds.setdefault(_counts(_usage(call.passes[-1])), []).append(call)
+                folds.setdefault(_counts(recorded_usage(call.passes[-1])), []).append(call)
         events, log.events = log.events, []
         for event in events:
             if folds and isinstance(event, RecordedUsage) and (alike := folds.get(_counts(event))):
@@ -106,17 +107,19 @@ def _log(report: SessionReport, calls: list[CallSummary]) -> UsageLog:
     log.label, log.project = report.label, report.scope or None
     for call in calls:
         first = [row for row in call.passes if row.kind in _BEFORE_THE_FOLD]
-        log.events += map(_usage, first)
+        log.events += map(recorded_usage, first)
         if _folded(call):
             log.events.append(Boundary(call.id, call.at, call.decision.size, prompt="logged"))
         elif first:
-            before = _usage(first[0]).prompt
+            before = recorded_usage(first[0]).prompt
             log.events.append(Boundary(call.id, call.at, before, trigger="provider", prompt="logged"))
-        log.events += (_usage(row) for row in call.passes if row.kind not in (*_BEFORE_THE_FOLD, "refused"))
+        log.events += (
+            recorded_usage(row) for row in call.passes if row.kind not in (*_BEFORE_THE_FOLD, "refused")
+        )
     return log
 
 
-def _usage(row: PassRow) -> RecordedUsage:
+def recorded_usage(row: PassRow) -> RecordedUsage:
     tokens = (
         row.input,
         row.cache_read,

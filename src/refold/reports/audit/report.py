@@ -80,6 +80,8 @@ class Report:
         ]
         days = dict.fromkeys(map(day, (min(times), max(times)))) if times else ()
         counts = [counted(len(sessions), "session"), counted(self.bill.total.calls, "call")]
+        if simulated := sum(session.simulated for session in sessions):
+            counts[0] += f" ({simulated:,} simulated)"
         return ", ".join(filter(None, [*counts, " to ".join(days)]))
 
     @property

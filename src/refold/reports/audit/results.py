@@ -153,6 +153,7 @@ class AuditedSession(msgspec.Struct, kw_only=True):
     peak: int = 0
     past_ceiling: float = 0.0  # paid for carrying what lay above CEILING
     hour_cache_gain: float = 0.0  # what a one-hour cache would have saved, net; can be negative
+    simulated: bool = False  # the demo or a replay made it
     saving: float | None = None  # where refold managed the session: its estimate of what it saved
     has_history: bool = True
     broken_lines: int = 0
