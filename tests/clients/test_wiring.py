@@ -4,6 +4,8 @@ import base64
 import json
 import time
 
+from tests.store.traces import readable_in
+
 SECRET_KEY = "sk-marked-4471-plover"
 
 
@@ -35,7 +37,7 @@ def test_claude_code_with_a_subscription(desk, standin):
     assert calls_through_refold(done)
     assert standin.calls[-1].headers["authorization"] == f"Bearer {SECRET_KEY}"
     assert "oauth" in standin.calls[-1].headers["anthropic-beta"]
-    assert all(SECRET_KEY.encode() not in file.read_bytes() for file in desk.store.parent.glob("refold.db*"))
+    assert SECRET_KEY.encode() not in readable_in(desk.store.parent.glob("refold.db*"))
 
 
 def test_claude_code_keeps_tool_search(desk, standin):

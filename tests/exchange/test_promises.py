@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sqlite3
 from contextlib import closing, nullcontext
 from itertools import pairwise
 
@@ -13,8 +12,11 @@ from hypothesis import strategies as st
 
 from refold import Policy, Refold
 from refold.replay.standin import StandIn, tool_call
+from refold.store.database import Database
 from tests.exchange.histories import KEY, SPEAKERS, UNKNOWN, Step, rule, sessions, words
 from tests.exchange.support import OWN, Clock, bare, blocks, recall
+from tests.memory.support import rows_of
+from tests.store.traces import readable_in
 
 EXAMPLES = int(os.environ.get("EXAMPLES", "8"))
 POLICY = Policy(ceiling=9_000)
@@ -59,10 +61,8 @@ class Run:
         in_view = marks(window)
         omitted = [message for message in self.speaker.history if not marks(message) <= in_view]
         if omitted:
-            with closing(sqlite3.connect(self.store)) as other_process:
-                logged = [
-                    bare(json.loads(body)) for (body,) in other_process.execute("SELECT body FROM entries")
-                ]
+            with closing(Database(self.store)) as other_process:
+                logged = [bare(json.loads(row["body"])) for row in rows_of(other_process, "entries")]
             for message in omitted:
                 assert any(marks(entry) == marks(message) for entry in logged), message
 
@@ -133,4 +133,4 @@ def test_the_promises_hold(tmp_path_factory, speaker, session, stream):
 
     for run in (restarted, steady, stranger):
         run.refold.close()
-    assert not any(KEY.encode() in file.read_bytes() for file in restarted.store.parent.iterdir())
+    assert KEY.encode() not in readable_in(restarted.store.parent.iterdir())

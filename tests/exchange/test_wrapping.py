@@ -11,6 +11,7 @@ import pytest
 from refold import InvalidInput, Policy, Refold
 from refold.replay.standin import StandIn, tool_call
 from tests.exchange.support import CHECKS_THINKING, SMALL, TOOLS, file_text, recall
+from tests.store.traces import readable_in
 
 HELLO = {"model": CHECKS_THINKING, "max_tokens": 100, "messages": [{"role": "user", "content": "Hello"}]}
 
@@ -195,7 +196,7 @@ def test_the_default_store_is_private_and_holds_no_key(scratch_home):
         files = [path for path in scratch_home.rglob("*") if path.is_file()]
         assert files
         assert all(stat.S_IMODE(path.stat().st_mode) == 0o600 for path in files)
-        assert not any(b"sk-marked-key" in path.read_bytes() for path in files)
+        assert b"sk-marked-key" not in readable_in(files)
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from refold import Refold
-from refold.adapters.hosts import hooks, spool
+from refold import Refold, spool
+from refold.adapters.hosts import hooks
 from refold.cli.hook import _archive
 from refold.memory.scopes import repository_scope
 from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session, write_transcript
+from tests.store.traces import readable_in
 
 REFOLD = Path(sysconfig.get_path("scripts")) / "refold"
 
@@ -74,7 +75,7 @@ def test_what_is_redacted_reaches_neither_the_store_nor_the_spool(fire, store, p
     (project / "rules.py").write_text("def redact(text): return text.replace('export_77_3', 'GONE')")
     fire("PreCompact", "--redact", "rules.py:redact")
     assert "export_77_3" not in context_of(fire("SessionStart", source="compact"))
-    kept = b"".join(path.read_bytes() for path in store.parent.glob("store.db*"))
+    kept = readable_in(store.parent.glob("store.db*"))
     assert b"GONE" in kept and b"export_77_3" not in kept
 
 

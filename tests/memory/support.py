@@ -118,10 +118,3 @@ def add_call(database, last, at, session=None, preamble="preamble"):
         log.append(connection, [], [log.Blob(preamble, last.scope, None, None, b'{"system": "Be brief."}')])
         log.add_call(connection, call)
         connection.execute(sa.insert(transfer.TABLES["passes"]), [billed, billed])
-
-
-def files_holding(path, word):
-    """The files beside a SQLite store that hold a word, in any case."""
-    return [
-        file.name for file in path.parent.glob(f"{path.name}*") if word.encode() in file.read_bytes().lower()
-    ]

@@ -20,10 +20,10 @@ from tests.memory.support import (
     add_blob,
     add_call,
     assistant,
-    files_holding,
     rows_of,
     user,
 )
+from tests.store.traces import files_holding, readable_in
 
 SECRET = "qxzvjkwq"
 
@@ -102,8 +102,7 @@ def test_a_scope_goes_alone_unless_those_inside_it_are_asked_for(memory, acme):
     assert [len(scoped.recall("heron")) for scoped in scopes.values()] == [0, 2, 2]
     acme.forget_scope("acme", nested=True)
     assert [len(scoped.recall("heron")) for scoped in scopes.values()] == [0, 0, 2]
-    with pytest.raises(NotFound, match="holds nothing"):
-        acme.forget_scope("acme")
+    assert acme.forget_scope("acme").entries == 0
 
 
 def test_an_agent_forgets_only_what_no_person_had_a_hand_in(memory, acme, database):
@@ -175,7 +174,7 @@ def test_no_page_keeps_a_stale_copy_of_a_record(tmp_path):
                 forgetting.erase_records(memory, connection, "acme", [written[word]])
 
         assert acme.forget(written[last]).scrubbed
-        content = b"".join(file.read_bytes() for file in tmp_path.glob("store.db*"))
+        content = readable_in(tmp_path.glob("store.db*"))
         assert set(re.findall("[qxzvjkw]{12}", content.decode("latin-1"))).isdisjoint([last, *doomed])
         kept = acme.records()
         assert len(kept) == 200

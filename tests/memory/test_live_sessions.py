@@ -14,7 +14,8 @@ import pytest
 from refold import Refold
 from refold.adapters.memory_tool import memory_tool
 from refold.replay.standin import StandIn, tool_call
-from tests.memory.support import DAY, files_holding, user
+from tests.memory.support import DAY, user
+from tests.store.traces import files_holding
 
 MODEL = "claude-sonnet-5-6"
 TOOLS = [{"name": "read", "description": "Read a file.", "input_schema": {"type": "object"}}]

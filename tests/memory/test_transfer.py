@@ -18,10 +18,10 @@ from tests.memory.support import (
     add_call,
     assistant,
     contents,
-    files_holding,
     tool_round,
     user,
 )
+from tests.store.traces import files_holding
 
 
 @pytest.fixture

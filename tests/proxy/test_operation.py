@@ -16,6 +16,7 @@ from refold.proxy.settings import LocalCatalog, Settings, read_prices
 from refold.replay.standin.server import serve
 from tests.proxy.processes import REFOLD, refold_serve
 from tests.proxy.support import KEY, MESSAGE, STREAMERS, Altered, eventually, http, post_message, stream_text
+from tests.store.traces import readable_in
 
 
 def test_health_tells_of_a_failing_store(start_proxy, refold):
@@ -157,7 +158,7 @@ def test_no_marked_key_reaches_the_store_the_log_or_an_export(standin, tmp_path)
             served.process.kill()  # leaves the write-ahead log to be searched too
 
     assert key in str(standin.calls[0].headers.raw)
-    written = b"".join(file.read_bytes() for file in folder.iterdir())
+    written = readable_in(folder.iterdir())
     exported = subprocess.check_output([REFOLD, "export", "--store", folder / "refold.db"])
     assert b"Hello." in written
     assert b"Hello." in exported

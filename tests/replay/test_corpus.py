@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import sqlite3
 from contextlib import closing
 from itertools import takewhile
 
@@ -15,8 +14,10 @@ from refold import Policy
 from refold.replay.compare import refold_manager
 from refold.replay.player import replay
 from refold.replay.transcripts import read_transcript
+from refold.store.database import Database
 from tests.conftest import SHARED_DATA
 from tests.exchange.support import bare
+from tests.memory.support import rows_of
 
 ALWAYS = ("gitsync-d0406407", "gitsync-019d8d438682")
 
@@ -63,10 +64,8 @@ def test_a_long_session_is_valid_bounded_and_archived_whole(tmp_path, caplog, na
     request = json.loads(tap.content)
     messages = request.get("input") or request["messages"]
     opening = list(takewhile(lambda each: each.get("role") in ("system", "developer"), messages))
-    with closing(sqlite3.connect(tmp_path / "store.db")) as store:
-        logged = [json.loads(body) for (body,) in store.execute("SELECT body FROM entries ORDER BY seq")]
-        preambles = b"".join(
-            body for (body,) in store.execute("SELECT body FROM blobs WHERE session IS NULL")
-        )
+    with closing(Database(tmp_path / "store.db")) as store:
+        logged = [json.loads(row["body"]) for row in rows_of(store, "entries")]
+        preambles = b"".join(row["body"] for row in rows_of(store, "blobs") if row["session"] is None)
     assert bare([*opening, *logged][: len(messages)]) == bare(messages)
     assert all(msgspec.json.encode(message) in preambles for message in opening)

@@ -3,10 +3,11 @@ import sqlalchemy as sa
 
 from refold.store import index_schema
 from refold.store.schema import entries
+from tests.store.traces import readable
 
 _POSTGRESQL_FILES = """
 SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class
-WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i') AND relname NOT LIKE '%%entries'
+WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i') AND relname NOT IN ('bodies', 'entries')
 """
 
 
@@ -14,9 +15,9 @@ def stored_bytes(database):
     with database.read() as connection:
         if database.path:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-            return database.path.read_bytes()
+            return readable(database.path.read_bytes())
         connection.exec_driver_sql("CHECKPOINT")
-        return b"".join(connection.exec_driver_sql(_POSTGRESQL_FILES).scalars())
+        return readable(b"".join(connection.exec_driver_sql(_POSTGRESQL_FILES).scalars()))
 
 
 @pytest.mark.parametrize("whole_scope", [False, True])

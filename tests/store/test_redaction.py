@@ -22,7 +22,8 @@ from refold.store.database import Database
 from refold.store.redaction import Redactor
 from refold.wire.dialects import DIALECTS
 from tests.exchange.support import Agent, extends, file_text, recall
-from tests.memory.support import files_holding, user
+from tests.memory.support import user
+from tests.store.traces import files_holding, readable
 
 SECRET = "qxzvjkwq"
 
@@ -53,7 +54,7 @@ def holders(location, word=SECRET):
             if word
             in repr(
                 [
-                    [bytes(v) if isinstance(v, memoryview) else v for v in row]
+                    [readable(bytes(v)) if isinstance(v, bytes | memoryview) else v for v in row]
                     for row in connection.exec_driver_sql(f"SELECT * FROM {table}")
                 ]
             )
@@ -92,7 +93,7 @@ def test_nothing_redacted_is_stored_and_restarts_change_no_request(location):
         ]
         assert rf.recall("printed") and len(rf.sessions()) == 1
     assert holders(location) == []
-    assert {"entries", "blobs", "records", "calls"} <= set(holders(location, "[gone]"))
+    assert {"bodies", "blobs", "records", "calls"} <= set(holders(location, "[gone]"))
     bodies = [call.body for call in agent.standin.calls]
     assert SECRET in json.dumps(bodies[0]["messages"]) and agent.standin.refused == []
     breaks = sum(not extends(later, earlier) for earlier, later in pairwise(bodies))
@@ -152,7 +153,7 @@ def test_an_export_is_redacted_on_its_way_in(location, tmp_path):
         restoring.restore(rf.engine.memory, exporting.json_lines(agent.refold.engine.memory, verbatim=True))
         assert rf.remember(f"The code is {SECRET}.").version == 2
         rf.recall("code")
-    assert {"entries", "blobs", "records", "calls"} <= set(holders(tmp_path / "plain.db"))
+    assert {"bodies", "blobs", "records", "calls"} <= set(holders(tmp_path / "plain.db"))
     assert holders(location) == []
 
 
@@ -199,4 +200,4 @@ def test_the_commands_take_an_option_or_the_variable(location, tmp_path):
     refold("import", "chat.json", "--redact", "rules.py:redact")
     refold("remember", f"Code: {SECRET}.", REFOLD_REDACT="rules:redact", PYTHONPATH=str(tmp_path))
     assert holders(location) == []
-    assert {"entries", "records"} <= set(holders(location, "[gone]"))
+    assert {"bodies", "records"} <= set(holders(location, "[gone]"))

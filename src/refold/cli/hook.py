@@ -11,13 +11,13 @@ from pathlib import Path
 
 from refold import config
 from refold.adapters.hosts import hooks
-from refold.adapters.hosts.spool import Spool
 from refold.cli.common import redact_with
 from refold.cli.memory_options import opened
 from refold.errors import InvalidInput, RefoldError, StoreError
 from refold.figures import printable
 from refold.memory.scopes import check_scope, repository_scope
 from refold.proxy.service.state import ServiceFolder
+from refold.system.spool import Spool
 
 
 def run(arguments: list[str]) -> None:

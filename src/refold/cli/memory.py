@@ -1,5 +1,6 @@
 """Writing, finding, tracing and forgetting. Whoever types these commands counts as a person."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
@@ -222,6 +223,10 @@ def why(
 @commands.command()
 def forget(
     ref: Annotated[str | None, typer.Argument(help="A record's id, or a log entry's ref.")] = None,
+    text: Annotated[
+        str | None,
+        typer.Option(help="Forget this string wherever it stands instead. - reads standard input."),
+    ] = None,
     session: Annotated[str | None, typer.Option(help="Forget this whole session instead.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Forget the whole scope instead.")] = False,
     nested: Annotated[bool, typer.Option("--nested", help="With --all, also the scopes inside it.")] = False,
@@ -231,15 +236,20 @@ def forget(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Erase a record with its versions, a log entry, a session or a scope, for good."""
+    """Erase a record with its versions, a log entry, a string, a session or a scope, for good."""
     from refold.memory import forgetting
 
-    if [ref is not None, session is not None, everything].count(True) != 1 or (nested and not everything):
-        raise InvalidInput("name one thing to forget: a ref, --session ID, or --all (perhaps with --nested)")
+    named = [ref is not None, text is not None, session is not None, everything]
+    if named.count(True) != 1 or (nested and not everything):
+        raise InvalidInput(
+            "name one thing to forget: a ref, --text, --session, or --all (perhaps with --nested)"
+        )
     scope = "" if unscoped else named_or_repository(scope)
     with opened(store, create=False) as memory:
         if ref is not None:
             outcome = forgetting.forget(memory, scope, ref)
+        elif text is not None:
+            outcome = forgetting.forget_text(memory, sys.stdin.read() if text == "-" else text, scope)
         elif session is not None:
             outcome = forgetting.forget_session(memory, scope, session)
         else:

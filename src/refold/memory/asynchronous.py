@@ -31,6 +31,7 @@ class AsyncMemory:
         self.pin = on_a_thread(memory.pin)
         self.unpin = on_a_thread(memory.unpin)
         self.forget = on_a_thread(memory.forget)
+        self.forget_text = on_a_thread(memory.forget_text)
         self.forget_session = on_a_thread(memory.forget_session)
         self.forget_scope = on_a_thread(memory.forget_scope)
         self.ingest = on_a_thread(memory.ingest)

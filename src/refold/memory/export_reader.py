@@ -18,6 +18,7 @@ from refold.wire.dialects import DIALECTS
 
 _ROWS_PER_BATCH = 200
 _BYTES_PER_BATCH = 4_000_000
+_CONCEALED = re.compile("(/[0-9a-f]{16})+")
 _ENTRY_ID, _RECORD_ID = re.compile("[0-9a-f]{32}"), re.compile("[0-9a-f]{12}")
 
 
@@ -82,7 +83,10 @@ def _rows(lines: Iterator[bytes], name: str) -> Iterator[tuple[str, Row, int]]:
 
 def _check(table: str, row: Row) -> None:
     """What the rest of refold takes for granted about a stored row."""
-    if row["scope"] or table == "records":
+    outlasts_its_scope = table == "tombstones" or (table == "entries" and row["body"] is None)
+    if (row["scope"] or table == "records") and not (
+        outlasts_its_scope and _CONCEALED.fullmatch(row["scope"])
+    ):
         check_scope(row["scope"])
     if "dialect" in row and row["dialect"] not in DIALECTS:
         raise ValueError(f"unknown dialect {row['dialect']!a}")
@@ -110,5 +114,5 @@ def _check(table: str, row: Row) -> None:
             msgspec.json.decode(row[column], type=msgspec.Raw)
     elif table == "tombstones":
         of_a_record = row["kind"] == "record" and _RECORD_ID.fullmatch(row["id"])
-        if not of_a_record and row["kind"] != "session":
-            raise ValueError("a tombstone is that of a record or a session")
+        if not of_a_record and row["kind"] not in ("session", "scope", "text"):
+            raise ValueError("a tombstone is that of a record, a session, a scope or a text")

@@ -1,23 +1,32 @@
-"""Forgetting a record, an entry, a session or a scope: in tables, index, refold's copies and files."""
+"""Forgetting a record, an entry, a text, a session or a scope: in tables, index, copies and files."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
-from refold.errors import NotFound, StoreError
-from refold.memory import inputs, lookup
+from refold.errors import InvalidInput, NotFound, StoreError
+from refold.memory import echoes, inputs, lookup
+from refold.memory.literals import Literals
 from refold.memory.service import Memory
-from refold.memory.sources import message_of, normalised
+from refold.memory.versions import RecordContent
 from refold.memory.writing import check_agent_may_change
-from refold.store import erase, records, scopes
+from refold.store import amending, erase, heirs, log, records, scopes, sweeping
 from refold.store.database import Connection
-from refold.store.log import Entry, read_entries
+from refold.store.log import Entry
 from refold.store.records import Author, Record
-from refold.wire.chain import ref_of
+from refold.system import spool
 
 logger = logging.getLogger("refold")
 
-_RECENT_VERSIONS = 10
+MAX_TEXT_CHARACTERS = 2_000
+WORDED = ("text", "quote", "reason", "path", "key")  # with its tags, where a record holds text
+
+_REFS_SHOWN = 50
+_ENTRIES_PER_TRANSACTION = 200
+_LONGEST_PAUSE = 0.1  # SQLite's longest sleep between two tries at a lock
 
 
 @dataclass(frozen=True)
@@ -26,20 +35,20 @@ class Forgotten:
     entries: int = 0
     copies: int = 0  # checkpoints, briefings, recall results and the like
     remaining_sources: tuple[str, ...] = ()  # entries that a forgotten record came from, or that repeat it
-    remaining_records: tuple[str, ...] = ()  # records that came from a forgotten entry
-    remaining_scopes: tuple[str, ...] = ()  # scopes nested in a forgotten one
+    remaining_records: tuple[str, ...] = ()  # records that came from a forgotten entry, or that repeat it
+    remaining_scopes: tuple[str, ...] = ()  # scopes nested in the one that was named
     scrubbed: bool = True  # false while the files await `refold prune --compact`
 
     def summary(self) -> str:
         counts = f"record versions: {self.records}, entries: {self.entries}, copies: {self.copies}"
         remaining = {
             "These turns remain, and can be forgotten too": self.remaining_sources,
-            "These records came from it, and remain": self.remaining_records,
+            "These records came from it or repeat it, and remain": self.remaining_records,
             "These scopes inside it remain": self.remaining_scopes,
         }
         lines = [
             f"Forgotten ({counts}).",
-            *(f"{what}: {' '.join(refs)}" for what, refs in remaining.items() if refs),
+            *(f"{what}: {_listed(refs)}" for what, refs in remaining.items() if refs),
         ]
         if not self.scrubbed:
             lines.append("The store's files may hold the text until `refold prune --compact` is run.")
@@ -48,56 +57,82 @@ class Forgotten:
 
 def forget(memory: Memory, scope: str | None, ref: object, author: Author = "person") -> Forgotten:
     """A record with all its versions or, for a person, one entry."""
-    with memory.database.write(durable=True) as connection:
-        erase.announce(connection)
-        found = (lookup.find if author == "person" else lookup.find_record)(connection, ref, scope)
+    with _erasing(memory) as connection:
+        found: Entry | Record | None = None
         versions: list[Record] = []
+        outcome = Forgotten()
+        if not erase.was_erased(connection, scope, inputs.check_ref(ref)):
+            found = (lookup.find if author == "person" else lookup.find_record)(connection, ref, scope)
         if isinstance(found, Entry):
-            outcome = erase_entries(memory, connection, found.scope, [found.id])
-        else:
+            outcome = erase_entries(memory, connection, found.scope, [found.id] if found.body else [])
+        elif found:
             lookup.check_own(found, scope)
             versions = records.versions(connection, found.lineage)
             for version in versions if author == "agent" else ():
                 check_agent_may_change(version)
             outcome = erase_records(memory, connection, found.scope, [version.id for version in versions])
-    scrubbed = scrub(memory, records_only=bool(versions))
-    return replace(outcome, scrubbed=scrubbed, remaining_sources=_sources(memory, versions))
+    outcome = replace(outcome, scrubbed=scrub(memory, records_only=bool(versions)))
+    if not isinstance(found, Entry):
+        return replace(outcome, remaining_sources=echoes.of_record(memory, versions))
+    turns, repeating = echoes.of_entry(memory, found)
+    remaining = tuple(dict.fromkeys(outcome.remaining_records + repeating))
+    return replace(outcome, remaining_sources=turns, remaining_records=remaining)
+
+
+def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
+    """The messages and records that held it stay, with a note in its place. The counts are of those."""
+    if len(inputs.check_storable(text, "the text", MAX_TEXT_CHARACTERS).strip()) < 2:
+        raise InvalidInput("the text to forget needs at least two characters")
+    literal = Literals([text.strip()])
+    with memory.database.read() as connection:  # the long search holds no lock
+        seen = log.last_seq(connection)
+        suspects = [entry.id for entry in echoes.suspects(connection, scope, literal)]
+    with _erasing(memory) as connection:
+        held = [*log.read_entries(connection, suspects), *echoes.suspects(connection, scope, literal, seen)]
+        new = {entry.id: body for entry in held if (body := literal.blanked_body(entry.body or b""))}
+        copies = amend_entries(memory, connection, scope, new)
+        amended = [
+            record.id
+            for record in records.all_in(connection, scope)
+            if amend_record(memory, connection, record, _blanked(record, literal))
+        ]
+        copies += erase.delete_copies(connection, scope, amended)
+        copies += amending.amend_copies(connection, scope, literal.blanked_body)
+        copies += amending.amend_labels(connection, scope, literal.blanked)
+        if new or amended or copies:
+            erase.mark(connection, "text", scope, [""], memory.clock())
+        nested = tuple(name for name in scopes.holding_text(connection, scope) if name != scope)
+    return Forgotten(len(amended), len(new), copies, remaining_scopes=nested, scrubbed=scrub(memory))
 
 
 def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten:
-    """The records that it wrote remain."""
+    """The records that it wrote remain, and so do the entries that another session descends from."""
     inputs.check_session(session)
-    with memory.database.write(durable=True) as connection:
-        erase.announce(connection)
+    with _erasing(memory) as connection:
         home = next((name for name in scopes.of_session(connection, session) if scope in (None, name)), None)
-        if home is None:
+        if home is not None:
+            heirs.bequeath(connection, home, session)
+            outcome = _erase_sessions(memory, connection, home, [session])
+        elif erase.was_erased(connection, scope, session):
+            outcome = Forgotten()
+        else:
             raise NotFound(f"unknown session {session!a}")
-        outcome = _erase_sessions(memory, connection, home, [session])
     return replace(outcome, scrubbed=scrub(memory))
 
 
 def forget_scope(memory: Memory, scope: str, *, nested: bool = False) -> Forgotten:
-    with memory.database.write(durable=True) as connection:
-        erase.announce(connection)
-        present = scopes.holding_text(connection, scope)
-        doomed = [name for name in present if nested or name == scope]
-        if not doomed:
-            others = "; only scopes nested in it do" if present else ""
-            raise NotFound(f"the scope {scope} holds nothing{others}")
-        outcomes = []
-        for name in doomed:
-            outcomes += [
-                erase_records(memory, connection, name, scopes.record_ids(connection, name)),
-                _erase_sessions(memory, connection, name, scopes.sessions_in(connection, name)),
-                Forgotten(copies=erase.delete_scope_blobs(connection, name)),
-            ]
-            memory.index.remove_scope(connection, name)
+    """Its name goes too. One that holds nothing is no error, so that a request can be repeated."""
+    with memory.database.read() as connection:
+        doomed = [name for name in scopes.named(connection, scope) if nested or name == scope]
+    outcomes = [outcome for name in doomed for outcome in _erase_scope(memory, name)]
+    with memory.database.read() as connection:
+        remaining = tuple(scopes.holding_text(connection, scope))
     return Forgotten(
         sum(outcome.records for outcome in outcomes),
         sum(outcome.entries for outcome in outcomes),
         sum(outcome.copies for outcome in outcomes),
-        remaining_scopes=tuple(name for name in present if name not in doomed),
-        scrubbed=scrub(memory),
+        remaining_scopes=remaining,
+        scrubbed=scrub(memory, whole_scopes=True),
     )
 
 
@@ -109,27 +144,85 @@ def erase_records(memory: Memory, connection: Connection, scope: str, ids: Seque
 
 def erase_entries(memory: Memory, connection: Connection, scope: str, ids: Sequence[str]) -> Forgotten:
     memory.index.remove(connection, ids)
-    erase.blank_entries(connection, ids)
+    erase.blank_entries(connection, scope, ids)
     citing = tuple(record.id for record in records.citing(connection, ids))
-    copies = erase.delete_windows(connection, scope, ids) + erase.delete_copies(connection, scope, ids)
-    return Forgotten(entries=len(ids), copies=copies, remaining_records=citing)
+    return Forgotten(
+        entries=len(ids), copies=_delete_copies(connection, scope, ids), remaining_records=citing
+    )
 
 
-def scrub(memory: Memory, *, records_only: bool = False) -> bool:
+def amend_entries(memory: Memory, connection: Connection, scope: str, new: dict[str, bytes]) -> int:
+    """Returns the number of copies that went."""
+    memory.index.remove(connection, list(new))
+    amending.amend_entries(connection, scope, new)
+    return _delete_copies(connection, scope, list(new))
+
+
+def amend_record(memory: Memory, connection: Connection, old: Record, new: Record) -> bool:
+    """Its identity was a digest of what it said. Two that now say the same both stay."""
+    if new == old:
+        return False
+    if old.identity not in (identities := RecordContent.of(new).identities()):
+        taken = {each.identity for each in records.with_identities(connection, new.scope, identities)}
+        new = replace(new, identity=next((each for each in identities if each not in taken), new.id))
+    memory.index.remove(connection, [new.id])
+    amending.amend_record(connection, new)
+    memory.index.add_record(connection, new.id, new.scope, records.searchable_text(new))
+    return True
+
+
+def scrub(memory: Memory, *, records_only: bool = False, whole_scopes: bool = False) -> bool:
     """The erasure is already committed, so a store that is too busy for this step is no error.
 
     Rewriting PostgreSQL's tables would stop a whole team's sessions, so it is left for the operator to time.
     """
+    spool.discard_all()
+    memory.index.drop_cached()
+    if memory.database.path is None:
+        return False
     try:
-        memory.index.purge(records_only=records_only)
-        if memory.database.path is None:
-            return False
-        if erase.rewrite_files(memory.database, records_only=records_only):
+        if not whole_scopes:  # whose postings mean nothing without the salts that went with them
+            memory.index.purge(records_only=records_only)
+        if sweeping.sweep(memory.database):
             return True
     except StoreError as error:
         logger.warning("%s", error)
     logger.warning("the store is busy, so its files may hold erased text until `refold prune --compact`")
     return False
+
+
+@contextmanager
+def _erasing(memory: Memory) -> Iterator[Connection]:
+    with memory.database.write(durable=True) as connection:
+        erase.announce(connection)
+        yield connection
+
+
+def _erase_scope(memory: Memory, scope: str) -> Iterator[Forgotten]:
+    """The bulk goes in short transactions, between which other scopes' sessions get to write."""
+    with memory.database.read() as connection:
+        bulk = scopes.kept_entry_ids(connection, scope, scopes.sessions_in(connection, scope))
+    while len(bulk) > _ENTRIES_PER_TRANSACTION:
+        some = [bulk.pop() for _ in range(_ENTRIES_PER_TRANSACTION)]
+        began = time.monotonic()
+        with memory.database.write() as connection:
+            memory.index.remove(connection, some)
+            erase.blank_entries(connection, scope, some)
+        yield Forgotten(entries=len(some))
+        if memory.database.path:
+            time.sleep(min(time.monotonic() - began, _LONGEST_PAUSE))
+    with _erasing(memory) as connection:
+        yield Forgotten(copies=erase.delete_scope_blobs(connection, scope))
+        yield erase_records(memory, connection, scope, scopes.record_ids(connection, scope))
+        yield _erase_sessions(memory, connection, scope, scopes.sessions_in(connection, scope))
+        erase.mark(connection, "scope", scope, [""] if scope else [], memory.clock())
+        erase_name(memory, connection, scope)
+
+
+def erase_name(memory: Memory, connection: Connection, scope: str) -> None:
+    """Of a scope that holds no text any more."""
+    memory.index.remove_scope(connection, scope)
+    erase.conceal_scope(connection, scope)
 
 
 def _erase_sessions(memory: Memory, connection: Connection, scope: str, sessions: Sequence[str]) -> Forgotten:
@@ -140,12 +233,21 @@ def _erase_sessions(memory: Memory, connection: Connection, scope: str, sessions
     return replace(outcome, copies=outcome.copies + copies)
 
 
-def _sources(memory: Memory, versions: Sequence[Record]) -> tuple[str, ...]:
-    refs = [version.entry for version in versions if version.entry and not version.source_gone]
-    for version in versions[-_RECENT_VERSIONS:]:
-        found = memory.index.search(inputs.check_query(version.text), version.scope, limit=20)
-        with memory.database.read() as connection:
-            for entry in read_entries(connection, [item.entry_id for item in found]):
-                if (message := message_of(entry)) and normalised(version.text) in normalised(message.text):
-                    refs.append(entry.id)
-    return tuple(dict.fromkeys(map(ref_of, refs)))
+def _delete_copies(connection: Connection, scope: str, entry_ids: Sequence[str]) -> int:
+    windows = erase.delete_windows(connection, scope, entry_ids) if entry_ids else 0
+    return windows + erase.delete_copies(connection, scope, entry_ids, nested=False)
+
+
+def _blanked(record: Record, literal: Literals) -> Record:
+    notes: dict[str, Any] = {
+        name: literal.blanked(note) for name in WORDED if (note := getattr(record, name))
+    }
+    tags = {
+        name: literal.blanked(value) for name, value in record.tags.items() if literal.blanked(name) == name
+    }
+    return replace(record, tags=tags, **notes)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _REFS_SHOWN
+    return " ".join(names[:_REFS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

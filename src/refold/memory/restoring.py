@@ -1,5 +1,6 @@
 """Importing an export in one transaction. Nothing is added twice, and what either side forgot stays so."""
 
+import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,10 +8,12 @@ from dataclasses import dataclass, replace
 from refold.errors import Conflict
 from refold.memory import forgetting
 from refold.memory.export_reader import batches
+from refold.memory.literals import FORGOTTEN
 from refold.memory.service import Memory
 from refold.memory.versions import RecordContent, free_identity, holder
-from refold.store import erase, records, transfer
+from refold.store import erase, log, records, scopes, transfer
 from refold.store.database import Connection
+from refold.store.log import concealed
 from refold.store.records import Record
 from refold.store.transfer import Row
 
@@ -32,14 +35,21 @@ def restore(memory: Memory, lines: Iterable[bytes], name: str = "the file") -> R
     return Restored({table: merge.added[table] for table in transfer.TABLES}, merge.skipped)
 
 
+def _words(record: Record) -> str:
+    return " ".join([*(getattr(record, name) or "" for name in forgetting.WORDED), *record.tags.values()])
+
+
 class _Merge:
     def __init__(self, memory: Memory, connection: Connection) -> None:
         self._memory, self._connection = memory, connection
         self.added: Counter[str] = Counter()
         self.skipped = 0
-        erase.announce(connection)
+        # Imported windows note another store's count of erasures, which this one's must not happen to equal.
+        erase.announce(connection, step=1 + secrets.randbits(32))
         self._last_pass = transfer.last_pass(connection)
         self._ours = transfer.tombstone_times(connection)
+        self._names = {concealed(name): name for name in scopes.named(connection, None)}
+        self._amended = False
         self._diverged: set[str] = set()  # lineages
         self._theirs: dict[tuple[str, str, str], float] = {}
         # By scope: entries that one side holds and the other has forgotten.
@@ -48,7 +58,11 @@ class _Merge:
 
     def add(self, table: str, rows: list[Row]) -> None:
         redactor = self._memory.database.redactor
-        rows = list(map(redactor.row, rows))
+        offered = len(rows)
+        for name in {row["scope"] for row in rows if not row["scope"].startswith("/")}:
+            self._names[concealed(name)] = name
+        if table != "tombstones":
+            rows = [redactor.row(row) for row in rows if not self._predates("scope", "", row)]
         if table == "records":
             count = sum(self._add_record(self._redacted(records.from_row(row))) for row in rows)
         else:
@@ -56,7 +70,7 @@ class _Merge:
             transfer.add(self._connection, table, new)
             count = len(new)
         self.added[table] += count
-        self.skipped += len(rows) - count
+        self.skipped += offered - count
 
     def _redacted(self, record: Record) -> Record:
         """Its identity is derived again, since redaction or masking may have changed what it came from."""
@@ -70,16 +84,20 @@ class _Merge:
         """Whether there was anything that only one side had forgotten."""
         memory, connection = self._memory, self._connection
         one_sided: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-        for key in self._ours.keys() ^ self._theirs.keys():
-            one_sided[key[:2]].append(key[2])
+        for kind, digest, id_ in self._ours.keys() ^ self._theirs.keys():
+            one_sided[kind, self._names.get(digest, digest)].append(id_)
         for (kind, scope), ids in one_sided.items():
             if kind == "record":
                 self._erase_records(scope, ids)
         for scope in {scope for kind, scope in one_sided if kind == "session"}:
-            erase.delete_unused_preambles(connection, self._preambles[scope])
+            erase.delete_unused_preambles(connection, scope, self._preambles[scope])
         for scope, ids in self._contested.items():
             forgetting.erase_entries(memory, connection, scope, ids)
-        return bool(one_sided or self._contested)
+        erased = {digest for kind, digest, _ in (*self._ours, *self._theirs) if kind == "scope"}
+        for scope in (self._names[digest] for digest in erased & self._names.keys()):
+            if scope not in scopes.holding_text(connection, scope):
+                forgetting.erase_name(memory, connection, scope)
+        return bool(one_sided or self._contested or self._amended)
 
     def _erase_records(self, scope: str, ids: list[str]) -> None:
         """A record goes with all its versions, also those that the side which forgot it never saw."""
@@ -90,7 +108,7 @@ class _Merge:
         held = [version.id for lineage in lineages for version in records.versions(self._connection, lineage)]
         forgetting.erase_records(self._memory, self._connection, scope, held)
         erase.delete_copies(
-            self._connection, scope, [id_ for id_ in ids if ("record", scope, id_) in self._ours]
+            self._connection, scope, [id_ for id_ in ids if ("record", concealed(scope), id_) in self._ours]
         )
 
     def _new(self, table: str, rows: list[Row]) -> list[Row]:
@@ -98,26 +116,42 @@ class _Merge:
             return [row for row in rows if self._take_tombstone(row)]
         if table == "entries":
             return self._new_entries(rows)
-        for row in filter(self._of_a_forgotten_session, rows) if table == "calls" else ():
-            self._preambles[row["scope"]].add(row["preamble"])
-        rows = [row for row in rows if not self._of_a_forgotten_session(row)]
+        for row in rows if table == "calls" else ():
+            if self._predates("session", row["session"], row):
+                self._preambles[row["scope"]].add(row["preamble"])
+        rows = [row for row in rows if not self._predates("session", row["session"], row)]
+        if table == "blobs":  # there is no telling which of them held a forgotten text
+            rows = [row for row in rows if not (row["session"] and self._predates("text", "", row))]
+            amended = (row["id"] for row in rows if self._amended and FORGOTTEN.encode() in row["body"])
+            log.delete_blobs(self._connection, list(amended))
         new = transfer.absent(self._connection, table, rows, self._last_pass)
         return list({row["id"]: row for row in new}.values()) if table == "calls" else new
 
     def _take_tombstone(self, row: Row) -> bool:
-        key = row["kind"], row["scope"], row["id"]
-        self._theirs[key] = row["at"]
-        if row["kind"] == "session" and row["at"] > self._ours.get(key, -1):
-            erase.delete_traffic(self._connection, row["scope"], [row["id"]], until=row["at"])
-            erase.mark(self._connection, "session", row["scope"], [row["id"]], row["at"])
+        kind, digest, id_ = key = row["kind"], concealed(row["scope"]), row["id"]
+        self._theirs[key] = max(row["at"], self._theirs.get(key, -1))
+        if kind != "record" and row["at"] > self._ours.get(key, -1):
+            scope = self._names.get(digest, digest)
+            if kind == "session":
+                erase.delete_traffic(self._connection, scope, [id_], until=row["at"])
+            elif kind == "text":  # the file brings those that do not hold it
+                erase.delete_scope_blobs(self._connection, scope, preambles=False)
+                self._amended = True
+            erase.mark(self._connection, kind, row["scope"], [id_], row["at"])
         return key not in self._ours
 
-    def _of_a_forgotten_session(self, row: Row) -> bool:
-        """And from before it was forgotten, as a blob is taken to be unless the file knows of that too."""
-        key = "session", row["scope"], row["session"]
+    def _predates(self, kind: str, id_: str, row: Row) -> bool:
+        """Whether it is from before this store's erasure, as a blob is unless the file knows of that too."""
+        key = kind, concealed(row["scope"]), id_
         if key not in self._ours or self._theirs.get(key, -1) >= self._ours[key]:
             return False
         return bool(row.get("at", 0) <= self._ours[key])
+
+    def _has_lost_more(self, scope: str, theirs: str, ours: str) -> bool:
+        """Whether the file's copy of a message or a record has had a text forgotten that ours has not."""
+        return ("text", concealed(scope), "") in self._theirs and theirs.count(FORGOTTEN) > ours.count(
+            FORGOTTEN
+        )
 
     def _new_entries(self, rows: list[Row]) -> list[Row]:
         known = transfer.known_entries(self._connection, [row["id"] for row in rows])
@@ -125,14 +159,28 @@ class _Merge:
             scope, forgotten = known[row["id"]]
             if forgotten != (row["body"] is None):
                 self._contested[scope].append(row["id"])
+        marker = FORGOTTEN.encode()
+        amended = {row["id"]: row["body"] for row in rows if marker in (row["body"] or b"")}
+        for ours in list(log.read_entries(self._connection, list(amended))):
+            theirs = amended[ours.id]
+            if ours.body and self._has_lost_more(
+                ours.scope, *(b.decode("latin-1") for b in (theirs, ours.body))
+            ):
+                forgetting.amend_entries(self._memory, self._connection, ours.scope, {ours.id: theirs})
+                self._amended = True
         return [row for row in rows if row["id"] not in known]
 
     def _add_record(self, record: Record) -> bool:
         """Where both stores have corrected one version, this store's correction stands."""
         connection = self._connection
-        if any(("record", record.scope, id_) in self._ours for id_ in (record.id, record.lineage)):
+        if any(("record", concealed(record.scope), id_) in self._ours for id_ in (record.id, record.lineage)):
             return False
         history = records.versions(connection, record.lineage)
+        for ours in (version for version in history if version.id == record.id):
+            if self._has_lost_more(ours.scope, _words(record), _words(ours)):
+                notes = {name: getattr(record, name) for name in forgetting.WORDED}
+                amended = replace(ours, tags=record.tags, **notes)
+                self._amended |= forgetting.amend_record(self._memory, connection, ours, amended)
         if history and (history[-1].version + 1 != record.version or history[-1].scope != record.scope):
             if record.id not in {version.id for version in history}:
                 self._diverged.add(record.lineage)

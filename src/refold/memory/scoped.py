@@ -110,6 +110,10 @@ class ScopedMemory:
         """Erase a record with all its versions, or one entry of the log."""
         return forgetting.forget(self._memory, self._named(scope), ref)
 
+    def forget_text(self, text: str, *, scope: str | None = None) -> Forgotten:
+        """Erase a string from every message, record and copy in the scope, and keep what is around it."""
+        return forgetting.forget_text(self._memory, text, self._named(scope))
+
     def forget_session(self, session: str, *, scope: str | None = None) -> Forgotten:
         return forgetting.forget_session(self._memory, self._named(scope), session)
 

@@ -5,30 +5,27 @@ from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
+from refold.store import bodies
 from refold.store.database import Database, insert_new
-from refold.store.log import chunks, delete_among, delete_blobs, rows_among, within
-from refold.store.schema import blobs, calls, counters, entries, passes, records, tombstones
+from refold.store.log import chunks, concealed, delete_among, delete_blobs, rows_among, within
+from refold.store.schema import blobs, calls, counters, entries, metadata, passes, records, tombstones
 from refold.wire.chain import REF_LENGTH
 
 _HEX_RUN = re.compile(rb"[0-9a-f]{%d,}" % REF_LENGTH)
 _FEW_REFS = 16
-_TABLES_WITH_RECORDS = (
-    *("records", "blobs"),
-    *("indexed_records", "indexed_records_fts_data", "indexed_records_fts_idx"),
-)
 
 
-def announce(connection: sa.Connection) -> None:
+def announce(connection: sa.Connection, step: int = 1) -> None:
     """Tell every process to check what it holds. Call it first: on PostgreSQL it queues erasers."""
     connection.execute(
-        counters.update().where(counters.c.name == "erasures").values(value=counters.c.value + 1)
+        counters.update().where(counters.c.name == "erasures").values(value=counters.c.value + step)
     )
 
 
-def blank_entries(connection: sa.Connection, ids: Sequence[str]) -> None:
+def blank_entries(connection: sa.Connection, scope: str, ids: Sequence[str]) -> None:
     """The rows stay, so that a client which sends the messages again does not archive them again."""
+    bodies.replace(connection, scope, dict.fromkeys(ids))
     for some in chunks(ids):
-        connection.execute(entries.update().where(entries.c.id.in_(some)).values(body=None))
         connection.execute(records.update().where(records.c.entry.in_(some)).values(quote=None))
 
 
@@ -46,12 +43,36 @@ def mark(connection: sa.Connection, kind: str, scope: str, ids: Sequence[str], a
         connection.execute(insert_new(connection, tombstones), rows)
 
 
-def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str]) -> int:
+def was_erased(connection: sa.Connection, scope: str | None, ref: str) -> bool:
+    """Whether it names a record or a session that was erased, or an entry that went with its scope."""
+    homes = connection.scalars(sa.select(tombstones.c.scope).where(tombstones.c.id == ref)).all()
+    if ref and any(scope is None or concealed(scope) == concealed(home) for home in homes):
+        return True
+    named = (entries.c.id >= ref) & (entries.c.id < ref + "g") if len(ref) == REF_LENGTH else sa.false()
+    homes = connection.scalars(sa.select(entries.c.scope).where(named)).all()
+    return bool(scope and concealed(scope) in homes)
+
+
+def conceal_scope(connection: sa.Connection, scope: str) -> None:
+    """Take its name off the rows that outlast it."""
+    if (digest := concealed(scope)) == scope:
+        return
+    connection.execute(entries.update().where(entries.c.scope == scope).values(scope=digest))
+    marks = tombstones.delete().where(tombstones.c.scope == scope)
+    alike: dict[tuple[str, float], list[str]] = {}
+    for id_, kind, at in connection.execute(marks.returning(*tombstones.c["id", "kind", "at"])):
+        alike.setdefault((kind, at), []).append(id_)
+    for (kind, at), ids in alike.items():
+        mark(connection, kind, digest, ids, at)
+
+
+def delete_copies(connection: sa.Connection, scope: str, ids: Collection[str], *, nested: bool = True) -> int:
     """Delete the blobs that stand in for, or quote, any of these entries and records."""
     if not ids:
         return 0
     whole, refs = set(ids), {id_[:REF_LENGTH].encode() for id_ in ids}
-    query = sa.select(blobs.c.id, blobs.c.entry, blobs.c.body).where(within(blobs.c.scope, scope))
+    query = sa.select(blobs.c.id, blobs.c.entry, blobs.c.body)
+    query = query.where(within(blobs.c.scope, scope) if nested else blobs.c.scope == scope)
     rows = connection.execute(query.execution_options(yield_per=50))
     doomed = [row.id for row in rows if row.entry in whole or _mentions(row.body, refs)]
     delete_blobs(connection, doomed)
@@ -95,48 +116,36 @@ def delete_traffic(
         deleted += connection.execute(
             blobs.delete().where(blobs.c.session.in_(some), blobs.c.scope == scope)
         ).rowcount
-    return deleted + delete_unused_preambles(connection, preambles)
+    return deleted + delete_unused_preambles(connection, scope, preambles)
 
 
-def delete_scope_blobs(connection: sa.Connection, scope: str) -> int:
-    return connection.execute(blobs.delete().where(blobs.c.scope == scope)).rowcount
+def delete_scope_blobs(connection: sa.Connection, scope: str, *, preambles: bool = True) -> int:
+    delete = blobs.delete().where(blobs.c.scope == scope)
+    return connection.execute(delete if preambles else delete.where(blobs.c.session.is_not(None))).rowcount
 
 
-def rewrite_files(database: Database, *, records_only: bool = False) -> bool:
-    """Pages and the write-ahead log keep stale copies of deleted rows until they are rewritten.
+def rewrite_files(database: Database) -> bool:
+    """Return the free space to the file system, and with it whatever deleted rows it still holds.
 
     False if another process was reading throughout, so that SQLite's old log could not be emptied.
     """
-    if records_only and database.path:
-        _refill(database, _TABLES_WITH_RECORDS)
     with database.read() as connection:
         if database.path is None:
             connection.execution_options(isolation_level="AUTOCOMMIT")
-            connection.exec_driver_sql("VACUUM FULL entries, blobs, records, calls, passes")
+            connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}")
             return True
-        if not records_only:
-            connection.exec_driver_sql("VACUUM")
+        connection.exec_driver_sql("VACUUM")
         return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
 
-def delete_unused_preambles(connection: sa.Connection, candidates: Iterable[str]) -> int:
+def delete_unused_preambles(connection: sa.Connection, scope: str, candidates: Iterable[str]) -> int:
     deleted = 0
     for some in chunks(sorted(candidates)):
-        in_use = sa.select(calls.c.preamble).where(calls.c.preamble.in_(some))
+        in_use = sa.select(calls.c.preamble).where(calls.c.scope == scope, calls.c.preamble.in_(some))
         deleted += connection.execute(
             blobs.delete().where(blobs.c.id.in_(some), blobs.c.id.not_in(in_use))
         ).rowcount
     return deleted
-
-
-def _refill(database: Database, tables: Sequence[str]) -> None:
-    """A VACUUM of some tables: SQLite zeroes the pages that it frees, and no row leaves its table."""
-    with database.write() as connection:
-        for table in tables:
-            connection.exec_driver_sql(f"CREATE TEMP TABLE kept AS SELECT * FROM {table}")
-            connection.exec_driver_sql(f"DELETE FROM {table}")
-            connection.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM kept")
-            connection.exec_driver_sql("DROP TABLE kept")
 
 
 def _mentions(body: bytes, refs: Collection[bytes]) -> bool:

@@ -1,5 +1,10 @@
-"""The inverted index: FTS5 on SQLite, GIN over tsvector on PostgreSQL. It matches and does not rank."""
+"""The inverted index: FTS5 on SQLite, GIN over tsvector on PostgreSQL. It matches and does not rank.
 
+A token is a digest of a term under its shelf's salt. Postings keep removed tokens until they are all
+rewritten, but those of an erased scope mean nothing once its shelves are gone.
+"""
+
+import hashlib
 from collections.abc import Sequence
 
 import msgspec
@@ -7,9 +12,12 @@ import sqlalchemy as sa
 
 from refold.store.database import Database
 from refold.store.index_lists import among, texts
+from refold.store.index_schema import shelves
 
 _PAGES_PER_MERGE = 500
 _QUERY = sa.literal_column("queries.value", sa.Text)
+_SALT = sa.select(shelves.c.salt).where(shelves.c.id == sa.bindparam("shelf"))
+_TOKEN_DIGITS = 9  # a rare collision only adds a candidate, since ranking reads the terms
 
 
 def is_sqlite(connection: sa.Connection) -> bool:
@@ -42,18 +50,18 @@ class Postings:
         values = "?, ?" if is_sqlite(connection) else "%s, array_to_tsvector(string_to_array(%s, ' '))"
         if rows:
             statement = f"INSERT INTO {self._name} (rowid, tokens) VALUES ({values})"
-            connection.exec_driver_sql(statement, _tokenised(shelf, rows))
+            connection.exec_driver_sql(statement, _ShelfTokens(connection, shelf).of_rows(rows))
 
     def remove(self, connection: sa.Connection, shelf: int, rows: Sequence[tuple[int, str]]) -> None:
         if not is_sqlite(connection):
             connection.execute(self._table.delete().where(among(self.rowid, dict(rows))))
         elif rows:
             statement = f"INSERT INTO {self._name} ({self._name}, rowid, tokens) VALUES ('delete', ?, ?)"
-            connection.exec_driver_sql(statement, _tokenised(shelf, rows))
+            connection.exec_driver_sql(statement, _ShelfTokens(connection, shelf).of_rows(rows))
 
     def counts(self, connection: sa.Connection, shelf: int, matches: Sequence[TermMatch]) -> dict[str, int]:
         """How many rows each match has, by its term."""
-        queries = [_query(connection, shelf, match) for match in matches]
+        queries = list(map(_ShelfTokens(connection, shelf).query, matches))
         rows = connection.execute(self._counting[is_sqlite(connection)], {"queries": queries})
         counts: dict[str, int] = dict(rows.all())
         return {match.term: counts[query] for match, query in zip(matches, queries, strict=True)}
@@ -70,7 +78,8 @@ class Postings:
         if not matches:
             return {}
         sqlite = is_sqlite(connection)
-        terms = {_query(connection, shelf, match): match.term for match in matches}
+        tokens = _ShelfTokens(connection, shelf)
+        terms = {tokens.query(match): match.term for match in matches}
         statement = self._listing[sqlite] if condition is None else self._list_statement(sqlite, condition)
         rows = connection.execute(statement, {"queries": terms, "limit": limit})
         return {terms[query]: msgspec.json.decode(f"[{ids or ''}]") for query, ids in rows.all()}
@@ -119,15 +128,24 @@ def rewrite_tables(database: Database, names: Sequence[str]) -> None:
             connection.exec_driver_sql(f"VACUUM FULL {', '.join(names)}")
 
 
-def _tokenised(shelf: int, rows: Sequence[tuple[int, str]]) -> list[tuple[int, str]]:
-    prefix = f"{shelf}_"
-    return [(rowid, prefix + terms.replace(" ", " " + prefix)) for rowid, terms in sorted(rows)]
+class _ShelfTokens(dict[str, str]):
+    """A shelf's token for each term."""
 
+    def __init__(self, connection: sa.Connection, shelf: int) -> None:
+        self._prefix = f"{shelf}_"
+        self._salted = hashlib.blake2s(connection.scalar(_SALT, {"shelf": shelf}) or b"")
+        self._syntax = ('"', " AND ", " OR ") if is_sqlite(connection) else ("'", " & ", " | ")
 
-def _query(connection: sa.Connection, shelf: int, match: TermMatch) -> str:
-    """Terms hold only letters and digits, so none can end its quotes."""
-    quote, both, either = ('"', " AND ", " OR ") if is_sqlite(connection) else ("'", " & ", " | ")
-    groups = [match.spellings, match.companions, *([term] for term in match.required)]
-    return both.join(
-        f"({either.join(f'{quote}{shelf}_{term}{quote}' for term in group)})" for group in groups if group
-    )
+    def __missing__(self, term: str) -> str:
+        digest = self._salted.copy()
+        digest.update(term.encode())
+        token = self[term] = self._prefix + digest.hexdigest()[:_TOKEN_DIGITS]
+        return token
+
+    def of_rows(self, rows: Sequence[tuple[int, str]]) -> list[tuple[int, str]]:
+        return [(rowid, " ".join(map(self.__getitem__, terms.split(" ")))) for rowid, terms in sorted(rows)]
+
+    def query(self, match: TermMatch) -> str:
+        quote, both, either = self._syntax
+        groups = filter(None, [match.spellings, match.companions, *([term] for term in match.required)])
+        return both.join(f"({either.join(quote + self[term] + quote for term in group)})" for group in groups)

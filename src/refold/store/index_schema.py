@@ -1,5 +1,7 @@
 """The tables of the search index. All of it is derived from the log and the records."""
 
+import os
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -16,6 +18,7 @@ from sqlalchemy import (
     text,
 )
 
+from refold.store.packing import PackedText
 from refold.store.schema import Id, Serial, metadata
 
 _LINKED = text("call IS NOT NULL")
@@ -41,6 +44,7 @@ shelves = Table(
     Column("revision", BigInteger, nullable=False),  # rises with each change, in the order of commits
     Column("languages", Text, nullable=False, server_default=""),  # of its variants, with spaces between
     Column("stale", Boolean, nullable=False, server_default=false()),  # its records are to be indexed again
+    Column("salt", LargeBinary, default=lambda: os.urandom(16)),  # of its tokens
     UniqueConstraint("scope", "name", name="shelves_by_name"),
     sqlite_autoincrement=True,
 )
@@ -69,7 +73,7 @@ passages = Table(
     Column("start", Integer, nullable=False),  # in the message's text
     Column("stop", Integer, nullable=False),
     Column("asks", Boolean, nullable=False),  # it is a question or a call, which the next turn answers
-    Column("terms", Text, nullable=False),  # in order, with spaces between
+    Column("terms", PackedText, nullable=False),  # in order, with spaces between
     Column("call", BigInteger),  # a key that a call's first passage shares with those of its output
     Index("passages_by_call", "call", sqlite_where=_LINKED),
 )

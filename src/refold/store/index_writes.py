@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
+from refold.store import bodies
 from refold.store.database import Database, insert_new
 from refold.store.index_lists import among, list_named
 from refold.store.index_postings import Postings, rewrite_tables
@@ -73,9 +74,7 @@ _QUEUED_AMONG = sa.select(entries.c.seq).where(
     sa.exists().where(unindexed.c.seq == entries.c.seq, unindexed.c.scope == sa.bindparam("scope")),
 )
 _WAITING, _WAITING_AMONG = (
-    query.add_columns(sa.func.coalesce(sa.func.length(entries.c.body), 0))
-    .order_by(query.selected_columns[0])
-    .limit(sa.bindparam("limit"))
+    query.add_columns(bodies.SIZE).order_by(query.selected_columns[0]).limit(sa.bindparam("limit"))
     for query in (_QUEUED, _QUEUED_AMONG)
 )
 
@@ -119,7 +118,7 @@ def waiting_bodies(
     connection: sa.Connection, scope: str, among_ids: Collection[str] | None
 ) -> Iterator[Sequence[Any]]:
     """Rows of a `seq` and a body, a few at a time."""
-    query = (_QUEUED if among_ids is None else _QUEUED_AMONG).add_columns(entries.c.body)
+    query = (_QUEUED if among_ids is None else _QUEUED_AMONG).add_columns(bodies.BODY)
     return connection.execute(
         query.execution_options(yield_per=100), {"scope": scope, "ids": among_ids}
     ).partitions()

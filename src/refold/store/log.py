@@ -1,5 +1,6 @@
 """Reading and appending to the log: entries, blobs and calls."""
 
+import hashlib
 import re
 from collections.abc import Generator, Iterator, Sequence
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from refold.store import bodies
 from refold.store.database import insert_new, redactor_of
 from refold.store.schema import blobs, calls, counters, entries
 
@@ -59,7 +61,9 @@ class CallRow(msgspec.Struct, frozen=True):
     outcome: float | None = None
 
 
-SELECT_ENTRIES = sa.select(*(entries.c[name] for name in Entry.__struct_fields__))
+SELECT_ENTRIES = sa.select(
+    *(bodies.BODY if name == "body" else entries.c[name] for name in Entry.__struct_fields__)
+)
 SELECT_CALLS = sa.select(*(calls.c[name] for name in CallRow.__struct_fields__))
 
 _WITH_IDS = SELECT_ENTRIES.where(entries.c.id.in_(sa.bindparam("ids", expanding=True)))
@@ -91,14 +95,24 @@ def within(column: sa.ColumnElement[str], name: str | None) -> sa.ColumnElement[
     return sa.true() if name is None else (column == name) | ((column > name + "/") & (column < name + "0"))
 
 
+def concealed(scope: str) -> str:
+    """What stands for an erased scope's name. It nests as the name did, and is no valid name itself."""
+    if not scope or scope.startswith("/"):
+        return scope
+    parts = scope.split("/")
+    enclosing = ("/".join(parts[: length + 1]) for length in range(len(parts)))
+    return "".join(f"/{hashlib.sha256(name.encode()).hexdigest()[:16]}" for name in enclosing)
+
+
 def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: Sequence[Blob] = ()) -> None:
     """What is already there stays as it is, so a forgotten entry is never archived again."""
     redact = redactor_of(connection).row
-    for table, rows in ((entries, new_entries), (blobs, new_blobs)):
-        if values := [msgspec.structs.asdict(row) for row in rows]:
-            # A session's blobs were redacted when they were made, since they are also sent.
-            values = [row if table is blobs and row["session"] else redact(row) for row in values]
-            connection.execute(insert_new(connection, table), values)
+    if new_entries:
+        bodies.add_entries(connection, [redact(msgspec.structs.asdict(entry)) for entry in new_entries])
+    if rows := list(map(msgspec.structs.asdict, new_blobs)):
+        # A session's blobs were redacted when they were made, since they are also sent.
+        rows = [row if row["session"] else redact(row) for row in rows]
+        connection.execute(insert_new(connection, blobs), rows)
 
 
 def add_call(connection: sa.Connection, call: CallRow) -> bool:
@@ -181,7 +195,9 @@ def ancestry(connection: sa.Connection, tip: str) -> list[Entry]:
 
 
 def forgotten_among(connection: sa.Connection, scope: str, ids: Sequence[str]) -> set[str]:
-    query = sa.select(entries.c.id).where(entries.c.scope == scope, entries.c.body.is_(None))
+    query = sa.select(entries.c.id).where(
+        entries.c.scope.in_([scope, concealed(scope)]), entries.c.body.is_(None)
+    )
     if connection.execute(query.limit(1)).first() is None:
         return set()
     return {row.id for row in rows_among(connection, query, entries.c.id, ids)}

@@ -6,7 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from refold.store.log import chunks, delete_among, within
+from refold.store import bodies, heirs
+from refold.store.log import chunks, within
 from refold.store.schema import blobs, calls, entries
 
 
@@ -27,13 +28,15 @@ def usage(connection: sa.Connection, scope: str | None) -> list[SessionSize]:
         return query.where(within(table.c.scope, scope))
 
     sessions: dict[tuple[str, str], SessionSize] = {}
-    logged = per_session(entries, sa.func.max(entries.c.at), _size(entries), sa.func.min(entries.c.seq))
+    logged = per_session(
+        entries, sa.func.max(entries.c.at), sa.func.sum(bodies.SIZE), sa.func.min(entries.c.seq)
+    )
     for home, session, at, size, first in connection.execute(logged.where(entries.c.body.is_not(None))):
         sessions[home, session] = SessionSize(home, session, at, int(size), first)
     for home, session, at in connection.execute(per_session(calls, sa.func.max(calls.c.at))):
         known = sessions.setdefault((home, session), SessionSize(home, session))
         known.active_at = max(known.active_at, at)
-    for home, session, size in connection.execute(per_session(blobs, _size(blobs))):
+    for home, session, size in connection.execute(per_session(blobs, sa.func.sum(blobs.c.size))):
         if (home, session) in sessions:
             sessions[home, session].size += int(size)
     return list(sessions.values())
@@ -52,29 +55,10 @@ def still_idle(connection: sa.Connection, chosen: Sequence[SessionSize]) -> list
 
 def unneeded_entries(connection: sa.Connection, scope: str, sessions: Sequence[str]) -> dict[str, int]:
     """The size of each entry of these sessions that no other session descends from. Tombstones stay."""
-    theirs = (entries.c.scope == scope, entries.c.session.in_(sessions))
-    rows = connection.execute(
-        sa.select(entries.c.id, entries.c.parent, sa.func.length(entries.c.body)).where(*theirs)
-    )
-    parents, sizes = {}, {}
-    for entry_id, parent, size in rows:
-        parents[entry_id] = parent
-        if size is not None:
-            sizes[entry_id] = size
-    ids, other = sa.select(entries.c.id).where(*theirs), entries.alias("other")
-    outside = (other.c.scope == scope, other.c.session.not_in(sessions), other.c.body.is_not(None))
-    needed = sa.union(
-        sa.select(other.c.parent).where(other.c.parent.in_(ids), *outside),
-        *(
-            sa.select(tip).where(tip.in_(ids), calls.c.session.not_in(sessions))
-            for tip in (calls.c.request, calls.c.reply)
-        ),
-    )
-    for entry_id in connection.scalars(needed):
-        while entry_id in parents:
-            sizes.pop(entry_id, None)
-            entry_id = parents.pop(entry_id)
-    return sizes
+    theirs = (entries.c.scope == scope, entries.c.session.in_(sessions), entries.c.body.is_not(None))
+    needed = heirs.of_entries(connection, scope, sessions)
+    rows = connection.execute(sa.select(entries.c.id, bodies.SIZE).where(*theirs))
+    return {entry_id: size for entry_id, size in rows if entry_id not in needed}
 
 
 def affected(connection: sa.Connection, scope: str, sessions: Sequence[str], ids: Sequence[str]) -> set[str]:
@@ -85,8 +69,6 @@ def affected(connection: sa.Connection, scope: str, sessions: Sequence[str], ids
 
 
 def delete_entries(connection: sa.Connection, ids: Sequence[str]) -> None:
-    delete_among(connection, entries, ids)
-
-
-def _size(table: sa.Table) -> sa.ColumnElement[Any]:
-    return sa.func.sum(sa.func.length(table.c.body))
+    for some in chunks(ids):
+        delete = entries.delete().where(entries.c.id.in_(some)).returning(entries.c.body)
+        bodies.release(connection, connection.scalars(delete).all())

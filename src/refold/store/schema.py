@@ -15,6 +15,8 @@ from sqlalchemy import (
     text,
 )
 
+from refold.store.packing import Packed
+
 metadata = MetaData()
 
 Serial = BigInteger().with_variant(Integer, "sqlite")
@@ -23,7 +25,20 @@ Id = String().with_variant(String(collation="C"), "postgresql")
 
 # Partial indexes are partial on PostgreSQL too. Saying so here would load its dialect for every command.
 
-# A scope of "" is no scope. Times are seconds since the epoch. Bodies are JSON.
+_ATTACHED, _KEPT = text("attachment IS NOT NULL"), text("body IS NOT NULL")
+
+# Messages, as compressed JSON. `id` is a digest of the scope and the message.
+bodies = Table(
+    "bodies",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("size", BigInteger, nullable=False),  # before compression
+    Column("attachment", LargeBinary),  # the row that holds its images and documents
+    Column("data", LargeBinary, nullable=False),
+    Index("bodies_by_attachment", "attachment", sqlite_where=_ATTACHED),
+)
+
+# A scope of "" is no scope. Times are seconds since the epoch.
 entries = Table(
     "entries",
     metadata,
@@ -36,7 +51,8 @@ entries = Table(
     Column("dialect", String, nullable=False),
     Column("role", String, nullable=False),
     Column("at", Double, nullable=False),
-    Column("body", LargeBinary),  # null once forgotten
+    Column("body", LargeBinary),  # its id in `bodies`; null once forgotten
+    Index("entries_by_body", "body", sqlite_where=_KEPT),
     Index("entries_by_session", "session"),
     Index("entries_by_scope", "scope", "seq"),
     Index(
@@ -56,7 +72,8 @@ blobs = Table(
     Column("scope", Id, nullable=False),
     Column("session", Id),  # null for a preamble, which sessions share
     Column("entry", Id),  # the entry that this stands in for, if any
-    Column("body", LargeBinary, nullable=False),
+    Column("body", Packed, nullable=False),
+    Column("size", BigInteger, default=lambda insert: len(insert.get_current_parameters()["body"])),
     Index("blobs_by_scope", "scope"),
     Index("blobs_by_session", "session"),
 )
@@ -79,8 +96,8 @@ calls = Table(
     Column("length", Integer, nullable=False),  # of the request, in entries
     Column("seal", String, nullable=False),
     Column("preamble", Id, nullable=False),
-    Column("view", LargeBinary, nullable=False),
-    Column("decision", LargeBinary, nullable=False),
+    Column("view", Packed, nullable=False),
+    Column("decision", Packed, nullable=False),
     Column("link", Id),  # how a request that goes on from a summary or a stored response finds this call
     Column("reply_key", Id),  # how a client that changed the turn before the reply finds this call
     Column("outcome", Double),  # how the session's task went, on its first call
@@ -89,6 +106,7 @@ calls = Table(
     Index("calls_by_link", "link", sqlite_where=text("link IS NOT NULL")),
     Index("calls_by_reply", "reply"),
     Index("calls_by_request", "request", "preamble"),
+    Index("calls_by_scope", "scope"),
     Index("calls_by_session", "session", "seq"),
     Index("calls_by_label", "label", "seq", sqlite_where=text("label IS NOT NULL")),
 )
@@ -175,7 +193,8 @@ records = Table(
     ),
 )
 
-# The record versions and sessions that were forgotten, so that an older export cannot bring them back.
+# What was forgotten, so that an older export cannot bring it back: a record's version or a session or, with
+# no id, a whole scope or some text in one. An erased scope is named by a digest, here and in `entries`.
 tombstones = Table(
     "tombstones",
     metadata,
@@ -183,4 +202,5 @@ tombstones = Table(
     Column("kind", String, primary_key=True),
     Column("scope", Id, primary_key=True),
     Column("at", Double, nullable=False),
+    Index("tombstones_by_scope", "scope"),
 )

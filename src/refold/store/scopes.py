@@ -4,20 +4,23 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from refold.store.index_schema import shelves
 from refold.store.log import rows_among, within
-from refold.store.schema import blobs, calls, entries, passes, records
+from refold.store.schema import blobs, calls, entries, records, tombstones
 
 _KEPT = entries.c.body.is_not(None)
+_NAMED = ~entries.c.scope.startswith("/")
 
 
 def searchable(connection: sa.Connection) -> list[str]:
-    names = connection.scalars(sa.union(sa.select(records.c.scope), sa.select(entries.c.scope)))
+    names = connection.scalars(sa.union(sa.select(records.c.scope), sa.select(entries.c.scope).where(_NAMED)))
     return sorted(filter(None, names))
 
 
 def latest(connection: sa.Connection) -> str:
     """That of the newest record or, failing that, of the newest entry."""
-    newest = (sa.select(t.c.scope).order_by(t.c.seq.desc()).limit(1) for t in (records, entries))
+    tables = ((records, sa.true()), (entries, _NAMED))
+    newest = (sa.select(t.c.scope).where(named).order_by(t.c.seq.desc()).limit(1) for t, named in tables)
     return next(filter(None, map(connection.scalar, newest)), "")
 
 
@@ -29,13 +32,22 @@ def holding_text(connection: sa.Connection, scope: str | None) -> list[str]:
     return sorted(connection.scalars(sa.union(logged.where(_KEPT), *others)))
 
 
+def named(connection: sa.Connection, scope: str | None) -> list[str]:
+    """Those whose name stands anywhere, of a scope and those nested in it, or of all."""
+    tables = (entries, records, blobs, calls, tombstones, shelves)
+    names = connection.scalars(
+        sa.union(*(sa.select(t.c.scope).where(within(t.c.scope, scope)) for t in tables))
+    )
+    return sorted(name for name in names if not name.startswith("/"))
+
+
 def of_session(connection: sa.Connection, session: str) -> Sequence[str]:
     holders = (sa.select(t.c.scope).where(t.c.session == session) for t in (entries, calls))
     return connection.scalars(sa.union(*holders)).all()
 
 
 def sessions_in(connection: sa.Connection, scope: str) -> Sequence[str]:
-    ran = (sa.select(t.c.session).where(t.c.scope == scope) for t in (entries, calls, passes))
+    ran = (sa.select(t.c.session).where(t.c.scope == scope) for t in (entries, calls))
     return connection.scalars(sa.union(*ran)).all()
 
 

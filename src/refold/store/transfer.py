@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from refold.store import bodies
 from refold.store.database import insert_new
-from refold.store.log import SELECT_ENTRIES, Entry, within
+from refold.store.log import SELECT_ENTRIES, Entry, concealed, within
 from refold.store.schema import blobs, calls, entries, passes, records, tombstones
 
 Row = dict[str, Any]
@@ -30,7 +31,11 @@ def rows(connection: sa.Connection, scope: str | None) -> Iterator[tuple[str, Ro
         connection.execution_options(isolation_level="REPEATABLE READ")
     for name, table in TABLES.items():
         names = [str(column.name) for column in _columns(table)]
-        query = sa.select(*_columns(table)).where(within(table.c.scope, scope)).order_by(*table.primary_key)
+        chosen = within(table.c.scope, scope) | within(table.c.scope, scope and concealed(scope))
+        query = sa.select(
+            *(bodies.BODY if column is entries.c.body else column for column in _columns(table))
+        )
+        query = query.where(chosen).order_by(*table.primary_key)
         for row in connection.execute(query.execution_options(yield_per=100)):
             yield name, dict(zip(names, row, strict=True))
 
@@ -42,7 +47,9 @@ def entries_by_session(connection: sa.Connection, scope: str | None) -> Iterator
 
 
 def add(connection: sa.Connection, table: str, new: list[Row]) -> None:
-    if new:
+    if new and table == "entries":
+        bodies.add_entries(connection, new)
+    elif new:
         connection.execute(insert_new(connection, TABLES[table]), new)
 
 
@@ -51,7 +58,9 @@ def last_pass(connection: sa.Connection) -> int:
 
 
 def tombstone_times(connection: sa.Connection) -> dict[tuple[str, str, str], float]:
-    return {(row.kind, row.scope, row.id): row.at for row in connection.execute(tombstones.select())}
+    """By kind, concealed scope and id."""
+    marks = connection.execute(tombstones.select().order_by(tombstones.c.at))
+    return {(row.kind, concealed(row.scope), row.id): row.at for row in marks}
 
 
 def absent(connection: sa.Connection, table: str, offered: list[Row], last_pass: int) -> list[Row]:
@@ -89,7 +98,7 @@ def from_json(table: str, row: Row, version: int = FORMAT) -> Row:
 
 @functools.cache
 def _columns(table: sa.Table) -> list[sa.Column[Any]]:
-    return [column for column in table.c if column.name != "seq"]
+    return [column for column in table.c if column.name not in ("seq", "size")]
 
 
 def _bytes_to_json(value: bytes) -> str | Row:

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from refold.adapters.hosts.spool import Spool
 from refold.errors import InvalidInput
 from refold.hosts.host import Host
 from refold.hosts.registry import WITH_HOOKS
+from refold.system.spool import Spool
 
 # A host takes about 10,000 bytes or characters. refold counts three bytes a token.
 CONTEXT_TOKENS = 3_200

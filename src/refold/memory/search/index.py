@@ -139,9 +139,10 @@ class Index:
     def purge(self, *, records_only: bool = False) -> None:
         """Once a removal is committed, erase what the index's files still hold of it."""
         index_writes.purge_records(self._database)
-        if records_only:
-            return
-        index_writes.purge_entries(self._database)
+        if not records_only:
+            index_writes.purge_entries(self._database)
+
+    def drop_cached(self) -> None:
         if self._meaning:
             self._meaning.clear()
 

@@ -118,6 +118,7 @@ CALLS = {
         (ScopedMemory.read, RecordVersion | dict[str, Any]),
         (ScopedMemory.ingest, list[str]),
         (ScopedMemory.forget, Forgotten),
+        (ScopedMemory.forget_text, Forgotten),
         (ScopedMemory.forget_session, Forgotten),
         (ScopedMemory.forget_scope, Forgotten),
         (ScopedMemory.prune, Pruned),

@@ -17,7 +17,7 @@ class Spool:
     """One session's handover, while it is being written and until it is picked up."""
 
     def __init__(self, session: str) -> None:
-        self._folder = platformdirs.user_cache_path("refold") / "hooks"
+        self._folder = _folder()
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         name = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:24]
         self._awaited = self._folder / f"{name}.awaited"
@@ -62,6 +62,17 @@ class Spool:
             with suppress(OSError):
                 if path != self._failure and time.time() - path.stat().st_mtime > KEPT_SECONDS:
                     path.unlink()
+
+
+def discard_all() -> None:
+    """After an erasure. A job that is still writing a handover drops it, and the hook asks for another."""
+    for path in sorted(_folder().glob("*"), key=lambda path: path.suffix != ".awaited"):
+        with suppress(OSError):
+            path.unlink()
+
+
+def _folder() -> Path:
+    return platformdirs.user_cache_path("refold") / "hooks"
 
 
 def _write(path: Path, text: str) -> None:
