@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from refold import Refold, spool
+from refold import Refold
 from refold.adapters.hosts import hooks
 from refold.cli.hook import _archive
 from refold.memory.scopes import repository_scope
+from refold.system import spool
 from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session, write_transcript
 from tests.store.traces import readable_in
 
