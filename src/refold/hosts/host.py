@@ -34,6 +34,9 @@ class Logs(NamedTuple):
     is_one_document: bool = False
     subagents_folder: str = ""  # in the folder that is named after a session's file
     subagent_prefix: str = ""  # of a subagent's file name, before its id
+    # A pattern for the name of a file that holds many sessions. `logs.py` then has `sessions_in(file)`, for
+    # their ids and sizes, and `document(file, id)`, for the JSON of one. Both raise ValueError.
+    database: str = ""
     output_folder: str = ""  # where it saves what tools printed
 
 

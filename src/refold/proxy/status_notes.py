@@ -48,4 +48,4 @@ class StatusNotes:
             status |= {"folds": report.folds, "saving": report.saving, "shadow": report.shadow}
             if folder:
                 self._notes.worked_in(checkout_of(folder), report.id, report.last_at)
-        self._notes.write("status", sender.session, **status | {"folder": folder and str(folder)})
+        self._notes.write("status", sender.session, **status)

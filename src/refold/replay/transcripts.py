@@ -13,6 +13,7 @@ import msgspec
 
 from refold.errors import InvalidInput
 from refold.hosts.logs import chat, foreign, responses
+from refold.hosts.logs.databases import reader_of_database
 from refold.hosts.logs.folders import COMPRESSED
 from refold.hosts.logs.lines import Lines, decode, value_of
 from refold.hosts.logs.transcript import NoReply, Transcript
@@ -57,6 +58,8 @@ def find_transcripts(paths: Iterable[Path]) -> list[Path]:
 
 def _reading(path: Path, read: Callable[[Path, Lines], Result]) -> Result:
     try:
+        if reader := reader_of_database(path.parent):
+            return read(path, Lines(io.BytesIO(reader.document(path.parent, path.name))))
         with path.open("rb") as file:
             if not file.seekable():
                 raise ValueError("a pipe cannot be read twice; save it to a file first")

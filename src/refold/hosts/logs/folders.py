@@ -11,6 +11,7 @@ from pathlib import Path
 import xxhash
 
 from refold.errors import InvalidInput
+from refold.hosts.logs.databases import reader_of_database
 from refold.hosts.registry import HOSTS, LOG_FOLDERS
 
 COMPRESSED = ".zst"
@@ -62,8 +63,18 @@ def find_files(paths: Iterable[Path], *, of_hosts: bool = False) -> LogFiles:
                 found.passed_over[file] = "not a regular file; save it to one first"
             elif identity not in seen:
                 seen.add(identity)
-                found.files[file] = status.st_size
+                _add(found, file, status.st_size)
     return found
+
+
+def _add(found: LogFiles, file: Path, size: int) -> None:
+    if reader := reader_of_database(file):
+        try:
+            found.files |= {file / session: size for session, size in reader.sessions_in(file).items()}
+        except ValueError as error:
+            found.passed_over[file] = str(error)
+    else:
+        found.files[file] = size
 
 
 def exact_copies(sizes: Mapping[Path, int]) -> set[Path]:
@@ -106,7 +117,11 @@ def _walk(folder: Path, found: LogFiles, of_hosts: bool) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=unlisted):
         folders[:] = sorted(set(folders) - _NOT_SEARCHED)
         for name in sorted(names):
-            if name.lower().removesuffix(COMPRESSED).endswith(".jsonl" if of_hosts else _SUFFIXES):
+            if reader_of_database(Path(parent, name)):
+                if of_hosts:
+                    folders.clear()  # beside it are the host's copies of whole projects
+                yield Path(parent, name)
+            elif name.lower().removesuffix(COMPRESSED).endswith(".jsonl" if of_hosts else _SUFFIXES):
                 yield Path(parent, name)
             elif (".jsonl." in name or not of_hosts) and not name.endswith(".DS_Store"):
                 found.passed_over[Path(parent, name)] = "not JSON, going by its name"

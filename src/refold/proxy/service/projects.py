@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import anyio
 import httpx2
 from cachetools import LRUCache
 
@@ -14,7 +15,7 @@ from refold.adapters.transport import Transport
 from refold.errors import InvalidInput
 from refold.exchange.engine import Engine
 from refold.exchange.options import SCOPE_HEADER
-from refold.hosts.requests import sender_of
+from refold.hosts.requests import Sender, sender_of
 from refold.memory.scopes import repository_scope
 from refold.proxy.failures import ProxyError
 from refold.proxy.request_log import RequestRecord, current_request
@@ -22,6 +23,7 @@ from refold.proxy.upstreams import Connections, Upstreams
 from refold.wire.dialects import route
 
 _MOST_POLICIES = 8
+_WAITS_FOR_A_FOLDER = 50
 
 
 class ProjectTransport(httpx2.AsyncBaseTransport):
@@ -34,8 +36,7 @@ class ProjectTransport(httpx2.AsyncBaseTransport):
         logged, engine = current_request.get(), self._engine
         if (sender := logged.sender) and request.method == "POST" and route(request.url.path):
             status = self._notes.read("status", sender.session)
-            noted = self._notes.read("began", sender.session).get("folder") or status.get("folder")
-            logged.folder = Path(noted) if noted else sender.folder(request.content)
+            logged.folder = await self._folder_of(sender, request.content)
             # A session's entries are named after its scope, so that stays, even if its worktree is deleted.
             scope = engine.scope or status.get("scope") or (logged.folder and repository_scope(logged.folder))
             if scope and SCOPE_HEADER not in request.headers:
@@ -44,6 +45,19 @@ class ProjectTransport(httpx2.AsyncBaseTransport):
                 )
             engine = self._engine_for(logged)
         return await Transport(engine, self._inner).handle_async_request(request)
+
+    async def _folder_of(self, sender: Sender, body: bytes) -> Path | None:
+        """A request for a title names none, and may come just before the one that does."""
+        for _ in range(_WAITS_FOR_A_FOLDER):
+            if noted := self._notes.read("began", sender.session).get("folder"):
+                return Path(noted)
+            if folder := sender.folder(body):
+                self._notes.write("began", sender.session, folder=str(folder))
+                return folder
+            if b'"tools"' in body:
+                break
+            await anyio.sleep(0.1)
+        return None
 
     def _engine_for(self, logged: RequestRecord) -> Engine:
         try:
