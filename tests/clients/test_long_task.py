@@ -1,7 +1,6 @@
 """Each real client works through a long scripted task under `refold run`. The model is the stand-in."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -28,6 +27,7 @@ class Client:
 
 
 CLAUDE = ["claude", "--output-format", "json", "--allowedTools", "Bash(cat:*)"]
+OPENCODE = ["opencode", "run", "--model", "anthropic/claude-sonnet-5"]
 CLIENTS = {
     "claude": Client(
         "CLAUDE.md",
@@ -42,6 +42,12 @@ CLIENTS = {
         lambda command: tool_call(
             "exec", f"text((await tools.exec_command({{cmd: {json.dumps(command)}, login: false}})).output)"
         ),
+    ),
+    "opencode": Client(
+        "AGENTS.md",
+        OPENCODE,
+        [*OPENCODE, "--continue"],
+        lambda command: tool_call("bash", {"command": command, "description": "Read a report"}),
     ),
 }
 
@@ -92,6 +98,7 @@ def test_a_long_task_folds_recalls_and_resumes(name, desk, standin):
     standin.script = task = Task(client)
     (desk.project / client.instructions).write_text(PROJECT_RULE)
     write_reports(desk.project)
+    desk.environment["ANTHROPIC_BASE_URL"] += "/v1" * (name == "opencode")
     log = desk.home / "calls.log"
     refold = ["refold", "run", "--ceiling", "70000", "--log", str(log), "--"]
 
@@ -106,7 +113,8 @@ def test_a_long_task_folds_recalls_and_resumes(name, desk, standin):
         assert any(f"end of report {number}.".encode() in call.content for call in task.calls[number:][:3])
 
     lines = log.read_text()
-    assert len(set(re.findall(r"session (\w+)", lines))) == 1, "the resumed process has the same session"
+    sessions = json.loads(desk.run("refold", "sessions", "--json").stdout)
+    assert len(sessions) == 1, "the resumed process has the same session"
     pairs = pairwise(task.calls)
     cold = [after for before, after in pairs if cached_tokens(after) < 0.95 * before.prompt_tokens]
     folds = lines.count(" folded ")
@@ -122,7 +130,7 @@ def test_a_long_task_folds_recalls_and_resumes(name, desk, standin):
     assert BURIED.encode() in answered.content
 
     assert "estimated saving" in second.stderr
-    standin.script = ["Taken over."]
+    standin.script = lambda call: "Taken over."
     bare = desk.run(*client.start, desk.run("refold", "handover").stdout)
     assert "Taken over." in bare.stdout
     assert USER_RULE.encode() in standin.calls[-1].content

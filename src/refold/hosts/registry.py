@@ -5,7 +5,8 @@ from importlib import import_module
 
 from refold.hosts.host import Host
 
-_FOLDERS = ("claude_code", "codex", "pi", "mini_swe_agent")
+# A request is the first host's whose header it has, and OpenCode may send those of Codex too.
+_FOLDERS = ("claude_code", "opencode", "codex", "pi", "mini_swe_agent")
 
 HOSTS: list[Host] = [import_module(f"refold.hosts.{folder}").HOST for folder in _FOLDERS]
 LOG_FOLDERS = {host.title: host.logs.folders for host in HOSTS if host.logs and host.logs.folders}
