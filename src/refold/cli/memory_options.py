@@ -1,5 +1,6 @@
 """What the memory commands share."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -42,6 +43,11 @@ def named_or_repository(scope: str | None) -> str:
     from refold.memory.scopes import check_scope, repository_scope
 
     return repository_scope() if scope is None else check_scope(scope)
+
+
+def usual_scope() -> str | None:
+    """For a command whose --scope does more than the variable should."""
+    return os.environ.get("REFOLD_SCOPE") or None
 
 
 def named_or_any(scope: str | None) -> str | None:

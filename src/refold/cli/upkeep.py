@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from refold.cli.common import JsonOption, RedactOption, StoreOption
-from refold.cli.memory_options import answer, named_or_any, opened
+from refold.cli.memory_options import answer, named_or_any, named_or_repository, opened, usual_scope
 from refold.errors import InvalidInput, StoreError
 from refold.figures import printable
 from refold.hosts.registry import LOG_FOLDERS, listed
@@ -34,16 +34,26 @@ def export(
     verbatim: Annotated[
         bool, typer.Option("--verbatim", help="Leave credentials unmasked, as moving a store needs.")
     ] = False,
+    records: Annotated[
+        bool,
+        typer.Option("--records", help="Only this repository's records, as Markdown that `import` takes."),
+    ] = False,
     scope: NestingScopeOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write the store as JSON Lines that `import` restores, or as Markdown to read."""
     from refold.memory import exporting
+    from refold.memory.sharing import records_file
 
-    chosen = exporting.format_for(file, form)
+    if records and form == "jsonl":
+        raise InvalidInput("--records writes Markdown")
+    chosen = "records" if records else exporting.format_for(file, form)
     with opened(store, create=False) as memory:
-        lines = exporting.WRITERS[chosen](memory, named_or_any(scope), verbatim=verbatim)
+        if records:
+            lines = records_file.write(memory, named_or_repository(scope or usual_scope()), verbatim=verbatim)
+        else:
+            lines = exporting.WRITERS[chosen](memory, named_or_any(scope), verbatim=verbatim)
         if file is None or str(file) == "-":
             for line in lines:
                 sys.stdout.buffer.write(printable(line.decode()).encode() if sys.stdout.isatty() else line)
@@ -59,29 +69,33 @@ def import_(
         list[Path] | None,
         typer.Argument(
             metavar="[PATH]...",
-            help="Transcripts or folders of them; or one file that `export` wrote; or - for standard input.",
+            help="Transcripts or their folders; Markdown files; one export; or - for standard input.",
         ),
     ] = None,
     hosts: Annotated[
         bool,
         typer.Option("--hosts", help=f"Take the sessions in the folders of {listed(LOG_FOLDERS, 'and')}."),
     ] = False,
+    memories: Annotated[
+        bool,
+        typer.Option("--memories", help="Take this repository's instruction files and hosts' own notes."),
+    ] = False,
     scope: Annotated[
         str | None,
         typer.Option(
-            envvar="REFOLD_SCOPE",
-            help="Where transcripts go. Default: the repository that each ran in, or else this one.",
+            help="Where it goes. Default: a transcript's own repository, an export's own scopes, or here."
         ),
     ] = None,
     store: StoreOption = None,
     redact: RedactOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add past sessions or an export to the store. What is already there, or was forgotten, is left out."""
+    """Add sessions, records or an export to the store. What is there, or was forgotten, is left out."""
     from refold.cli import importing
 
-    if bool(paths) == hosts:
-        raise InvalidInput("name what to import, or else give --hosts")
+    if bool(paths) + hosts + memories != 1:
+        raise InvalidInput("name what to import, or else give --hosts or --memories")
+    paths = importing.memory_files() if memories else paths
     importing.run(paths or [], named_or_any(scope), store, as_json=as_json)
 
 

@@ -82,6 +82,7 @@ class Host(NamedTuple):
     hooks: Hooks | None = None
     # Its command. Its `run.py` then has `WIRING`, a subclass of `Wiring`, and `on.py` has `connect(plan)`.
     program: str = ""
+    memory_files: Callable[[Path], list[Path]] = lambda checkout: []  # Markdown, which need not exist
     tested_version: str = ""
     requests: Requests = Requests()
     session_headers: tuple[str, ...] = ()

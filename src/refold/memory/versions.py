@@ -1,9 +1,9 @@
 """Adding a version to a record, and what makes two records the same one."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import count
+from itertools import chain, count
 from typing import Self
 
 from refold.errors import Conflict, InvalidInput
@@ -23,6 +23,7 @@ class Writer:
     author: Author
     citation: Citation
     at: float
+    ids: Sequence[str] = ()  # for the new version, if one is free: an imported record keeps its own
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,11 @@ def add_version(
     identity = free_identity(connection, writer.scope, content)
     # Not random, so that a replayed session sends the same bytes.
     candidates = (ref_of(_digest(f"{writer.scope} {old} {identity} {writer.at!r} {n}")) for n in count())
-    record_id = next(candidate for candidate in candidates if not records.is_taken(connection, candidate))
+    record_id = next(
+        candidate
+        for candidate in chain(writer.ids, candidates)
+        if not records.is_taken(connection, candidate)
+    )
     record = Record(
         id=record_id,
         lineage=old.lineage if old else record_id,

@@ -1,5 +1,6 @@
 """Claude Code."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def _compacts_at(call: HostCall) -> int | None:
         return 367_000 if window > 400_000 and "-4-6" not in call.model else None
     usable = min(max(chosen, 100_000) if chosen else window, window) - 20_000
     return min(usable - 13_000, usable * (percent or 100) // 100)
+
+
+def _memory_files(checkout: Path) -> list[Path]:
+    """Its instructions, and the notes that it keeps by itself."""
+    project = re.sub("[^A-Za-z0-9]", "-", str(checkout))
+    notes = [path for folder in _log_folders() for path in sorted((folder / project).glob("memory/*.md"))]
+    return [checkout / "CLAUDE.md", checkout / ".claude/CLAUDE.md", *notes]
 
 
 def _role(headers: Mapping[str, str], has_tools: bool) -> Role:
@@ -64,6 +72,7 @@ HOST = Host(
     # An event's `cwd` follows the agent's `cd`, but the project stays the same.
     Hooks("Restart Claude Code to use them.", project_variable="CLAUDE_PROJECT_DIR"),
     program="claude",
+    memory_files=_memory_files,
     tested_version="2.1.358",
     requests=Requests(
         _role,

@@ -48,6 +48,7 @@ HOST = Host(
     Logs(_log_folders),
     Hooks("Restart Codex and trust the hooks with /hooks. Until then it skips them without a word."),
     program="codex",
+    memory_files=lambda checkout: [checkout / "AGENTS.md"],
     tested_version="0.177.4",
     requests=Requests(
         _role,
