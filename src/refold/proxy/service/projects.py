@@ -1,5 +1,6 @@
 """One proxy for every project: each request gets its repository's scope and policy, and its own upstream."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,8 @@ from refold.proxy.upstreams import Connections, Upstreams
 from refold.wire.dialects import route
 
 _MOST_POLICIES = 8
-_WAITS_FOR_A_FOLDER = 50
+_WAITS_FOR_A_FOLDER = 100
+_HAS_TOOLS = re.compile(rb'"tools": ?\[\{')
 
 
 class ProjectTransport(httpx2.AsyncBaseTransport):
@@ -54,7 +56,7 @@ class ProjectTransport(httpx2.AsyncBaseTransport):
             if folder := sender.folder(body):
                 self._notes.write("began", sender.session, folder=str(folder))
                 return folder
-            if b'"tools"' in body:
+            if _HAS_TOOLS.search(body):
                 break
             await anyio.sleep(0.1)
         return None
