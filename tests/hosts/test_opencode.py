@@ -73,6 +73,17 @@ def test_each_session_of_the_database_is_a_log(database):
     ]
 
 
+def test_the_audit_sees_what_was_added_since_it_last_ran(database, command):
+    def calls():
+        return json.loads(command("audit", "--json"))["total"]["calls"]
+
+    before = calls()
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("INSERT INTO part VALUES ('p99', 'm4', 'ses_1', ?)", [json.dumps(step(555))])
+
+    assert calls() == before + 1
+
+
 def test_a_damaged_database_is_passed_over_with_its_cause(database):
     database.write_text("garbage " * 100)
 

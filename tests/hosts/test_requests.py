@@ -91,7 +91,9 @@ def test_a_handover_is_this_checkouts(command, project, tmp_path, monkeypatch):
 def test_a_hook_archives_only_what_a_proxy_has_not(store):
     agent = Agent(store, scope="team")
     agent.work(extra_headers=CLAUDE)
-    messages = [{"role": role, "content": "Words."} for role in ("user", "assistant") * 2]
+    messages = [
+        {"role": role, "content": [{"type": "text", "text": "Words."}]} for role in ("user", "assistant") * 2
+    ]
 
     def archived(first_reply_at):
         calls = [ModelCall(1, first_reply_at, []), ModelCall(3, first_reply_at + 60, [])]

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from refold.errors import InvalidInput
+from refold.hosts.logs.databases import reader_of_database
 from refold.reports.audit.workers import Workers
 
 Result = TypeVar("Result")
@@ -76,7 +77,12 @@ def _stamp(name: bytes) -> _Stamp:
     try:
         status = os.stat(name)  # noqa: PTH116
     except OSError:
-        return -1, 0, 0
+        database = Path(os.fsdecode(name)).parent
+        if not reader_of_database(database):
+            return -1, 0, 0
+        # A session in a database may have changed whenever that or its write-ahead log has.
+        main, log = (_stamp(os.fsencode(f"{database}{ending}")) for ending in ("", "-wal"))
+        return main[0] + max(log[0], 0), main[1], log[1] if log[0] > 0 else 0
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
