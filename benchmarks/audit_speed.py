@@ -47,7 +47,7 @@ def measure(name: str, command: list[str], home: Path) -> tuple[float, float, fl
     """Seconds on the clock, seconds of CPU in all its processes, and megabytes in the largest."""
     environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
     if "again" not in name:
-        shutil.rmtree(home / ".cache", ignore_errors=True)
+        shutil.rmtree(home / ".cache" / "refold" / "audit", ignore_errors=True)
     start = time.perf_counter()
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, used = os.wait4(process.pid, 0)

@@ -9,7 +9,7 @@ import pytest
 
 from refold import InvalidInput, Policy, cost
 from tests.audit.logs import Claude, audited, refold, usage
-from tests.exchange.support import IGNORES_THINKING, Agent, file_text
+from tests.exchange.support import IGNORES_THINKING, Agent, file_text, recall
 
 
 @pytest.fixture
@@ -90,8 +90,13 @@ def test_what_has_no_price_is_never_shown_as_free(tmp_path):
 def test_the_folds_of_a_session_that_ran_under_refold_are_not_broken_prefixes(tmp_path, monkeypatch):
     agent, log = Agent(tmp_path / "refold.db", Policy(), model=IGNORES_THINKING), Claude(sessionId="one")
     agent.settings["system"] = file_text(0, 200)
-    agent.work(30, cache_control={"type": "ephemeral"}, extra_headers={"x-claude-code-session-id": "one"})
-    for call in agent.standin.calls:
+    agent.settings |= {
+        "cache_control": {"type": "ephemeral"},
+        "extra_headers": {"x-claude-code-session-id": "one"},
+    }
+    agent.work(30)
+    agent.ask(recall(query="parser"), "Done.")
+    for call in [*agent.standin.calls[:-2], agent.standin.calls[-1]]:  # the host sees no hidden pass
         log.say("Go on.").reply(billed=call.usage)
     path, managed = log.save(tmp_path), agent.refold.sessions()[0]
     alone = audited(path)["total"]["cache"]

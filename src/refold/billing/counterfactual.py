@@ -73,7 +73,10 @@ def other_bill(
         state = replace(state, unasked=True)
     expected = made.prompt.read_from(state.held[0], made.idle)
     if made.billed and expected >= made.smallest_cached:
-        state = replace(state, misses=is_miss(made.billed.cache_read, expected, 0))
+        # After a fold only the start is a fair test. A miss further on may be the fold's own doing.
+        first, last = state.held[0][0], state.held[0][-1]
+        tested = expected if expected >= last.tokens else min(expected, first.tokens)
+        state = replace(state, misses=is_miss(made.billed.cache_read, tested, 0))
     prompt, dollars = other(state.size), 0.0
     read = _corrected(prompt.read_from(state.held[1], made.idle), prompt, made, expected, state.misses)
     after = prompt.preamble + SUMMARY_TOKENS + kept

@@ -43,7 +43,7 @@ def audit_files(
     audit = logs.audit
     audit.copies = sorted(map(str, copies))
     done, total = 0, sum(sizes.values())
-    cache = cache if total >= _WORTH_KEEPING else None
+    cache = cache if cache and (total >= _WORTH_KEEPING or cache.is_dir()) else None
     usages = ReadBefore(cache and cache / "usage", partial(_read_titled, read_usage), UsageLog)
     for path, log in usages.map(sizes, jobs):
         done += sizes[path]
@@ -104,7 +104,7 @@ class _Logs:
             self._folders[log.project] = log.folder
         has_summaries = any(isinstance(event, Boundary) for event in log.events)
         if self._managed:
-            self._managed.mark_folds(log)
+            self._managed.fill_in(log)
         if session := self._tally.add(log, root if log.ids_are_relative else None):
             self.audit.sessions.append(session)
             if self._managed:

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from refold.figures import TimeRange
 from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog
 from refold.memory.masking import masked_title
@@ -46,19 +48,16 @@ class ManagedSessions:
         self._calls: dict[str, list[CallSummary]] = {}
         self._credited: set[str | None] = set()
 
-    def mark_folds(self, log: UsageLog) -> None:
-        """A response's token counts identify it: the host logs those of the last pass."""
-        folds: dict[tuple[int, int, int], list[CallSummary]] = {}
+    def fill_in(self, log: UsageLog) -> None:
+        """Add the folds and hidden passes. A call is found by the counts of its last, which the host logs."""
+        unseen: dict[tuple[int, int, int], list[list[RecordedUsage | Boundary]]] = {}
         for call in self._calls_of(log.label):
-            if _folded(call) and call.passes:
-                folds.setdefault(_counts(recorded_usage(call.passes[-1])), []).append(call)
+            if len(own := _events(call)) > 1 and isinstance(last := own.pop(), RecordedUsage):
+                unseen.setdefault(_counts(last), []).append(own)
         events, log.events = log.events, []
         for event in events:
-            if folds and isinstance(event, RecordedUsage) and (alike := folds.get(_counts(event))):
-                call = alike.pop(0)
-                log.events.append(
-                    Boundary(call.id, event.time, call.decision.size, agent=event.agent, prompt="logged")
-                )
+            if unseen and isinstance(event, RecordedUsage) and (alike := unseen.get(_counts(event))):
+                log.events += (replace(each, agent=event.agent) for each in alike.pop(0))
             log.events.append(event)
 
     def complete(self, session: AuditedSession) -> None:
@@ -105,18 +104,19 @@ def _folded(call: CallSummary) -> bool:
 def _log(report: SessionReport, calls: list[CallSummary]) -> UsageLog:
     log = UsageLog(Path(report.id), "refold", has_history=False, prompt=masked_title(report.title))
     log.label, log.project = report.label, report.scope or None
-    for call in calls:
-        first = [row for row in call.passes if row.kind in _BEFORE_THE_FOLD]
-        log.events += map(recorded_usage, first)
-        if _folded(call):
-            log.events.append(Boundary(call.id, call.at, call.decision.size, prompt="logged"))
-        elif first:
-            before = recorded_usage(first[0]).prompt
-            log.events.append(Boundary(call.id, call.at, before, trigger="provider", prompt="logged"))
-        log.events += (
-            recorded_usage(row) for row in call.passes if row.kind not in (*_BEFORE_THE_FOLD, "refused")
-        )
+    log.events = [event for call in calls for event in _events(call)]
     return log
+
+
+def _events(call: CallSummary) -> list[RecordedUsage | Boundary]:
+    rows = [row for row in call.passes if row.kind != "refused"]
+    passes = [replace(recorded_usage(row), id=f"{call.id}/{number}") for number, row in enumerate(rows)]
+    first, folds = [each for each in passes if each.kind in _BEFORE_THE_FOLD], []
+    if _folded(call):
+        folds.append(Boundary(call.id, call.at, call.decision.size, prompt="logged"))
+    elif first:
+        folds.append(Boundary(call.id, call.at, first[0].prompt, trigger="provider", prompt="logged"))
+    return [*first, *folds, *(each for each in passes if each.kind not in _BEFORE_THE_FOLD)]
 
 
 def recorded_usage(row: PassRow) -> RecordedUsage:
