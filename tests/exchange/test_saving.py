@@ -55,7 +55,8 @@ class Client:
             if self.compacts_at and size > self.compacts_at:
                 asking = [*history, {"role": "user", "content": [text(SUMMARY_REQUEST)]}]
                 summary = self._ask(http, asking, clock)["content"][0]["text"]
-                opening = f"This session is being continued from a previous conversation. {summary}"
+                summary = summary.removeprefix("<summary>").removesuffix("</summary>")
+                opening = f"This session is being continued from a previous conversation.\n{summary}"
                 history = [{"role": "user", "content": [text(opening)]}, *history[-2:]]
             reply, output = self._ask(http, history, clock), file_text(number, self.lines)
             if "choices" in reply:

@@ -25,7 +25,7 @@ class Counterfactual(msgspec.Struct, frozen=True, array_like=True):
     estimates: tuple[int, int] = (0, 0)
     sizes: tuple[int, int] = (0, 0)  # in the provider's tokens
     held: tuple[tuple[CachedPrefix, ...], tuple[CachedPrefix, ...]] = ((), ())
-    compacted: int = 0  # tokens that the bare client's host would have dropped by now
+    compacted: int = 0  # tokens that the other would lack, as only the bare client's host compacts
     unasked: bool = False  # the provider has cached a prompt that had no markers, as some gateways do
     misses: bool = False  # the provider's cache failed when it was last put to the test
 

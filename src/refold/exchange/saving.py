@@ -5,20 +5,29 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
 from refold.billing.cache import IN_PREAMBLE, CachedPrefix, CachedPrompt
 from refold.billing.cost import Cost
-from refold.billing.counterfactual import CallMade, Counterfactual, other_bill, tokens_per_estimate
+from refold.billing.counterfactual import (
+    SUMMARY_TOKENS,
+    CallMade,
+    Counterfactual,
+    other_bill,
+    tokens_per_estimate,
+)
 from refold.billing.prices import Rates
 from refold.billing.usage import ANSWER_KINDS, Pass, Tokens
 from refold.exchange.turn import Turn
 from refold.hosts.host import HostCall
 from refold.hosts.registry import HOSTS
 from refold.window.policy import TYPICAL_RATES
+from refold.window.view import checkpoint_pieces
 from refold.wire.dialect import Piece, Window
 
 _NEARLY = 0.8  # of its threshold: a host that compacts there does so of its own accord
+_MOST_SUMMARISED = 0.75  # of a checkpoint
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,8 @@ def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mappin
     billed = first.answer.tokens if first.is_one_prompt else None
     size = billed.prompt if billed else turn.gauge.size(sent.estimate)
     state = turn.view.meter.other.sized((sent.estimate, other.estimate), size)
+    if shadow:
+        state = replace(state, compacted=_summaries_kept(turn))
     ratio, previous = tokens_per_estimate(size, sent.estimate), turn.session.previous
     made = CallMade(
         sent.prompt(ratio, size),
@@ -89,6 +100,15 @@ def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mappin
         new = min(kept, state.size)
         dollars = min(dollars, last.rates(size).of(Tokens(0, state.size - new, new, output=made.output)))
     return Bills(paid, dollars + shared, state, size, bool(limit and state.size < _NEARLY * limit <= size))
+
+
+def _summaries_kept(turn: Turn) -> int:
+    """The tokens of the checkpoint that a host's summaries take. Had refold been on, there would be none."""
+    if not turn.view.earlier:
+        return 0
+    checkpoint = sum(piece.shape.tokens for piece in checkpoint_pieces(turn.view, turn.session.pieces))
+    each = min(turn.branch.shapes[0].tokens, SUMMARY_TOKENS)
+    return min(each * len(turn.view.earlier), int(checkpoint * _MOST_SUMMARISED))
 
 
 def _compacts_at(turn: Turn, headers: Mapping[str, str]) -> int | None:
