@@ -68,14 +68,14 @@ def fill(store: Path, material: Material, times: int) -> None:
             rf.ingest(messages)
         for _ in range(RECORDS * times):
             rf.remember(material.sentence())
-        rf.recall("catch up")
+        rf.recall("catch up", wait=True)
 
 
 def in_python(rf: Refold, material: Material) -> Cases:
     record = rf.remember(material.sentence())
     [messages] = material.sessions(1)
     [ref] = rf.ingest([{"role": "user", "content": (said := material.sentence())}])
-    rf.recall("catch up")
+    rf.recall("catch up", wait=True)
     yield "remember", partial(rf.remember, material.sentence())
     yield "remember, with a quote", partial(rf.remember, material.sentence(), quote=said)
     yield "correct", partial(rf.correct, record, material.sentence())
@@ -87,7 +87,7 @@ def in_python(rf: Refold, material: Material) -> Cases:
     yield "records", rf.records
     yield "read", partial(rf.read, ref)
     yield "ingest 40 messages", partial(rf.ingest, messages[:40])
-    rf.recall("catch up")
+    rf.recall("catch up", wait=True)
     yield "forget a record", partial(rf.forget, record)
     yield "forget an entry", partial(rf.forget, ref)
     session = rf.recall(messages[0]["content"], kind="passage", since=record.at)[0].session

@@ -55,7 +55,7 @@ def scale(data: Path, passages: int, store: str) -> None:
                 at, messages = next(sessions)
                 rf.ingest(messages, at=at, scope=scope)
                 size -= sum(1 for message in messages for _ in split(message["content"]))
-            rf.recall("catch up", scope=scope)
+            rf.recall("catch up", scope=scope, wait=True)
 
         def recall(title: str, scope: str, **filters: Any) -> None:
             report(

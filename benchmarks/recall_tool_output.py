@@ -67,7 +67,7 @@ def main() -> None:
             transcript, scope = read_transcript(path), f"session-{number}"
             rf.ingest(transcript.messages, scope=scope)
             for question in questions(transcript):
-                hits = rf.recall(question.text, limit=12, budget=RECALL_TOKENS, scope=scope)
+                hits = rf.recall(question.text, limit=12, budget=RECALL_TOKENS, scope=scope, wait=True)
                 shown = [hit.text for hit in hits if hit.source == "tool" and question.needle in hit.text]
                 found[question.kind].append(any(text in each for text in shown for each in question.outputs))
     print(f"{'asked by':<40}{'questions':>10}{f'in {RECALL_TOKENS} tokens':>16}")

@@ -139,3 +139,10 @@ def test_a_recall_does_not_wait_for_a_large_backlog(memory, database, scope, mon
     with database.read() as connection:
         assert len(index_writes.waiting(connection, scope, 1_000)) > 150
     assert asked == [scope]
+
+
+def test_a_recall_that_waits_finds_every_match(acme, monkeypatch):
+    monkeypatch.setattr(backlog, "AWAITED_BYTES", 100)
+    monkeypatch.setattr(backlog, "_CHOSEN_BYTES", 100)
+    turns = acme.ingest([user(f"walrus {number}") for number in range(50)])
+    assert sorted(refs(acme.recall("walrus", 100, wait=True))) == sorted(turns)

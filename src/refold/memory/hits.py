@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 from refold.memory import framing
-from refold.memory.search.phrases import TextSpan
-from refold.memory.search.query import is_literal
+from refold.memory.search.phrases import TextSpan, highlights
+from refold.memory.search.query import is_literal, parse
 from refold.memory.search.turns import MatchKind
 from refold.store.records import Record, RecordKind
 from refold.wire.size import tokens_in
 
 _SMALLEST_EXCERPT = 8
 _MATCH_NOTES = {"context": ", context only", "meaning": ", close in meaning"}
+
+_parsed = lru_cache(maxsize=1)(parse)  # the hits of one recall share their query
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +30,13 @@ class Hit:
     record: Record | None = field(default=None, repr=False)
     corrected_by: str | None = None  # a record that came from this entry was since replaced by that one
     match: MatchKind = "words"
-    highlights: tuple[TextSpan, ...] = ()  # ranges of `text`
+    query: str = field(default="", repr=False, compare=False)
+
+    @property
+    def highlights(self) -> tuple[TextSpan, ...]:
+        """The ranges of `text` that match. Worked out on request, since that costs a third of a search."""
+        asked = _parsed(self.query)
+        return highlights(self.text, asked.phrases, asked.words)
 
     @property
     def heading(self) -> str:

@@ -14,7 +14,6 @@ from refold.memory.masking import mask, may_hold_secrets
 from refold.memory.reading import speaker
 from refold.memory.scopes import readable_scopes
 from refold.memory.search.passages import PASSAGE_LENGTH, split
-from refold.memory.search.phrases import highlights
 from refold.memory.search.query import Query, parse
 from refold.memory.search.records import FoundRecord
 from refold.memory.search.terms import terms
@@ -32,7 +31,7 @@ PASSAGE: Final = "passage"
 FILTER_KINDS = (*inputs.KINDS, inputs.FILE, "record", PASSAGE)
 
 _LONGEST_WHOLE_RECORD = 300  # tokens; of a longer one, the part that matches is shown
-_RECORDS_READ_FOR_A_PHRASE = 100
+_RECORDS_READ_FOR_A_PHRASE = 20
 _CLOSE_IN_MEANING = 0.3
 _MOST_REFS = 10
 _REF = re.compile(rf"\b[0-9a-f]{{{REF_LENGTH},32}}\b", re.IGNORECASE)
@@ -98,6 +97,7 @@ def recall(
     budget: int | None = None,
     filters: RecallFilters = NO_FILTERS,
     caller: Caller | None = None,
+    wait: bool = False,
 ) -> list[Hit]:
     """Credentials are masked in all but the caller's own entries."""
     parsed = parse(inputs.check_query(query))
@@ -105,6 +105,8 @@ def recall(
     inputs.check_count(page, "page", inputs.MAX_HITS // limit)
     if budget is not None:
         inputs.check_count(budget, "budget")
+    if wait:
+        memory.index.catch_up(scope)
     recorded: list[Hit] = []
     passages: list[Hit] = []
     for hit in _named(memory, scope, parsed, filters, caller):
@@ -122,7 +124,7 @@ def recall(
             [hit for hit in found if hit.ref not in earlier] for found in (recorded, passages)
         )
         shown = _page(recorded[:limit], passages[:limit], limit, budget)
-    return [replace(hit, highlights=highlights(hit.text, parsed.phrases, parsed.words)) for hit in shown]
+    return [replace(hit, query=parsed.text) for hit in shown]
 
 
 def list_records(memory: Memory, scope: str, filters: RecallFilters = NO_FILTERS) -> list[Record]:
@@ -259,7 +261,7 @@ def _records(
     ]:
         hit = record_hit(record, item.score, query)
         found.append(hit if item.by_words else replace(hit, match="meaning"))
-    if filters.as_of is not None:
+    if filters.as_of is not None or not found:
         return found
     with memory.database.read() as connection:
         sides = lookup.other_sides(

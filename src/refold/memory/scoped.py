@@ -141,12 +141,23 @@ class ScopedMemory:
         since: When | None = None,
         until: When | None = None,
         as_of: When | None = None,
+        wait: bool = False,
         scope: str | None = None,
     ) -> list[Hit]:
-        """Exact matches, then current records, then passages. `as_of` gives what was believed then."""
+        """Exact matches, then current records, then passages. `as_of` gives what was believed then.
+
+        With `wait`, all of a large new history is indexed first, and not only its likeliest entries.
+        """
         filters = RecallFilters.checked(kind, session, since, until, as_of, tags=tags, expired=expired)
         return recall(
-            self._memory, self._named(scope), query, limit=limit, page=page, budget=budget, filters=filters
+            self._memory,
+            self._named(scope),
+            query,
+            limit=limit,
+            page=page,
+            budget=budget,
+            filters=filters,
+            wait=wait,
         )
 
     def read(self, ref: Ref, *, scope: str | None = None) -> Json | Record:

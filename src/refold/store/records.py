@@ -11,6 +11,7 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.store.database import insert_new
+from refold.store.index_lists import among, list_named
 from refold.store.log import chunks, rows_among, within
 from refold.store.schema import entries, records, tombstones
 
@@ -129,7 +130,7 @@ _WITH_IDENTITIES = _IN_SCOPE.where(records.c.identity.in_(sa.bindparam("identiti
 _KEYED_WITH_TEXT = _IN_SCOPE.where(
     records.c.key.is_not(None), records.c.text == sa.bindparam("text"), records.c.disputes.is_(None)
 )
-_DISPUTING = _SELECT.where(CURRENT, records.c.disputes.is_not(None))
+_DISPUTING = _SELECT.where(CURRENT, among(records.c.disputes, list_named("lineages")))
 _HOLDS = CURRENT & (records.c.expires.is_(None) | (records.c.expires > sa.bindparam("now")))
 _PINNED = _SELECT.where(_SCOPES, records.c.pinned == sa.true(), CURRENT)
 _STANDING = sa.select(records.c.id, records.c.lineage, records.c.scope, _HOLDS, _APPROVED)
@@ -145,6 +146,7 @@ _CORRECTED_SOURCES = (
     sa.select(records.c.entry, _later.c.id)
     .join(_later, (_later.c.lineage == records.c.lineage) & _later.c.superseded_at.is_(None))
     .where(_later.c.text != records.c.text, _later.c.entry.is_distinct_from(records.c.entry))
+    .where(among(records.c.entry, list_named("entries")))
     .order_by(records.c.seq)
 )
 
@@ -239,7 +241,7 @@ def keyed_with_text(connection: sa.Connection, scope: str, text: str) -> list[Re
 
 
 def disputing(connection: sa.Connection, lineages: Sequence[str]) -> list[Record]:
-    return list(map(_record, rows_among(connection, _DISPUTING, records.c.disputes, lineages)))
+    return _read(connection, _DISPUTING, lineages=lineages) if lineages else []
 
 
 def versions(connection: sa.Connection, lineage: str) -> list[Record]:
@@ -270,7 +272,7 @@ def held_or_pinned(
 
 def corrected_sources(connection: sa.Connection, entry_ids: Sequence[str]) -> dict[str, str]:
     """For each entry that a since corrected record came from, the id of the current version."""
-    return dict(rows_among(connection, _CORRECTED_SOURCES, records.c.entry, entry_ids))
+    return dict(connection.execute(_CORRECTED_SOURCES, {"entries": entry_ids}).all())
 
 
 def is_taken(connection: sa.Connection, record_id: str) -> bool:

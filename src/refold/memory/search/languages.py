@@ -122,19 +122,21 @@ def _by_sign(kind: str) -> dict[str, list[str]]:
 
 
 _BY_WORD, _BY_LETTER, _BY_ENDING = map(_by_sign, _Signs._fields)
+_COMMON, _ENDINGS = frozenset(_BY_WORD), tuple(_BY_ENDING)
 
 
 def detect(words: Collection[str]) -> list[str]:
     """Of distinct words in lower case: the likeliest languages, none for English, or else `UNKNOWN`."""
     english = len(_ENGLISH.intersection(words))
-    common = _BY_WORD.keys() & words
+    common = _COMMON.intersection(words)
     if english > 2 * len(common):
         return []
     votes = Counter(language for word in common for language in _BY_WORD[word])
     for word in words:
-        marked = (language for letter in _BY_LETTER.keys() & word for language in _BY_LETTER[letter])
-        ended = (language for size in range(2, 7) for language in _BY_ENDING.get(word[1:][-size:], ()))
-        votes.update({*marked, *ended})
+        if word.endswith(_ENDINGS) or not word.isascii():
+            marked = (language for letter in _BY_LETTER.keys() & word for language in _BY_LETTER[letter])
+            ended = (language for size in range(2, 7) for language in _BY_ENDING.get(word[1:][-size:], ()))
+            votes.update({*marked, *ended})
     most = max(votes.values(), default=0)
     found = sorted(language for language, count in votes.items() if count == most)
     if most > max(english, 1) and most * _WORDS_PER_SIGN >= len(words):
