@@ -5,30 +5,25 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from refold.store.packing import DICTIONARY, zstd
+from refold.store.packing import DICTIONARIES, zstd
 
 PAGE = 4096
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_FRAME = re.compile(
-    b"%s|..%s" % (re.escape(_ZSTANDARD), re.escape(zlib.adler32(DICTIONARY).to_bytes(4))), re.S
-)
-_PAGE_NUMBER = re.compile(rb"(?=(\0\0..))", re.S)
+_FRAME = re.compile(b"|".join(map(re.escape, [_ZSTANDARD, *DICTIONARIES])))
+_PAGE_NUMBER = re.compile(rb"(?=(\0\0(?!\0\0)..))", re.S)
 
 
 def readable(raw):
     """The bytes, then as much as can be decompressed of every frame in them, whole or cut short."""
     found, pages = [raw], _pages(raw)
+    chains = {number.to_bytes(4): _chain(pages, number) for number in pages}
     for frame in _FRAME.finditer(raw):
-        text, whole = _decompressed(memoryview(raw)[frame.start() :])
-        found.append(text)
+        found.append(_decompressed(memoryview(raw)[frame.start() :]))
         # SQLite ends the first part of a long value with the number of the page on which it goes on.
         near = raw[frame.start() : frame.start() + PAGE]
-        for number in _PAGE_NUMBER.finditer(near) if pages and not whole else ():
-            if rest := _chain(pages, int.from_bytes(number[1])):
-                text, whole = _decompressed(near[: number.start()] + rest)
-                found.append(text)
-                if whole:
-                    break
+        for number in _PAGE_NUMBER.finditer(near):
+            if rest := chains.get(number[1]):
+                found.append(_decompressed(near[: number.start()] + rest))
     return b"\n".join(found)
 
 
@@ -43,14 +38,15 @@ def files_holding(path, word):
 
 
 def _decompressed(data):
-    reader = zstd.ZstdDecompressor() if data[:4] == _ZSTANDARD else zlib.decompressobj(zdict=DICTIONARY)
+    dictionary = DICTIONARIES.get(bytes(data[:2]))
+    reader = zlib.decompressobj(-15, dictionary) if dictionary else zstd.ZstdDecompressor()
     pieces = []
     with suppress(zlib.error, zstd.ZstdError):
-        for start in range(0, len(data), 64):
+        for start in range(2 if dictionary else 0, len(data), 64):
             pieces.append(reader.decompress(data[start : start + 64]))
             if reader.eof:
                 break
-    return b"".join(pieces), reader.eof
+    return b"".join(pieces)
 
 
 def _pages(raw):

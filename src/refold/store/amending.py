@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import sqlalchemy as sa
 
 from refold.store import bodies
+from refold.store.database import chunks
 from refold.store.index_schema import unindexed
-from refold.store.log import SELECT_ENTRIES, Entry, chunks, delete_blobs
+from refold.store.log import SELECT_ENTRIES, Entry, delete_blobs
 from refold.store.records import Record, to_row
 from refold.store.schema import blobs, calls, entries, records
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from refold.store.database import insert_new
+from refold.store.database import chunks, insert_new
 from refold.store.packing import Packed, pack, with_gap
 from refold.store.schema import bodies, entries
 
 Row = dict[str, Any]
 
-_KEYS_PER_QUERY = 500
+_COUNTED = {"preserve_rowcount": True}
 _ENCODED_FILE = re.compile(rb'(?:"data": ?"|;base64,)([A-Za-z0-9+/=]{2048,})')
 
 _attached = bodies.alias("attached")
@@ -42,16 +42,21 @@ def key_of(scope: str, body: bytes) -> bytes:
 def add_entries(connection: sa.Connection, rows: Sequence[Row]) -> None:
     """An entry that is there already brings no body with it, since it may have been forgotten."""
     keyed = [row | {"body": row["body"] and key_of(row["scope"], row["body"])} for row in rows]
-    added = set(connection.scalars(_returning_keys(insert_new(connection, entries)), keyed))
-    new = {key: row for row, each in zip(rows, keyed, strict=True) if (key := each["body"]) and key in added}
+    new = {key: row for row, each in zip(rows, keyed, strict=True) if (key := each["body"])}
+    added = connection.execute(insert_new(connection, entries), keyed, execution_options=_COUNTED).rowcount
+    if added != len(rows):
+        held = sa.select(entries.c.body).where(entries.c.body.in_(sa.bindparam("keys", expanding=True)))
+        found = (connection.scalars(held.distinct(), {"keys": some}) for some in chunks(list(new)))
+        new = {key: new[key] for keys in found for key in keys}
     _keep(connection, rows_for({key: (row["scope"], row["body"]) for key, row in new.items()}))
+    for some in chunks(list(new)) if added != len(rows) else ():
+        release(connection, some)  # on PostgreSQL, an entry may have been forgotten since it was found
 
 
 def replace(connection: sa.Connection, scope: str, new: Mapping[str, bytes | None]) -> None:
     """Give entries, by id, another message or none."""
-    ids = list(new)
-    for start in range(0, len(ids), _KEYS_PER_QUERY):
-        some = {id_: new[id_] for id_ in ids[start : start + _KEYS_PER_QUERY]}
+    for ids in chunks(list(new)):
+        some = {id_: new[id_] for id_ in ids}
         keys = {id_: body and key_of(scope, body) for id_, body in some.items()}
         old = connection.scalars(sa.select(entries.c.body).where(entries.c.id.in_(some))).all()
         change = entries.update().where(entries.c.id == sa.bindparam("entry"))
@@ -98,8 +103,3 @@ def _insert_or_lock() -> sa.Executable:
     from sqlalchemy.dialects.postgresql import insert
 
     return insert(bodies).on_conflict_do_update(index_elements=["id"], set_={"size": 0}, where=sa.false())
-
-
-@cache
-def _returning_keys(insert: sa.Insert) -> sa.Executable:
-    return insert.returning(entries.c.body)

@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
@@ -19,6 +20,8 @@ Connection = sa.Connection  # for callers, who only pass it back to the queries 
 
 LOCK_WAIT_SECONDS = 5.0
 _OPEN_WAIT_SECONDS = 15.0
+_IDS_PER_QUERY = 500
+_Key = TypeVar("_Key", str, bytes)
 _adopting = forking.lock()
 
 
@@ -148,6 +151,10 @@ class Database:
 def redactor_of(connection: sa.Connection) -> redaction.Redactor:
     redactor: redaction.Redactor = connection.get_execution_options()["redactor"]
     return redactor
+
+
+def chunks(ids: Sequence[_Key]) -> Iterator[Sequence[_Key]]:
+    return (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
 
 
 def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:

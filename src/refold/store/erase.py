@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 import sqlalchemy as sa
 
 from refold.store import bodies
-from refold.store.database import Database, insert_new
-from refold.store.log import chunks, concealed, delete_among, delete_blobs, rows_among, within
+from refold.store.database import Database, chunks, insert_new
+from refold.store.log import concealed, delete_among, delete_blobs, rows_among, within
 from refold.store.schema import blobs, calls, counters, entries, metadata, passes, records, tombstones
 from refold.wire.chain import REF_LENGTH
 

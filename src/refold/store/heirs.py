@@ -5,8 +5,9 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from refold.store.database import chunks
 from refold.store.index_schema import indexed_entries
-from refold.store.log import Entry, chunks, read_entries
+from refold.store.log import Entry, read_entries
 from refold.store.schema import calls, entries
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import DIALECTS

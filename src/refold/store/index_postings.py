@@ -17,7 +17,8 @@ from refold.store.index_schema import shelves
 _PAGES_PER_MERGE = 500
 _QUERY = sa.literal_column("queries.value", sa.Text)
 _SALT = sa.select(shelves.c.salt).where(shelves.c.id == sa.bindparam("shelf"))
-_TOKEN_DIGITS = 9  # a rare collision only adds a candidate, since ranking reads the terms
+_TOKEN_LENGTH = 7  # 35 bits: a rare collision only adds a candidate, since ranking reads the terms
+_AS_DIGITS = b"0123456789abcdefghijklmnopqrstuv" * 8
 
 
 def is_sqlite(connection: sa.Connection) -> bool:
@@ -139,7 +140,7 @@ class _ShelfTokens(dict[str, str]):
     def __missing__(self, term: str) -> str:
         digest = self._salted.copy()
         digest.update(term.encode())
-        token = self[term] = self._prefix + digest.hexdigest()[:_TOKEN_DIGITS]
+        token = self[term] = self._prefix + digest.digest()[:_TOKEN_LENGTH].translate(_AS_DIGITS).decode()
         return token
 
     def of_rows(self, rows: Sequence[tuple[int, str]]) -> list[tuple[int, str]]:

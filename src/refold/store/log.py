@@ -10,12 +10,11 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.store import bodies
-from refold.store.database import insert_new, redactor_of
+from refold.store.database import chunks, insert_new, redactor_of
 from refold.store.schema import blobs, calls, counters, entries
 
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
-_IDS_PER_QUERY = 500
 _ENTRIES_PER_READ = 40
 _LARGEST_COUNT = 2**40  # sums of these still fit in 64 bits
 
@@ -73,10 +72,6 @@ _CALLS_WITH_REPLY = _NEWEST_CALLS.where(calls.c.reply == sa.bindparam("reply")).
 _CALL_WITH_REQUEST = _NEWEST_CALLS.where(
     calls.c.request == sa.bindparam("request"), calls.c.preamble == sa.bindparam("preamble")
 ).limit(1)
-
-
-def chunks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
 
 
 def rows_among(

@@ -2,7 +2,6 @@
 
 import sys
 import zlib
-from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -11,8 +10,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-# Part of the stored format: no value can be read without it, so it never changes. Its end counts most.
-DICTIONARY = (
+# Part of the stored format: no value can be read without its dictionary, so these never change.
+_JSON = (
     b'{"type":"image","source":{"type":"base64","media_type":"image/png","data":"'
     b'{"type":"reasoning","id":"rs_","summary":[{"type":"summary_text","text":"}],"encrypted_content":"'
     b'{"type":"function_call","call_id":"call_","name":"","arguments":"{\\"command\\":\\"'
@@ -32,28 +31,47 @@ DICTIONARY = (
     b',300]]],0,false,false],"warm_calls":,"cold_calls":0000000000001,99999999999'
 )
 
-# Deflate makes short values smaller and reads them faster. Zstandard is many times quicker on long ones.
+_STEMS = (
+    b"about after again also back befor between both could each first good here into just know last like "
+    b"look make more most much next onli other over right same see should some still take than them then "
+    b"there these thing think time two want way well what where which while work would need let now use "
+    b"async await break case catch class const continu def default els export extend float func function "
+    b"import int bool interfac nil none null packag privat public self static string struct throw tri var "
+    b"void true fals add append arg array assert branch buffer build byte cach call chang check client close "
+    b"code command commit config content context count creat current data debug delet directori empti end "
+    b"entri event exist expect fail field file find fix format found get handl header index info input item "
+    b"json key length line list load log main map messag method miss model modul name new number object open "
+    b"option output pars pass path print process read remov request respons result run script server set "
+    b"size sourc src start state status store system test text token type updat user valid valu version "
+    b"warn write error err return "
+)
+
+# A short value is one of these marks and then raw Deflate, which makes it smaller than Zstandard would and
+# reads it faster. A long one is a Zstandard frame, which is many times quicker to write.
+_FOR_JSON, _FOR_TERMS = b"\xfd\x01", b"\xfd\x02"
+DICTIONARIES = {_FOR_JSON: _JSON, _FOR_TERMS: _STEMS}
 _LONGEST_DEFLATED = 4_096
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _GAP = b"\0"  # which no JSON holds
 
 
-def pack(plain: bytes) -> bytes:
+def pack(plain: bytes, mark: bytes = _FOR_JSON) -> bytes:
     if len(plain) > _LONGEST_DEFLATED:
         return zstd.compress(plain)
-    deflater = zlib.compressobj(wbits=13, memLevel=5, zdict=DICTIONARY)
-    return deflater.compress(plain) + deflater.flush()
+    deflater = zlib.compressobj(wbits=-13, memLevel=5, zdict=DICTIONARIES[mark])
+    return mark + deflater.compress(plain) + deflater.flush()
 
 
 def unpack(stored: bytes) -> bytes:
     """A second frame fills the gap in the first. A damaged value comes back as it is, and fails to parse."""
-    with suppress(zlib.error, zstd.ZstdError):
-        is_long = stored.startswith(_ZSTANDARD)
-        reader = zstd.ZstdDecompressor() if is_long else zlib.decompressobj(zdict=DICTIONARY)
-        plain = reader.decompress(stored)
-        if reader.eof:
-            return plain.replace(_GAP, unpack(reader.unused_data), 1) if reader.unused_data else plain
-    return stored
+    dictionary = DICTIONARIES.get(stored[:2])
+    reader = zlib.decompressobj(-13, dictionary) if dictionary else zstd.ZstdDecompressor()
+    try:
+        plain = reader.decompress(stored[2:] if dictionary else stored)
+    except (zlib.error, zstd.ZstdError):
+        return stored
+    if not reader.eof:
+        return stored
+    return plain.replace(_GAP, unpack(reader.unused_data), 1) if reader.unused_data else plain
 
 
 def with_gap(plain: bytes, start: int, stop: int) -> bytes:
@@ -80,7 +98,7 @@ class PackedText(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
-        return None if value is None else pack(value.encode())
+        return None if value is None else pack(value.encode(), _FOR_TERMS)
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
         return None if value is None else unpack(value).decode(errors="replace")

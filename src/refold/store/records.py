@@ -10,9 +10,9 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
-from refold.store.database import insert_new
+from refold.store.database import chunks, insert_new
 from refold.store.index_lists import among, list_named
-from refold.store.log import chunks, rows_among, within
+from refold.store.log import rows_among, within
 from refold.store.schema import entries, records, tombstones
 
 Author = Literal["person", "agent"]

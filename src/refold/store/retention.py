@@ -7,7 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from refold.store import bodies, heirs
-from refold.store.log import chunks, within
+from refold.store.database import chunks
+from refold.store.log import within
 from refold.store.schema import blobs, calls, entries
 
 
