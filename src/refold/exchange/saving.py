@@ -91,7 +91,8 @@ def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mappin
         own = made.prompt.billed(read, own) + Tokens(output=made.output)
     shared = max(last.dollars - last.rates(own.prompt).of(own), 0.0)
     limit = _compacts_at(turn, headers)
-    kept = round(ratio * sum(shape.tokens for shape in turn.branch.shapes[turn.branch.last_reply().start :]))
+    last_round = turn.branch.shapes[turn.branch.last_reply().start :]
+    kept = round(ratio * sum(shape.tokens for shape in last_round if shape.role != "system"))
     dollars, state = other_bill(state, made, partial(other.prompt, ratio), None if shadow else limit, kept)
     if not shadow:
         return Bills(dollars + shared, paid, state, state.size)
