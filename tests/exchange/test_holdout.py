@@ -69,6 +69,18 @@ def test_a_callers_name_for_a_session_gives_one_arm_on_any_store(new_agent, tmp_
     assert 4 <= sum(first) <= 16
 
 
+def test_a_hosts_subagents_and_side_calls_are_in_its_sessions_arm_and_count_with_it(new_agent, store):
+    agent = new_agent(HALF)
+    for number in range(8):
+        named = {"x-claude-code-session-id": f"chat-{number}"}
+        for changes in ({}, {"tools": None}, {"extra_headers": {**named, "x-claude-code-agent-id": "a"}}):
+            begin_again(agent)
+            agent.ask("Done.", **{"extra_headers": named, **changes})
+        assert len({each.decision.held_out for each in agent.reports[-3:]}) == 1
+    calls = json.loads(report(store, "--json"))["effects"]["calls"]
+    assert (calls["managed"]["mean"], calls["held_out"]["mean"]) == (3, 3)
+
+
 @pytest.mark.parametrize(
     "settings", [{"holdout": 1}, {"holdout": -0.1}, {"holdout": "0.1"}, {"holdout": 0.1, "shadow": True}]
 )

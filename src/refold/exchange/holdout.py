@@ -7,6 +7,7 @@ import msgspec
 
 from refold.errors import StoreError
 from refold.exchange.session.state import Session
+from refold.hosts.requests import session_in
 from refold.store import log
 
 
@@ -32,6 +33,6 @@ def arm_of(session: Session) -> Arm:
     if not (share := session.engine.policy.holdout):
         return Arm()
     # By the caller's name for it if it has one, which subagents share and which every proxy sees.
-    name = f"{session.branch.scope}\0{session.label or session.id}"
+    name = f"{session.branch.scope}\0{session_in(session.label) or session.id}"
     digest = hashlib.sha256(name.encode(errors="replace")).digest()
     return Arm(share, int.from_bytes(digest[:8]) < share * 2**64)

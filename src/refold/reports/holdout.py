@@ -9,6 +9,7 @@ import msgspec
 
 from refold.errors import InvalidInput
 from refold.figures import TimeRange
+from refold.hosts.requests import session_in
 from refold.memory.sources import message_of
 from refold.reports import intervals, session_reports
 from refold.reports.session_reports import SessionReport
@@ -87,7 +88,7 @@ def report(database: Database, scope: str | None, period: TimeRange) -> HoldoutR
     drawn: defaultdict[tuple[str, str], list[SessionReport]] = defaultdict(list)
     for each in found:
         if share and each.holdout == share:
-            drawn[each.scope, each.label or each.id].append(each)
+            drawn[each.scope, session_in(each.label) or each.id].append(each)
     with database.read() as connection:
         trials = [_trial(connection, together) for together in drawn.values()]
     left_out = len(found) - sum(map(len, drawn.values()))

@@ -152,12 +152,10 @@ def named(connection: sa.Connection, scope: str, name: str) -> list[str]:
     return list(connection.scalars(query.group_by(calls.c.session).order_by(*order)))
 
 
-def by_label(connection: sa.Connection) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+def labelled(connection: sa.Connection) -> list[tuple[str, str]]:
+    """Each label with each session that has it."""
     query = sa.select(calls.c.label, calls.c.session).where(calls.c.label.is_not(None)).distinct()
-    for label, session in connection.execute(query):
-        found.setdefault(label, []).append(session)
-    return found
+    return [(label, session) for label, session in connection.execute(query)]
 
 
 def tip(connection: sa.Connection, session: str | None) -> Entry | None:

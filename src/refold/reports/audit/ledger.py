@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from refold.figures import TimeRange
 from refold.hosts.logs.usage import Boundary, RecordedUsage, UsageLog
+from refold.hosts.requests import session_in
 from refold.memory.masking import masked_title
 from refold.reports import session_reports
 from refold.reports.audit.results import AuditedSession, CompactionReport
@@ -27,7 +28,7 @@ def audit_ledger(
     tally, sessions = Tally(asked), []
     with closing(session_reports.existing_store(store)) as database:
         for report in reversed(session_reports.sessions(database, limit=None)):
-            if report.label and report.label in counted:
+            if report.label and session_in(report.label) in counted:
                 continue
             calls = session_reports.calls(database, report.id)
             if session := tally.add(_log(report, calls)):
@@ -43,8 +44,10 @@ class ManagedSessions:
 
     def __init__(self, database: Database, period: TimeRange) -> None:
         self._database, self._period = database, period
+        self._ids: dict[str | None, list[str]] = {}
         with database.read() as connection:
-            self._ids = stored.by_label(connection)
+            for label, id_ in stored.labelled(connection):
+                self._ids.setdefault(session_in(label), []).append(id_)
         self._calls: dict[str, list[CallSummary]] = {}
         self._credited: set[str | None] = set()
 
@@ -66,13 +69,13 @@ class ManagedSessions:
             self._credited.add(session.label)
             savings = [
                 _saving(session_reports.session(self._database, id_), self._calls[id_], self._period)
-                for id_ in self._ids.get(session.label or "", ())
+                for id_ in dict.fromkeys(self._ids.get(session.label, ()))
             ]
             known = [saving for saving in savings if saving is not None]
             session.saving = sum(known) if known else None
 
     def _calls_of(self, label: str | None) -> list[CallSummary]:
-        ids = self._ids.get(label or "", ())
+        ids = dict.fromkeys(self._ids.get(label, ()))
         if ids:  # only the latest label's are kept
             self._calls = {
                 id_: self._calls.get(id_) or session_reports.calls(self._database, id_) for id_ in ids
