@@ -12,6 +12,7 @@ import pytest
 from refold.replay.standin import tool_call
 from tests.clients.terminal import Terminal, past_the_first_start, until
 from tests.clients.test_long_task import BURIED, CLIENTS, write_reports
+from tests.proxy.processes import refold_serve
 
 PROMPTS = {"claude": "manual mode|for shortcuts", "codex": "Ask Codex"}
 RESUME = {"claude": ["claude", "--continue"], "codex": ["codex", "resume", "--last"]}
@@ -91,7 +92,6 @@ def test_the_bare_command_folds_remembers_resumes_and_outlives_its_proxy(name, d
     desk.run("refold", "remember", "We deploy on Tuesdays.", "--pin")
     desk.run("refold", "remember", "The other project ships on Fridays.", "--pin", "--scope", "other")
     print(desk.run("refold", "on", "claude", "codex").stdout)
-    del desk.environment["ANTHROPIC_BASE_URL"]
     kill(of_refold(desk))  # as a reboot does
 
     terminal = Terminal(desk, name)
@@ -194,6 +194,17 @@ def test_a_base_url_in_the_shell_still_holds(desk, standin):
 
     assert {call.path for call in standin.calls} == {"/gateway/v1/messages"}
     assert len(listed(desk)) == 1
+
+
+def test_nothing_is_archived_twice_behind_serve(desk, standin):
+    desk.run("refold", "install", "claude-code")
+    with refold_serve(desk.store.parent, "--anthropic-upstream", desk.upstream) as served:
+        desk.environment["ANTHROPIC_BASE_URL"] = served.url
+        desk.run("claude", "-p", "The heron is missing.")
+    until(lambda: not of_refold(desk))
+
+    rows = [json.loads(line) for line in desk.run("refold", "export").stdout.splitlines()]
+    assert {row["row"]["scope"] for row in rows if row.get("table") == "entries"} == {""}
 
 
 @pytest.mark.parametrize("model", ["claude-sonnet-5", "claude-haiku-4-5", "claude-opus-5-6"])

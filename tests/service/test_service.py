@@ -1,13 +1,17 @@
 import json
+import shlex
 import socket
+import subprocess
 from dataclasses import replace
 
 import httpx2
+import pytest
 
 from refold import config
 from refold.hosts.registry import PROGRAMS
 from refold.memory.scopes import repository_scope
 from refold.proxy.service import keeper, switch
+from refold.proxy.service.projects import SessionUpstreams
 from refold.system import login
 from refold.system.processes import living
 from tests.proxy.support import eventually, post_message
@@ -106,6 +110,7 @@ def test_a_port_that_was_taken_is_given_up(user):
     user.refold("on", "claude")
     old = user.folder.read()
     kill(user.process("keeper"), user.process("proxy"))
+    eventually(lambda: not switch.is_listening(old))
 
     with socket.create_server(("127.0.0.1", old.port)):
         user.folder.wake()
@@ -137,6 +142,27 @@ def test_a_proxy_that_cannot_start_changes_no_setting(user, monkeypatch):
     assert "cannot read prices" in user.refold("on", "claude", code=1)
     assert files_in(user.home) == before
     assert not user.folder.path.exists()
+
+
+@pytest.mark.parametrize(
+    ("in_shell", "upstream"), [("http://now.test", "http://now.test"), ("", "https://api.anthropic.com")]
+)
+def test_a_session_keeps_the_base_url_that_its_shell_gave_it(user, monkeypatch, in_shell, upstream):
+    user.settings.write_text("{}")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://earlier.test")
+    monkeypatch.setattr(switch, "_start", lambda folder, service, _: folder.write(service))
+    service = switch.switch_on(user.folder, [PROGRAMS["claude"]]).service
+    user.folder.roll.sign_in("keeper")  # so that none is started
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", in_shell)
+
+    hook = shlex.join(user.folder.command(service, "hook"))
+    host = f"CLAUDE_PROJECT_DIR=/work ANTHROPIC_BASE_URL={user.url} {hook}; exit $?"
+    subprocess.run(host, shell=True, input=b'{"session_id": "one"}', check=True)
+
+    url = SessionUpstreams(named=service.routes).url(
+        "/to/claude-code/v1", b"", {"x-claude-code-session-id": "one"}
+    )
+    assert url == f"{upstream}/v1"
 
 
 def test_a_login_item_quotes_its_command(tmp_path):

@@ -29,9 +29,7 @@ def run(arguments: list[str]) -> None:
         store, scope = _options(arguments)
         event = hooks.HookEvent.parse(sys.stdin.buffer.read())
         host, project = hooks.running_host()
-        if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host.program:
-            return
-        if (service := ServiceFolder().read()) and host.name in service.hosts:
+        if os.environ.get(hooks.FOLDED_HOST_VARIABLE) == host.program or ServiceFolder().is_on_for(host.name):
             return
         folder = project or event.cwd or None
         scope = repository_scope(folder) if scope is None else check_scope(scope)

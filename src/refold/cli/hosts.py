@@ -38,7 +38,7 @@ def install(
     from refold.proxy.service.state import ServiceFolder
     from refold.system.processes import own_program
 
-    if (service := ServiceFolder().read()) and host in service.hosts:
+    if ServiceFolder().is_on_for(host):
         raise InvalidInput(f"refold is on for {host}, with its MCP server. Run `refold off` first.")
     (chosen, hooks), wanted = WITH_HOOKS[host], None
     if not undo:

@@ -20,7 +20,7 @@ from refold.errors import InvalidInput, RefoldError
 from refold.figures import printable
 from refold.proxy.service.state import Service, ServiceFolder
 from refold.system.files import write_privately
-from refold.system.processes import detach, values_at_start
+from refold.system.processes import detach, value_before
 
 _WATCH_SECONDS = 1
 _WAKE_SECONDS = 5
@@ -76,9 +76,11 @@ def _hook(folder: ServiceFolder, service: Service) -> None:
 
     event, (host, project) = hooks.HookEvent.parse(sys.stdin.buffer.read()), hooks.running_host()
     upstream = None
-    if variable := service.shadowed.get(host.name):
-        given = (value for value in values_at_start(variable) if value != os.environ.get(variable))
-        upstream = service.behind(next(given, None))
+    if host.name in service.shadowed:
+        variable, otherwise = service.shadowed[host.name]
+        given = value_before(variable, host.program)
+        # Nor may a session that has no base URL go to the one that the shell had at `refold on`.
+        upstream = otherwise if given == "" and host.name in service.routes else service.behind(given)
     Notes(folder.state).write("began", event.session, folder=project or event.cwd, upstream=upstream)
     folder.wake()
     deadline = time.monotonic() + _WAKE_SECONDS

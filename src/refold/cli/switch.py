@@ -49,13 +49,13 @@ def on(
         return
     for name, url in switched.service.routes.items():
         say(f"The calls of {name} go on to {url.partition('?')[0]}, as before.")
+    if kept := sorted(name for name in switched.service.environment if name.startswith("REFOLD_")):
+        say(f"For every project, the proxy keeps this shell's {listed(kept, 'and')}.")
     for warning in switched.warnings:
         say(warning)
     if not dry_run:
         titles = listed((host.title for host in hosts), "and")
-        say(
-            f"refold is on for {titles}, from their next start.\nTo check: refold status. To undo: refold off"
-        )
+        say(f"refold is on for new sessions of {titles}.\nTo check: refold status. To undo: refold off")
 
 
 @commands.command()
@@ -69,10 +69,10 @@ def off(
     from refold.proxy.service.switch import switch_off
 
     switched = switch_off(ServiceFolder(), now=now, dry_run=dry_run)
-    if switched is None:
-        print_json({"changes": [], "written": False}) if as_json else say(
-            "refold is off. Nothing was changed."
-        )
+    if switched is None and as_json:
+        print_json({"changes": [], "written": False, "open_sessions": 0})
+    elif switched is None:
+        say("refold is off. Nothing was changed.")
     elif _shown(switched, "-", dry_run, as_json) and not dry_run:
         say("refold is off. The store is still there.")
         if switched.open_sessions:
@@ -117,12 +117,9 @@ def _shown(switched: "Switched", sign: str, dry_run: bool, as_json: bool) -> boo
     for file in dict.fromkeys(change["file"] for change in changes):
         say(file)
         for change in (change for change in changes if change["file"] == file):
-            was = (
-                f" ({'was' if change['action'] == 'add' else 'back to'} {change['was']})"
-                if change["was"]
-                else ""
-            )
-            say(f"  {'+' if change['action'] == 'add' else '-'} {change['setting']}: {change['value']}{was}")
+            mark, words = ("+", "was") if change["action"] == "add" else ("-", "back to")
+            was = f" ({words} {change['was']})" if change["was"] else ""
+            say(f"  {mark} {change['setting']}: {change['value']}{was}")
     for file in switched.service.login_files[:1] if changes else ():
         say(f"{file}\n  {sign} starts the proxy when you log in")
     if dry_run:
@@ -150,8 +147,6 @@ def _in_words(value: Any) -> str:
         return " ".join(map(_in_words, [value["command"], *value.get("args", ())]))
     if isinstance(value, list):
         return " ".join(map(_in_words, value))
-    return value.partition("?")[0] if isinstance(value, str) and "://" in value[:8] else _as_text(value)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    if not isinstance(value, str):
+        return json.dumps(value)
+    return value.partition("?")[0] if value.startswith("http") else value  # a query may hold a key

@@ -6,8 +6,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -138,10 +139,16 @@ def any_inherited(marker: str, since: float) -> bool:
     return False
 
 
-def values_at_start(variable: str) -> Iterator[str | None]:
-    """As each of this process's ancestors was started with it, nearest first."""
+def value_before(variable: str, program: str) -> str | None:
+    """What the `program` above this process was started with, before it set the variable for its children.
+
+    None if that cannot be told. Its own workers may have been started without it.
+    """
     import psutil
 
     with suppress(psutil.Error):
-        for process in psutil.Process().parents():
-            yield process.environ().get(variable)
+        for process, parent in pairwise(psutil.Process().parents()):
+            value = process.environ().get(variable, "")
+            if value != os.environ.get(variable) and (value or program not in parent.name()):
+                return value
+    return None

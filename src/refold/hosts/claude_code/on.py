@@ -10,6 +10,8 @@ from refold.hosts.settings.install import SERVER_NAME
 from refold.hosts.settings.plan import SwitchPlan
 from refold.hosts.wiring import kept_features, past_http_proxy, unseen_routes
 
+_ANTHROPIC = "api.anthropic.com"
+
 
 def connect(plan: SwitchPlan) -> None:
     settings = plan.editor(folder() / "settings.json")
@@ -19,12 +21,12 @@ def connect(plan: SwitchPlan) -> None:
         BASE_URL: plan.url(HOST.name, variables.get(BASE_URL), "anthropic"),
         **past_http_proxy(variables),
     }
-    if urlsplit(plan.routes.get(HOST.name, "")).hostname in (None, "api.anthropic.com"):
+    if urlsplit(plan.routes.get(HOST.name, "")).hostname in (None, _ANTHROPIC):
         changes |= {name: os.environ.get(name, value) for name, value in kept_features(own).items()}
     for name, value in changes.items():
         settings.put(["env", name], value)
     if BASE_URL not in own:
-        plan.shadowed[HOST.name] = BASE_URL
+        plan.shadowed[HOST.name] = [BASE_URL, f"https://{_ANTHROPIC}"]
     plan.variables |= own
     plan.warnings += unseen_routes(variables)
 

@@ -19,8 +19,8 @@ class SwitchPlan:
     editors: dict[Path, Editor]
     routes: dict[str, str] = field(default_factory=dict)  # the base URLs that the hosts had, by name
     variables: dict[str, str] = field(default_factory=dict)  # those that a host's settings give it
-    # By host: a variable that its settings now override, and that the proxy has to heed in its place.
-    shadowed: dict[str, str] = field(default_factory=dict)
+    # By host: a variable that its settings now override, for the proxy to heed, and the URL if it is unset.
+    shadowed: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def editor(self, path: Path) -> Editor:

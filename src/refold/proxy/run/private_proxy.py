@@ -19,6 +19,7 @@ from refold.errors import RefoldError
 from refold.exchange.engine import Engine
 from refold.hosts.registry import PROGRAMS
 from refold.hosts.wiring import Door, Wiring, wiring_for
+from refold.memory.scopes import repository_scope
 from refold.proxy.access import ANY_SCOPE, Grant
 from refold.proxy.app import Proxy
 from refold.proxy.engines import opened_engine
@@ -36,6 +37,7 @@ from refold.system.processes import any_inherited, own_program, program_name
 _DRAIN_SECONDS = 2
 _CHECK_SECONDS = 2
 _SETTLING_SECONDS = 0.3  # for the helpers that a host stops as it exits
+_TO_RESUME = "To resume, put `refold run --` before the command, or use `refold on`."
 _STAYS = "The proxy stays for the background work, and ends with it."
 
 
@@ -78,7 +80,11 @@ def serve(order: RunOrder) -> None:
             while is_needed(_CHECK_SECONDS) or not proxy.is_idle:
                 pass
     if not stays:
-        _say(lines=receipt.lines(proxy.mode), stays=False)
+        # A host's own line on how to resume leaves refold out, and a folded session may not fit without it.
+        drops_refold = (
+            host and receipt.has_folded and proxy.mode == "fold" and not ServiceFolder().is_on_for(host.name)
+        )
+        _say(lines=[*receipt.lines(proxy.mode), *([_TO_RESUME] if drops_refold else [])], stays=False)
 
 
 def _upstreams(order: RunOrder, wiring: Wiring) -> Upstreams:
@@ -96,7 +102,8 @@ def _variables(order: RunOrder) -> dict[str, str]:
     """So that refold's MCP server finds what the proxy archives."""
     store = order.engine.store
     given = {"store": store and (store if "://" in store else str(Path(store).expanduser().absolute()))}
-    given |= {"scope": order.engine.scope, "redact": os.environ.get(config.variable_for("redact"))}
+    given["scope"] = None if order.engine.scope == repository_scope() else order.engine.scope
+    given["redact"] = os.environ.get(config.variable_for("redact"))
     return {config.variable_for(name): value for name, value in given.items() if value}
 
 

@@ -40,6 +40,10 @@ class Receipt(logging.Handler):
         self._dollars += logged.dollars or 0
         self._saving += report.saving
 
+    @property
+    def has_folded(self) -> bool:
+        return self._folds > 0
+
     def lines(self, mode: str, *, goes_on: bool = False) -> list[str]:
         warnings = [
             text if times == 1 else f"{text} ({times} times)"

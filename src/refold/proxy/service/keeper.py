@@ -18,6 +18,7 @@ from refold.system.processes import detach
 
 PATIENCE_SECONDS = 60  # with a proxy that cannot start; an upgrade takes less
 _CHECK_SECONDS = 1
+_BINDING_TRIES = 12
 
 
 def keep(folder: ServiceFolder, listener: socket.socket | None) -> None:
@@ -34,8 +35,8 @@ def keep(folder: ServiceFolder, listener: socket.socket | None) -> None:
 
 
 def _bound(folder: ServiceFolder) -> socket.socket:
-    for is_last_try in (False, False, False, True):
-        service = switch.move_port(folder) if is_last_try else folder.read()
+    for tries_left in reversed(range(_BINDING_TRIES)):
+        service = folder.read() if tries_left else switch.move_port(folder)
         with suppress(InvalidInput):
             if service:
                 return listen("127.0.0.1", service.port)

@@ -85,8 +85,7 @@ class SessionUpstreams(Upstreams):
         if not own:
             return super().url(path, query, headers)
         try:
-            return Upstreams(named=dict.fromkeys(("anthropic", "openai", *self.named), own)).url(
-                path, query, headers
-            )
+            redirected = Upstreams(named=dict.fromkeys(("anthropic", "openai", *self.named), own))
         except InvalidInput as error:
             raise ProxyError(400, str(error)) from None
+        return redirected.url(path, query, headers)

@@ -27,7 +27,7 @@ class Service:
     program: str
     hosts: list[str] = field(default_factory=list)  # none once it is off, and only waits for open sessions
     routes: dict[str, str] = field(default_factory=dict)
-    shadowed: dict[str, str] = field(default_factory=dict)
+    shadowed: dict[str, list[str]] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     edits: list[Any] = field(default_factory=list)  # `FileEdits`, as JSON
     login_files: list[str] = field(default_factory=list)
@@ -84,6 +84,9 @@ class ServiceFolder:
 
     def command(self, service: Service, role: str) -> list[str]:
         return [service.program, "service", role, str(self.state)]
+
+    def is_on_for(self, host: str) -> bool:
+        return bool((service := self.read()) and host in service.hosts)
 
     def last_error(self) -> str:
         """Why the proxy last failed to start, if it has not run since."""
