@@ -28,6 +28,7 @@ def remember(
     key: str | None = None,
     tags: Mapping[str, str] | None = None,
     expires: inputs.When | None = None,
+    with_similar: bool = True,
 ) -> Record:
     """The new record with those that it may be replacing, or the one that already says the same.
 
@@ -54,7 +55,7 @@ def remember(
             break
     else:
         written = attempt()
-    if written.duplicate:
+    if written.duplicate or not with_similar:
         return written
     return replace(written, similar=tuple(subjects.neighbours(memory, written)))
 

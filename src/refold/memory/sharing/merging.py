@@ -134,7 +134,7 @@ def _write(
     details: dict[str, Any] = {"key": shared.key, "tags": shared.tags or None, "expires": shared.expires}
     if old:
         return writing.correct(memory, writer, old, shared.text, shared.kind, _REASON, **details)
-    return writing.remember(memory, writer, shared.text, shared.kind, **details)
+    return writing.remember(memory, writer, shared.text, shared.kind, with_similar=False, **details)
 
 
 def _id_of(scope: str, shared: SharedRecord) -> str:
