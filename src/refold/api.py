@@ -16,6 +16,7 @@ from refold.errors import InvalidInput
 from refold.exchange.engine import Engine
 from refold.memory.asynchronous import AsyncMemory, on_a_thread
 from refold.memory.scoped import ScopedMemory
+from refold.memory.scopes import check_scope
 from refold.memory.service import Memory
 from refold.reports import session_reports
 from refold.reports.holdout import record_outcome
@@ -89,18 +90,25 @@ class Refold(ScopedMemory):
         finally:
             self.engine.steering.reset(token)
 
-    def sessions(self, limit: int = 50) -> list[session_reports.SessionReport]:
+    def sessions(self, limit: int = 50, *, scope: str | None = None) -> list[session_reports.SessionReport]:
         """The scope's latest sessions, each with its true bill and its estimated saving."""
-        return session_reports.sessions(self.engine.database, self.scope or "", limit)
+        return session_reports.sessions(self.engine.database, self._chosen(scope), limit)
 
-    def calls(self, session: session_reports.SessionReport | str) -> list[session_reports.CallSummary]:
+    def calls(
+        self, session: session_reports.SessionReport | str, *, scope: str | None = None
+    ) -> list[session_reports.CallSummary]:
         """A session's calls, each with the decision made and every pass billed."""
-        found = session_reports.in_scope(self.engine.database, self.scope, session)
+        found = session_reports.in_scope(self.engine.database, self._chosen(scope), session)
         return session_reports.calls(self.engine.database, found.id)
 
-    def outcome(self, session: session_reports.SessionReport | str, score: float) -> None:
+    def outcome(
+        self, session: session_reports.SessionReport | str, score: float, *, scope: str | None = None
+    ) -> None:
         """Record how a session's task went, from 0 to 1, for `refold report`. A later score replaces it."""
-        record_outcome(self.engine.database, self.scope, session, score)
+        record_outcome(self.engine.database, self._chosen(scope), session, score)
+
+    def _chosen(self, scope: str | None) -> str:
+        return (self.scope or "") if scope is None else check_scope(scope)
 
     def memory_tool(self, **options: Any) -> "MemoryTool":
         """Anthropic's memory tool, kept in this scope's records. It needs the `anthropic` package."""

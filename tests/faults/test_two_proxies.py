@@ -1,5 +1,6 @@
 """Proxies that share a store need no sticky routing."""
 
+import re
 from contextlib import ExitStack, contextmanager
 from itertools import cycle
 
@@ -12,6 +13,9 @@ from refold.replay.standin.server import serve
 from refold.replay.transcripts import read_transcript
 from tests.proxy.processes import refold_serve
 
+# Each session has refs of its own, and signatures depend on them.
+REF = re.compile(rb'(?<![0-9a-f])[0-9a-f]{12}(?![0-9a-f])|(?<=refold_)[0-9a-f]{12}|"signature":"[^"]*"')
+
 
 class Recording(httpx2.BaseTransport):
     def __init__(self, inner, sent):
@@ -19,7 +23,7 @@ class Recording(httpx2.BaseTransport):
 
     def handle_request(self, request):
         headers = [(name, value) for name, value in request.headers.items() if name != "host"]
-        self._sent.append((request.url.path, headers, request.read()))
+        self._sent.append((request.url.path, headers, REF.sub(b"ref", request.read())))
         return self._inner.handle_request(request)
 
 

@@ -13,7 +13,7 @@ from refold.exchange.engine import CallReport, logger
 from refold.exchange.holdout import Arm
 from refold.exchange.saving import BilledPass, Bills, both_bills
 from refold.exchange.session.links import summary_key
-from refold.exchange.session.matching import reply_key
+from refold.exchange.session.placing import stamped
 from refold.exchange.spans import Spans
 from refold.exchange.turn import Turn
 from refold.exchange.upstream import Unbilled
@@ -87,7 +87,7 @@ class Accounts:
         summary = summary_key(branch, length) if replied else None
         if summary and bills.spares_a_summary:
             bills = bills._replace(managed=0.0)
-        view = replace(view, patches=patches, seen=len(branch)).metered(
+        view = replace(stamped(view, branch), patches=patches, seen=len(branch)).metered(
             unmanaged=view.meter.unmanaged + bills.bare,
             spent=view.meter.spent + bills.managed,
             other=bills.state,
@@ -117,7 +117,6 @@ class Accounts:
             view=msgspec.json.encode(view),
             decision=msgspec.json.encode(decision),
             link=summary or self.link,
-            reply_key=reply_key(branch, range(length, len(branch))),
         )
         turn.session.commit(view, call, self._rows(call))
         if (decision.fold or (turn.engine.auto_recall and branch.scope)) and not turn.session.failure:

@@ -85,6 +85,7 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
     def read(content: bytes) -> tuple[Request, Branch]:
         request, branch = dialect.parse(content, target.path), Branch(dialect, options.scope)
         branch.extend(request.history, engine.known)
+        branch.set_prefill_aside()
         return request, branch
 
     try:
@@ -105,7 +106,9 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
     if not branch:
         return relay(original)
     try:
-        session = Session(engine, branch, request, options.label(request), dry=target.endpoint == "count")
+        session = Session(
+            engine, branch, request, options.label(request), options.name, dry=target.endpoint == "count"
+        )
         session.on_subscription = options.on_subscription
         view, server = session.resume(), ModelServer(session, request, target.host, target.path)
         turn = Turn(session, request, server, view).with_cache_checked()

@@ -80,7 +80,7 @@ class Attempts:
         turn, is_stale = self._turn, refusal.kind == "stale_thinking"
         if self._cures == MOST_CURES or turn.request.remote_history or (self._own and not is_stale):
             return False
-        if not turn.branch.last_whole_reply() and 0 < _overshoot(refusal) < self._added // 2:
+        if not turn.branch.last_reply() and 0 < _overshoot(refusal) < self._added // 2:
             return False  # the only cure would be to cut the person's words, which fit without refold
         logger.info("The provider refused a window (%s); refold tries another.", refusal.kind)
         self._cures += 1

@@ -18,6 +18,7 @@ from refold.memory.service import Memory
 from refold.store.database import Database
 from refold.store.ledger import PassRow
 from refold.store.lessons import Lesson
+from refold.store.lineage import Lineage
 from refold.store.log import CallRow
 from refold.window.activity.tracker import Activity
 from refold.window.branch import KnownMessages
@@ -47,6 +48,13 @@ class SharedCache(Generic[V]):
         with self._lock:
             if self._items.getsizeof(value) <= self._items.maxsize:
                 self._items[key] = value
+
+    def claim(self, key: str, value: V) -> bool:
+        """False if it is there already."""
+        with self._lock:
+            is_free = key not in self._items
+            self._items.setdefault(key, value)
+            return is_free
 
     def clear(self) -> None:
         with self._lock:
@@ -97,6 +105,8 @@ class Engine:
         self.known = KnownMessages()
         self.blobs: SharedCache[Kept] = SharedCache(8 << 20, lambda kept: len(kept.body) + 500)
         self.activities: SharedCache[Activity] = SharedCache(16 << 20, lambda activity: activity.weight)
+        self.lineages: SharedCache[Lineage] = SharedCache(100_000, lambda lineage: len(lineage.ids))
+        self.begun: SharedCache[bool] = SharedCache(2_000)  # ids of sessions, which may not be stored yet
         # These two carry sessions, and their bill, through a time when the store is out of order.
         self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
         self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)
@@ -111,7 +121,7 @@ class Engine:
 
     def notice_erasures(self, count: int) -> None:
         if count != self.erasures:
-            for cache in (self.blobs, self.activities, self.recent_calls):
+            for cache in (self.blobs, self.activities, self.lineages, self.recent_calls):
                 cache.clear()
             self.erasures = count
 

@@ -43,8 +43,9 @@ class Exchange:
         return self._planner.turn
 
     def _new_upstream(self, hidden: frozenset[str], *, relays: bool) -> Upstream:
+        turn, unbilled = self._turn, self._accounts.add_unbilled
         return Upstream(
-            self._turn.dialect, self._turn.request, hidden, self._accounts.add_unbilled, relays=relays
+            turn.dialect, turn.request, hidden, unbilled, turn.session.name or turn.session.id, relays=relays
         )
 
     def count(self) -> Steps[None]:

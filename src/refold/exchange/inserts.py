@@ -31,7 +31,7 @@ def briefed(turn: Turn) -> View:
     position = place_for_insert(branch, view) if branch.scope else None
     if position is None:
         return view
-    new = range(max(view.seen, branch.last_whole_reply().stop), len(branch))
+    new = range(max(view.seen, branch.last_reply().stop), len(branch))
     texts = [
         part.text
         for each in new

@@ -13,6 +13,8 @@ from refold.wire.dialect import Request
 
 OWN_HEADER_PREFIX = "x-refold-"
 SCOPE_HEADER = "x-refold-scope"
+SESSION_HEADER = "x-refold-session"
+_LONGEST_NAME = 200
 FOLD_HEADER = "x-refold-fold"
 
 
@@ -21,6 +23,7 @@ class Options(msgspec.Struct, frozen=True):
     steer: Steer | None
     sender: Sender | None
     on_subscription: bool
+    name: str | None = None  # the caller's own id for the conversation
 
     def label(self, request: Request) -> str | None:
         """It names a session for people; it never grants access to one."""
@@ -33,4 +36,9 @@ def read_options(headers: Headers, default_scope: str) -> Options:
     if steer not in ("", "now", "hold"):
         raise InvalidInput(f"the header {FOLD_HEADER} is 'now' or 'hold'")
     scope = check_scope(found[SCOPE_HEADER]) if SCOPE_HEADER in found else default_scope
-    return Options(scope, cast(Steer, steer) or None, sender_of(found), is_subscription(found))
+    name = found.get(SESSION_HEADER, "").strip()
+    if len(name) > _LONGEST_NAME or not (name.isascii() and name.isprintable()):
+        raise InvalidInput(
+            f"the header {SESSION_HEADER} has at most {_LONGEST_NAME} printable ASCII characters"
+        )
+    return Options(scope, cast(Steer, steer) or None, sender_of(found), is_subscription(found), name or None)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from refold.errors import StoreError
 from refold.exchange.engine import logger
+from refold.exchange.session.placing import positions_in
 from refold.exchange.turn import Turn
 from refold.memory import tools as memory_tools
 from refold.memory.caller import Caller
@@ -33,7 +34,20 @@ def specs(scoped: bool) -> list[ToolSpec]:
 def caller_of(turn: Turn) -> Caller:
     session, branch = turn.session, turn.branch
     earlier = [entry_id for each in session.earlier for entry_id in each.ids]
-    return Caller(branch.scope, session.id, session.now, earlier + branch.ids, len(earlier) + turn.view.cut)
+    differing = branch.trimmed | {change.position for change in branch.changes if change.stands_for}
+    unproven = positions_in(turn.view.unproven) & differing
+    out_of_view = [
+        each
+        for at, each in enumerate(branch.ids)
+        if at not in unproven and (at < turn.view.cut or at in differing)
+    ]
+    in_view = [each for at, each in enumerate(branch.ids) if at >= turn.view.cut and at not in differing]
+    folded = [
+        *earlier,
+        *out_of_view,
+        *(change.id for change in branch.changes if change.position < turn.view.cut),
+    ]
+    return Caller(branch.scope, session.id, session.now, folded + in_view, len(folded))
 
 
 def answer_from_memory(turn: Turn, call: ToolCall, room: int) -> tuple[Result, View]:

@@ -73,8 +73,8 @@ class Turn:
         idle = self.session.now - previous.at
         lifetime = _LONG_CACHE_SECONDS if self._long_cache else self.engine.catalog.cache_seconds(model)
         lifetime = max(lifetime, meter.retention)
-        cold = idle > lifetime or previous.model != model
-        warm = not cold and previous.preamble == self.session.preamble_id
+        cold = idle > lifetime or previous.model != model or self.session.lost_its_fold
+        warm = not cold and self.session.prefix_holds and previous.preamble == self.session.preamble_id
         view = self.view.metered(
             limit=limit,
             cold_calls=meter.cold_calls + (not warm),

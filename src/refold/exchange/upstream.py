@@ -10,6 +10,7 @@ import msgspec
 
 from refold.exchange.effects import ClientLeft, Emit, Head, Receive, Send, Steps, receive_all
 from refold.exchange.engine import logger
+from refold.exchange.options import SESSION_HEADER
 from refold.wire.blame import Blame, blame
 from refold.wire.dialect import MALFORMED, DecodedReply, Dialect, ModelReply, Refusal, Relay, Request
 from refold.wire.mending import read_mended
@@ -52,6 +53,7 @@ class Upstream:
         request: Request,
         hidden: Collection[str],
         unbilled: Callable[[Unbilled], None],
+        session: str,
         *,
         relays: bool,
     ) -> None:
@@ -59,6 +61,7 @@ class Upstream:
         self._new_relay: Callable[[], Relay] = lambda: dialect.relay(request, hidden)
         self._hidden, self._relays = hidden, relays
         self.relay: Relay | None = None
+        self._session = session
         self.responding = False  # the client has been given a head
         self._in_stream = self._hides = False
 
@@ -176,7 +179,8 @@ class Upstream:
     def emit(self, head: Head, content: bytes) -> Steps[None]:
         if not self.responding:
             self.responding = True
-            yield head
+            others = [pair for pair in head.headers if pair[0].lower() != SESSION_HEADER]
+            yield Head(head.status, [*others, (SESSION_HEADER, self._session)])
         yield Emit(content)
 
 

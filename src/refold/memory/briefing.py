@@ -13,6 +13,7 @@ from refold.memory.caller import Briefing
 from refold.memory.recall import matching_records
 from refold.memory.scopes import readable_scopes
 from refold.memory.service import Memory
+from refold.store import lineage as lineages
 from refold.store import records
 from refold.store.database import Connection
 from refold.store.records import Record, RecordFilter
@@ -92,7 +93,13 @@ class _Briefable:
         with self._memory.database.read() as connection:
             only = replace(self._only, kinds=kinds)
             found = records.newest(connection, readable_scopes(self._scope), only, _MOST_THAT_FIT + 1)
-        return lookup.seen_from(self._scope, found)
+        return self._not_rewound(lookup.seen_from(self._scope, found))
+
+    def _not_rewound(self, found: Sequence[Record]) -> list[Record]:
+        """What was written in a turn that the user took back is not told, unless a person approved it."""
+        with self._memory.database.read() as connection:
+            left = lineages.abandoned_among(connection, [item.id for item in found if not item.approved])
+        return [record for record in found if record.id not in left]
 
     def standing(self) -> list[Record]:
         """Rules and preferences. One that is only an agent's claim has no right to come first."""
@@ -107,7 +114,7 @@ class _Briefable:
     def tell(self, draft: _BriefingDraft, wanted: Iterable[Record], spare: int = 0) -> None:
         """Each with whatever may have overtaken it, or not at all. A pinned record is told in any case."""
         room, likely = draft.room - spare, []
-        for record in wanted:
+        for record in self._not_rewound(list(wanted)):
             if room > 0 or record.pinned:
                 likely.append(record)
                 room -= 0 if record.id in draft.held else min(tokens_in(record.text), _UNPINNED_TOKENS) + 10

@@ -17,7 +17,9 @@ from refold.store import amending, erase, heirs, log, records, scopes, sweeping
 from refold.store.database import Connection
 from refold.store.log import Entry
 from refold.store.records import Author, Record
+from refold.store.sessions import named as named_sessions
 from refold.system import spool
+from refold.wire.chain import chain_id, ref_of
 
 logger = logging.getLogger("refold")
 
@@ -106,14 +108,32 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
 
 
 def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten:
-    """The records that it wrote remain, and so do the entries that another session descends from."""
+    """By its id or its caller's. Its records remain, as do entries that another session descends from."""
     inputs.check_session(session)
     with _erasing(memory) as connection:
-        home = next((name for name in scopes.of_session(connection, session) if scope in (None, name)), None)
+        named = named_sessions(connection, scope or "", session)
+        home = (
+            scope or ""
+            if named
+            else next(
+                (name for name in scopes.of_session(connection, session) if scope in (None, name)), None
+            )
+        )
+        alias = ref_of(chain_id("session", session.encode()))  # a caller's id may say who it was
         if home is not None:
-            heirs.bequeath(connection, home, session)
-            outcome = _erase_sessions(memory, connection, home, [session])
-        elif erase.was_erased(connection, scope, session):
+            outcomes = []
+            for each in named or [session]:
+                heirs.bequeath(connection, home, each)
+                outcomes.append(_erase_sessions(memory, connection, home, [each]))
+            erase.mark(
+                connection, "session", home, [alias] * (session not in (named or [session])), memory.clock()
+            )
+            outcome = replace(
+                outcomes[0],
+                entries=sum(each.entries for each in outcomes),
+                copies=sum(each.copies for each in outcomes),
+            )
+        elif any(erase.was_erased(connection, scope, each) for each in (session, alias)):
             outcome = Forgotten()
         else:
             raise NotFound(f"unknown session {session!a}")

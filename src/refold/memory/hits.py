@@ -30,6 +30,7 @@ class Hit:
     record: Record | None = field(default=None, repr=False)
     corrected_by: str | None = None  # a record that came from this entry was since replaced by that one
     match: MatchKind = "words"
+    rewound: bool = False  # it is on a branch that its session has left
     query: str = field(default="", repr=False, compare=False)
 
     @property
@@ -40,7 +41,7 @@ class Hit:
 
     @property
     def heading(self) -> str:
-        note = _MATCH_NOTES.get(self.match, "")
+        note = _MATCH_NOTES.get(self.match, "") + ", from a turn that was rewound or cancelled" * self.rewound
         if self.record:
             return framing.record_heading(self.record) + note
         outdated = f", see the correction {self.corrected_by}" if self.corrected_by else ""

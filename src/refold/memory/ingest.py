@@ -1,16 +1,20 @@
-"""Archiving a conversation that did not pass through refold. Its ids are those it would have had."""
+"""Archiving a conversation that did not pass through refold."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from refold.errors import InvalidInput
 from refold.memory import inputs
+from refold.memory.entries import entries_from
 from refold.memory.service import Memory
+from refold.store import lineage as lineages
 from refold.store import log
-from refold.store.log import Entry
-from refold.wire.chain import chain_id, chain_seed, ref_of
+from refold.store.database import Connection
+from refold.window.branch import Branch, KnownMessages
+from refold.wire.chain import path_key, ref_of
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import dialect_of
 from refold.wire.message import Json
@@ -22,18 +26,35 @@ def ingest(
     """One ref for each message. A longer copy of a conversation goes on in the same session."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Sequence):
         raise InvalidInput('give a list of messages, such as [{"role": "user", "content": "..."}]')
-    chained = _chained(scope, messages, _times(memory, at, len(messages)))
-    if not chained:
+    times = _times(memory, at, len(messages))
+    branch = _branch_of(scope, messages)
+    if not branch:
         return []
-    ids = [entry.id for entry in chained]
     with memory.database.write() as connection:
-        known = log.sessions_of(connection, ids)
-        if new := [entry for entry in chained if entry.id not in known]:
-            session = known.get(new[0].parent or "")
-            if session is None or log.last_position(connection, session) >= new[0].position:
-                session = ref_of(new[0].id)
-            log.append(connection, [msgspec.structs.replace(entry, session=session) for entry in new])
-    return list(map(ref_of, ids))
+        session, known = _place(connection, branch)
+        entries = [
+            replace(entry, at=time)
+            for entry, time in zip(entries_from(branch, 0, session, 0), times, strict=True)
+        ]
+        log.append(connection, [entry for entry in entries if entry.position >= known])
+    return [ref_of(entry.id) for entry in entries]
+
+
+def _place(connection: Connection, branch: Branch) -> tuple[str, int]:
+    """The session that its new messages belong to, and how many are in the log already."""
+    keys = list(map(path_key, branch.paths))
+    index = lineages.last_known_path(connection, keys)
+    if index is None:
+        return ref_of(branch.ids[0]), 0
+    tip = lineages.with_path(connection, keys[index])[0]
+    lineage, known = lineages.read(connection, tip.id), index + 1
+    goes_on = known == len(branch) or log.last_position(connection, tip.session) == tip.position
+    began_alike = not goes_on and not any(shape.is_unique for shape in branch.shapes[:known])
+    if lineage is None or len(lineage.ids) != known or (began_alike and len(lineage.forgotten) == known):
+        branch.follow((), root=branch.paths[min(known, len(branch) - 1)])
+        return ref_of(branch.ids[0]), 0
+    branch.follow(lineage.ids)
+    return tip.session if goes_on else ref_of(branch.ids[known]), known
 
 
 def _times(memory: Memory, at: inputs.When | Sequence[inputs.When] | None, count: int) -> list[float]:
@@ -44,21 +65,16 @@ def _times(memory: Memory, at: inputs.When | Sequence[inputs.When] | None, count
     return list(map(inputs.timestamp, at))
 
 
-def _chained(scope: str, messages: Sequence[Any], times: Sequence[float]) -> list[Entry]:
+def _branch_of(scope: str, messages: Sequence[Any]) -> Branch:
     encoded = [_encoded(message, number) for number, message in enumerate(messages, 1)]
-    dialect = dialect_of([original for _, original in encoded])
-    chained: list[Entry] = []
-    parent, position = None, 0
-    for number, ((raw, _), at) in enumerate(zip(encoded, times, strict=True), 1):
+    branch, shapes = Branch(dialect_of([original for _, original in encoded]), scope), []
+    for number, (raw, _) in enumerate(encoded, 1):
         try:
-            shape = dialect.shape(raw)
+            shapes.append(branch.dialect.shape(raw))
         except MALFORMED as error:
             raise _unreadable(number, error) from error
-        entry_id = chain_id(parent or chain_seed(scope), shape.digest)
-        chained.append(Entry(entry_id, parent, scope, "", position, dialect.name, shape.role, at, raw))
-        if not shape.incidental:
-            parent, position = entry_id, position + 1
-    return chained
+    branch.extend([raw for raw, _ in encoded], KnownMessages(), shapes)
+    return branch
 
 
 def _encoded(message: Any, number: int) -> tuple[bytes, Json]:

@@ -20,6 +20,7 @@ from refold.memory.search.terms import terms
 from refold.memory.search.turns import FoundPassage
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
+from refold.store import lineage as lineages
 from refold.store import records
 from refold.store.log import Entry
 from refold.store.records import Record, RecordFilter, RecordKind
@@ -117,6 +118,9 @@ def recall(
         passages = _without_repeats(
             passages + _passages(memory, scope, parsed, limit * page, filters, caller)
         )
+    with memory.database.read() as connection:
+        left = lineages.abandoned_among(connection, [hit.ref for hit in recorded])
+    recorded = [replace(hit, rewound=True) if hit.ref in left else hit for hit in recorded]
     shown: list[Hit] = []
     for _ in range(page):
         earlier = {hit.ref for hit in shown}
@@ -175,9 +179,11 @@ def passage_hits(
 ) -> list[Hit]:
     """Credentials are masked, except in the entries that are the caller's `own`."""
     corrected: dict[str, str] = {}
-    if found and corrections:
+    left: set[str] = set()
+    if ids := [item.entry_id for item in found]:
         with memory.database.read() as connection:
-            corrected = records.corrected_sources(connection, [item.entry_id for item in found])
+            corrected = records.corrected_sources(connection, ids) if corrections else {}
+            left = lineages.abandoned_among(connection, ids)
     return [
         Hit(
             ref_of(item.entry_id),
@@ -189,6 +195,7 @@ def passage_hits(
             item.score,
             corrected_by=corrected.get(item.entry_id),
             match=item.match,
+            rewound=item.entry_id in left,
         )
         for item in found
     ]

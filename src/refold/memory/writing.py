@@ -11,6 +11,7 @@ from refold.memory.lookup import check_own, find_record
 from refold.memory.service import Memory
 from refold.memory.sources import Citation, normalised
 from refold.memory.versions import RecordContent, Writer, revise, same_words, superseded
+from refold.store import lineage as lineages
 from refold.store import records
 from refold.store.database import Connection
 from refold.store.records import Record
@@ -39,6 +40,7 @@ def remember(
     def attempt() -> Record:
         with memory.database.write(durable=True) as connection:
             if old := _already_there(connection, writer.scope, given):
+                lineages.take_up(connection, [old.id])  # if it was written on a turn that was rewound
                 content = _inheriting(given, old, kind, tags)
                 written = _write_again(
                     memory, connection, _vouched(connection, writer, content, old), old, content

@@ -8,6 +8,7 @@ import msgspec
 
 from refold.errors import NotFound
 from refold.exchange.engine import Kept
+from refold.exchange.session.placing import positions_in
 from refold.store import log
 from refold.store import sessions as stored
 from refold.store.database import Database
@@ -136,14 +137,14 @@ class _Rebuild:
         return [self._dialect.piece(self._dialect.user_turn([Text(_ERASED)]))]
 
     def _labelled(self, hidden: Sequence[Piece]) -> Iterator[tuple[Piece, Origin, str | None]]:
-        view = self._view
+        view, trimmed = self._view, positions_in(self._view.trimmed)
         for position in range(view.cut, self._call.length):
             entry, patch = self._entries.get(position), view.patches.get(position)
             ref = ref_of(entry.id) if entry else None
-            if patch is None:
+            if patch is None and position not in trimmed:
                 for piece in self._branch.pieces(position - view.cut):
                     yield piece, "log" if entry and entry.body else "missing", ref
-            elif patch != DROPPED:
+            elif patch:
                 for piece in self._pieces(patch):
                     yield piece, "patch" if patch in self._kept else "missing", ref
             if insert := view.inserts.get(position):
@@ -185,8 +186,9 @@ class _Rebuild:
 
 def _from_cut(view: View) -> View:
     """The view of a branch that starts at the cut."""
+    trimmed = dict.fromkeys(positions_in(view.trimmed), DROPPED)
     return View(
-        patches={position - view.cut: blob for position, blob in view.patches.items()},
+        patches={position - view.cut: blob for position, blob in (trimmed | dict(view.patches)).items()},
         inserts={position - view.cut: blob for position, blob in view.inserts.items()},
         stripped=view.stripped - view.cut,
     )

@@ -24,6 +24,7 @@ def amend_entries(connection: sa.Connection, scope: str, new: dict[str, bytes]) 
     """They must have left the index, and are queued for it again."""
     bodies.replace(connection, scope, new)
     for some in chunks(list(new)):
+        connection.execute(entries.update().where(entries.c.id.in_(some)).values(amended=True))
         queued = sa.select(entries.c.seq, entries.c.scope).where(entries.c.id.in_(some))
         connection.execute(unindexed.insert().from_select(["seq", "scope"], queued))
 

@@ -29,6 +29,11 @@ class Entry(msgspec.Struct, frozen=True):
     role: str
     at: float
     body: bytes | None
+    path: int | None = None
+    echo: int | None = None
+    digest: int | None = None
+    stands_for: str | None = None
+    amended: bool | None = None
 
 
 class Blob(msgspec.Struct, frozen=True):
@@ -56,7 +61,6 @@ class CallRow(msgspec.Struct, frozen=True):
     view: bytes
     decision: bytes
     link: str | None = None
-    reply_key: str | None = None
     outcome: float | None = None
 
 
@@ -69,13 +73,17 @@ _WITH_IDS = SELECT_ENTRIES.where(entries.c.id.in_(sa.bindparam("ids", expanding=
 _ERASURES = sa.select(counters.c.value).where(counters.c.name == "erasures")
 _NEWEST_CALLS = SELECT_CALLS.order_by(calls.c.seq.desc())
 _CALLS_WITH_REPLY = _NEWEST_CALLS.where(calls.c.reply == sa.bindparam("reply")).limit(20)
+_LATEST_CALL = _NEWEST_CALLS.where(calls.c.session == sa.bindparam("session")).limit(1)
 _CALL_WITH_REQUEST = _NEWEST_CALLS.where(
     calls.c.request == sa.bindparam("request"), calls.c.preamble == sa.bindparam("preamble")
 ).limit(1)
 
 
 def rows_among(
-    connection: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[str], ids: Sequence[str]
+    connection: sa.Connection,
+    query: sa.Select[*tuple[Any, ...]],
+    column: sa.ColumnElement[str],
+    ids: Sequence[str],
 ) -> Iterator[Any]:
     return (row for some in chunks(ids) for row in connection.execute(query.where(column.in_(some))).all())
 
@@ -154,10 +162,6 @@ def read_entries(connection: sa.Connection, ids: Sequence[str]) -> Iterator[Entr
         yield from (found[entry_id] for entry_id in some if entry_id in found)
 
 
-def sessions_of(connection: sa.Connection, ids: Sequence[str]) -> dict[str, str]:
-    return dict(rows_among(connection, sa.select(entries.c.id, entries.c.session), entries.c.id, ids))
-
-
 def last_position(connection: sa.Connection, session: str) -> int:
     return (
         connection.scalar(sa.select(sa.func.max(entries.c.position)).where(entries.c.session == session)) or 0
@@ -189,15 +193,6 @@ def ancestry(connection: sa.Connection, tip: str) -> list[Entry]:
     return [Entry(*row) for row in connection.execute(query)]
 
 
-def forgotten_among(connection: sa.Connection, scope: str, ids: Sequence[str]) -> set[str]:
-    query = sa.select(entries.c.id).where(
-        entries.c.scope.in_([scope, concealed(scope)]), entries.c.body.is_(None)
-    )
-    if connection.execute(query.limit(1)).first() is None:
-        return set()
-    return {row.id for row in rows_among(connection, query, entries.c.id, ids)}
-
-
 def read_blobs(connection: sa.Connection, ids: Sequence[str]) -> dict[str, bytes]:
     return dict(rows_among(connection, sa.select(blobs.c.id, blobs.c.body), blobs.c.id, ids))
 
@@ -216,13 +211,8 @@ def calls_with_link(connection: sa.Connection, key: str) -> list[CallRow]:
     return [CallRow(*row) for row in connection.execute(_NEWEST_CALLS.where(calls.c.link == key).limit(20))]
 
 
-def calls_with_reply_key(connection: sa.Connection, key: str) -> list[CallRow]:
-    query = _NEWEST_CALLS.where(calls.c.reply_key == key, calls.c.reply.is_not(None)).limit(20)
-    return [CallRow(*row) for row in connection.execute(query)]
-
-
 def latest_call(connection: sa.Connection, session: str) -> CallRow | None:
-    row = connection.execute(_NEWEST_CALLS.where(calls.c.session == session).limit(1)).first()
+    row = connection.execute(_LATEST_CALL, {"session": session}).first()
     return CallRow(*row) if row else None
 
 

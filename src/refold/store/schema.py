@@ -25,6 +25,7 @@ Id = String().with_variant(String(collation="C"), "postgresql")
 
 # Partial indexes are partial on PostgreSQL too. Saying so here would load its dialect for every command.
 
+_HAS_ECHO, _STANDS_IN = text("echo IS NOT NULL"), text("stands_for IS NOT NULL")
 _ATTACHED, _KEPT = text("attachment IS NOT NULL"), text("body IS NOT NULL")
 
 # Messages, as compressed JSON. `id` is a digest of the scope and the message.
@@ -52,6 +53,15 @@ entries = Table(
     Column("role", String, nullable=False),
     Column("at", Double, nullable=False),
     Column("body", LargeBinary),  # its id in `bodies`; null once forgotten
+    # These keys outlive the body, so that a message which is sent again is known to have been erased.
+    Column("path", BigInteger),  # of all that the client had sent, up to and with this message
+    Column("echo", BigInteger),  # of a reply that refold relayed
+    Column("digest", BigInteger),  # of the message alone
+    Column("stands_for", Id),  # the entry of which this is a version that the client changed
+    Column("amended", Boolean),  # a text has been erased from the body
+    Index("entries_by_path", "path"),
+    Index("entries_by_echo", "echo", sqlite_where=_HAS_ECHO, postgresql_where=_HAS_ECHO),
+    Index("entries_by_stands_for", "stands_for", sqlite_where=_STANDS_IN, postgresql_where=_STANDS_IN),
     Index("entries_by_body", "body", sqlite_where=_KEPT),
     Index("entries_by_session", "session"),
     Index("entries_by_scope", "scope", "seq"),
@@ -62,6 +72,16 @@ entries = Table(
         sqlite_where=text("body IS NULL"),
     ),
     sqlite_autoincrement=True,
+)
+
+# The entries and records of branches that their session has left, by a rewind or a cancelled turn.
+abandoned = Table(
+    "abandoned",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("scope", Id, nullable=False),
+    Column("session", Id, nullable=False),
+    Index("abandoned_by_session", "session"),
 )
 
 # What refold itself put in a window: checkpoints, hidden turns, previews, and each preamble.
@@ -99,9 +119,7 @@ calls = Table(
     Column("view", Packed, nullable=False),
     Column("decision", Packed, nullable=False),
     Column("link", Id),  # how a request that goes on from a summary or a stored response finds this call
-    Column("reply_key", Id),  # how a client that changed the turn before the reply finds this call
     Column("outcome", Double),  # how the session's task went, on its first call
-    Index("calls_by_reply_key", "reply_key"),
     Index("calls_by_id", "id", unique=True),
     Index("calls_by_link", "link", sqlite_where=text("link IS NOT NULL")),
     Index("calls_by_reply", "reply"),

@@ -158,6 +158,21 @@ def labelled(connection: sa.Connection) -> list[tuple[str, str]]:
     return [(label, session) for label, session in connection.execute(query)]
 
 
+def ends_of_calls(connection: sa.Connection, session: str) -> list[tuple[float, str]]:
+    """When each call began, and its last entry. The earliest first."""
+    query = sa.select(calls.c.at, sa.func.coalesce(calls.c.reply, calls.c.request)).where(
+        calls.c.session == session
+    )
+    return [(at, entry) for at, entry in connection.execute(query.order_by(calls.c.at))]
+
+
+def last_main_call(connection: sa.Connection, scope: str, label: str) -> CallRow | None:
+    """Of the sessions that a host calls so, which include its subagents', the one with the most calls."""
+    query = sa.select(calls.c.session).where(calls.c.label == label, calls.c.scope == scope)
+    session = connection.scalars(query.group_by(calls.c.session).order_by(sa.func.count().desc())).first()
+    return log.latest_call(connection, session) if session else None
+
+
 def tip(connection: sa.Connection, session: str | None) -> Entry | None:
     return _newest(connection, entries.c.session == session) if session else None
 

@@ -11,13 +11,14 @@ import sqlalchemy as sa
 from refold.store import bodies
 from refold.store.database import insert_new
 from refold.store.log import SELECT_ENTRIES, Entry, concealed, within
-from refold.store.schema import blobs, calls, entries, passes, records, tombstones
+from refold.store.schema import abandoned, blobs, calls, entries, passes, records, tombstones
+from refold.wire.chain import path_key
 
 Row = dict[str, Any]
 
 FORMAT = 2
 # In the order of a file: what was forgotten is known before anything that it rules out.
-TABLES = {str(table.name): table for table in (tombstones, entries, records, blobs, calls, passes)}
+TABLES = {str(table.name): table for table in (tombstones, entries, records, blobs, calls, passes, abandoned)}
 
 _INT32, _INT64 = 2**31, 2**63
 _LATEST_TIME = 253_000_000_000
@@ -91,6 +92,10 @@ def from_json(table: str, row: Row, version: int = FORMAT) -> Row:
     if version == 1 and table == "records":
         row = row | {"identity": row.get("key"), "key": None}
     columns = _columns(TABLES[table])
+    if version == 1 and table == "calls":
+        row = {name: value for name, value in row.items() if name != "reply_key"}
+    if version == 1 and table == "entries":  # an entry's id was its path
+        row = row | {"path": path_key(str(row.get("id", "0")))}
     if unknown := row.keys() - {column.name for column in columns}:
         raise ValueError(f"unknown field {min(unknown)!a}")
     return {column.name: _checked(column, row.get(column.name)) for column in columns}

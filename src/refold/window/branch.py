@@ -3,32 +3,46 @@
 import json
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import xxhash
 
+from refold.window.alignment import Alignment
 from refold.wire.chain import chain_id, chain_seed, ref_of
 from refold.wire.dialect import Dialect, Piece, Raw
 from refold.wire.dialects import DIALECTS
-from refold.wire.message import Json, Message
+from refold.wire.message import Json, Message, Text
 from refold.wire.shape import Shape
 
 FORGOTTEN = "[forgotten at the user's request]"
 _GENERATION_SECONDS = 45
-_FEW_MESSAGES = 5_000
+_FEW_MESSAGES = 10_000
 
 Link = tuple[str, Shape]
+# In place of a message that the client no longer sends. No cut falls before a system message.
+_TRIMMED = Shape(b"", False, "system", 0, 0, 0, (), (), (), "", (), False)
+
+
+class ClientChange(NamedTuple):
+    """A message that the client has put in place of a logged one, or before one."""
+
+    id: str
+    position: int
+    sent_at: int  # its index among the client's messages
+    piece: Piece
+    stands_for: str | None
 
 
 class KnownMessages:
-    """Remembers each message's id and shape by its bytes, so that a request decodes only what is new.
+    """Remembers each message's path and shape by its bytes, so that a request decodes only what is new.
 
     It holds no text. Two generations bound it without any bookkeeping on a hit. Once it is large they also
     turn over with time, so that a busy server holds only the sessions that are running.
     """
 
-    def __init__(self, capacity: int = 60_000) -> None:
+    def __init__(self, capacity: int = 120_000) -> None:
         self._capacity = capacity
         self._born = time.monotonic()
         self._secret = secrets.randbits(64)
@@ -39,7 +53,7 @@ class KnownMessages:
         self, dialect: Dialect, parent: str, raws: Sequence[bytes | Raw], shapes: Sequence[Shape]
     ) -> list[Link]:
         is_aged = time.monotonic() - self._born > _GENERATION_SECONDS
-        if len(self._young) > max(_FEW_MESSAGES if is_aged else self._capacity, 2 * len(raws)):
+        if len(self._young) > max(_FEW_MESSAGES if is_aged else self._capacity, 4 * len(raws)):
             self._young, self._old, self._born = {}, self._young, time.monotonic()
         young, links = self._young, list[Link]()
         for raw in raws:
@@ -47,8 +61,10 @@ class KnownMessages:
             link = young.get(key)
             if link is None:
                 if (link := self._old.get(key)) is None:
-                    shape = shapes[len(links)] if shapes else dialect.shape(raw)
-                    link = chain_id(parent, shape.digest), shape
+                    anywhere = (dialect.name, "", key[2])  # for a client whose window slides
+                    met = young.get(anywhere) or self._old.get(anywhere)
+                    shape = met[1] if met else shapes[len(links)] if shapes else dialect.shape(raw)
+                    link = young[anywhere] = chain_id(parent, shape.digest), shape
                 young[key] = link
             links.append(link)
             if not link[1].incidental:
@@ -57,18 +73,26 @@ class KnownMessages:
 
 
 class Branch:
-    """An incidental message has no position of its own: it travels with the one that follows it."""
+    """Positions are those of the log once the branch has been placed, and until then those of the request.
+
+    An incidental message has no position of its own: it travels with the one that follows it.
+    """
 
     def __init__(self, dialect: Dialect, scope: str) -> None:
         self.dialect = dialect
         self.scope = scope
         self.ids: list[str] = []
+        self.paths: list[str] = []
         self.shapes: list[Shape] = []
         self.forgotten: frozenset[int] = frozenset()
+        self.amended: frozenset[int] = frozenset()  # a text has been erased from them
+        self.trimmed: frozenset[int] = frozenset()
+        self.changes: list[ClientChange] = []
         # Applied to what is read from a message, before an excerpt can cut or escape what it must find.
         self.redact: Callable[[Json], Json] = lambda message: message
         self._raws: list[bytes | Raw] = []
-        self._incidental: dict[int, list[tuple[str, Piece]]] = {}
+        self._incidental: dict[int, list[Piece]] = {}
+        self._root = ""  # what the ids descend from, once that is not the scope
 
     @classmethod
     def from_log(cls, scope: str, entries: Sequence[tuple[str, str, bytes]]) -> "Branch":
@@ -76,6 +100,7 @@ class Branch:
         branch = cls(DIALECTS[entries[0][1]], scope)
         for entry_id, _, body in entries:
             branch.ids.append(entry_id)
+            branch.paths.append(entry_id)
             branch.shapes.append(branch.dialect.shape(body))
             branch._raws.append(body)
         return branch
@@ -85,14 +110,75 @@ class Branch:
 
     def extend(self, raws: Sequence[bytes | Raw], known: KnownMessages, shapes: Sequence[Shape] = ()) -> None:
         """`shapes` are those of `raws`, if the caller has them."""
-        links = known.links(self.dialect, self.ids[-1] if self.ids else chain_seed(self.scope), raws, shapes)
-        for raw, (entry_id, shape) in zip(raws, links, strict=True):
+        links = known.links(
+            self.dialect, self.paths[-1] if self.paths else chain_seed(self.scope), raws, shapes
+        )
+        for raw, (path, shape) in zip(raws, links, strict=True):
             if shape.incidental:
-                self._incidental.setdefault(len(self.ids), []).append((entry_id, Piece(raw, shape)))
+                self._incidental.setdefault(len(self.ids), []).append(Piece(raw, shape))
             else:
-                self.ids.append(entry_id)
+                self.ids.append(chain_id(self._parent(len(self)), shape.digest) if self._root else path)
+                self.paths.append(path)
                 self.shapes.append(shape)
                 self._raws.append(raw)
+
+    def set_prefill_aside(self) -> None:
+        """Clients do not keep the words that they put in the model's mouth, so those are incidental."""
+        if len(self) < 2 or self.shapes[-1].role != "assistant" or self.shapes[-2].role == "assistant":
+            return
+        if (
+            all(isinstance(part, Text) for part in self.message(len(self) - 1).parts)
+            and not self.shapes[-1].seal
+        ):
+            del self.ids[-1], self.paths[-1]
+            self._incidental.setdefault(len(self.ids), []).append(Piece(self._raws.pop(), self.shapes.pop()))
+
+    def erase(self, forgotten: Collection[int], amended: Mapping[int, bytes]) -> None:
+        """An amended message keeps its digest, by which it is known when it is sent again."""
+        self.forgotten, self.amended = frozenset(forgotten), frozenset(amended)
+        for position, body in amended.items():
+            shape = msgspec.structs.replace(self.dialect.shape(body), digest=self.shapes[position].digest)
+            self._raws[position], self.shapes[position] = body, shape
+
+    def follow(self, logged: Sequence[str], root: str = "") -> None:
+        """Its first messages are these entries, and the rest descend from them, or else from `root`."""
+        self._root, self.ids = root or logged[0], list(logged)
+        for position in range(len(logged), len(self.shapes)):
+            self.ids.append(chain_id(self._parent(position), self.shapes[position].digest))
+
+    def changes_by(self, logged: Sequence[str], alignment: Alignment) -> list[ClientChange]:
+        def change(position: int, index: int, stands_for: str | None) -> ClientChange:
+            piece = Piece(self._raws[index], self.shapes[index])
+            entry_id = chain_id(f"beside {logged[position]}", piece.shape.digest)
+            return ClientChange(entry_id, position, index, piece, stands_for)
+
+        versions = ((at, alignment.slots[at]) for at in sorted(alignment.changed))
+        changes = [change(at, index, logged[at]) for at, index in versions if index is not None]
+        return changes + [change(at, index, None) for index, at in alignment.added]
+
+    def spread(self, logged: Sequence[str], alignment: Alignment) -> None:
+        """Move the client's messages to the positions of the entries that they stand for."""
+        changes, last = self.changes_by(logged, alignment), alignment.slots[-1] or 0
+        slots = [*alignment.slots, *range(last + 1, len(self))]
+        position_of = {index: at for at, index in enumerate([*slots, len(self)]) if index is not None}
+        incidental: dict[int, list[Piece]] = {}
+        for index, position in alignment.added:
+            own = [] if index in self.forgotten else [Piece(self._raws[index], self.shapes[index])]
+            incidental.setdefault(position, []).extend([*self._incidental.pop(index, ()), *own])
+        for index, pieces in self._incidental.items():
+            incidental.setdefault(position_of[index], []).extend(pieces)
+        self.changes = [each for each in changes if each.sent_at not in self.forgotten | self.amended]
+        self.forgotten, self.amended = (
+            frozenset(position_of[index] for index in erased if index in position_of)
+            for erased in (self.forgotten, self.amended)
+        )
+        self.trimmed, self._incidental = frozenset(alignment.trimmed), incidental
+        self.paths = ["" if index is None else self.paths[index] for index in slots]
+        self.shapes = [_TRIMMED if index is None else self.shapes[index] for index in slots]
+        self._raws = [b"" if index is None else self._raws[index] for index in slots]
+
+    def _parent(self, position: int) -> str:
+        return self.ids[position - 1] if position else self._root or chain_seed(self.scope)
 
     def ref(self, position: int) -> str:
         return ref_of(self.ids[position])
@@ -116,12 +202,18 @@ class Branch:
         return self.dialect.rewrite(message, lambda _: FORGOTTEN, attachments=False)
 
     def message(self, position: int) -> Message:
-        return self.dialect.read(self.original(position))
+        return (
+            Message("system", (), expires=True)
+            if position in self.trimmed
+            else self.dialect.read(self.original(position))
+        )
 
     def incidental(self, position: int) -> list[Piece]:
-        return [piece for _, piece in self._incidental.get(position, ())]
+        return list(self._incidental.get(position, ()))
 
     def pieces(self, position: int) -> list[Piece]:
+        if position in self.trimmed:
+            return self.incidental(position)
         if position in self.forgotten:
             return [*self.incidental(position), self.dialect.piece(self.original(position))]
         piece = Piece(self._raws[position], self.shapes[position])
@@ -129,7 +221,8 @@ class Branch:
 
     def whole(self, start: int, stop: int) -> Iterator[Piece]:
         """For positions that are not `irregular`, what `pieces` gives, and much faster."""
-        return map(Piece, self._raws[start:stop], self.shapes[start:stop])
+        pieces = map(Piece, self._raws[start:stop], self.shapes[start:stop])
+        return (piece for piece in pieces if piece.shape is not _TRIMMED) if self.trimmed else pieces
 
     @property
     def irregular(self) -> set[int]:
@@ -138,9 +231,9 @@ class Branch:
     def as_sent(self, start: int) -> Iterator[tuple[str, int, Piece]]:
         """The id, position and untouched bytes of every message from `start` on."""
         for position in range(start, len(self) + 1):
-            for entry_id, piece in self._incidental.get(position, ()):
-                yield entry_id, position, piece
-            if position < len(self):
+            for piece in self._incidental.get(position, ()):
+                yield chain_id(self._parent(position), piece.shape.digest), position, piece
+            if position < len(self) and position not in self.trimmed:
                 yield self.ids[position], position, Piece(self._raws[position], self.shapes[position])
 
     def turn_start(self, end: int) -> int:
@@ -151,22 +244,7 @@ class Branch:
 
     def last_reply(self) -> range:
         """The positions of the latest run of assistant messages; empty if there is none."""
-        return self._reply_before(len(self))
-
-    def last_whole_reply(self) -> range:
-        """As `last_reply`, but a prefill is a part of the question."""
-        return self._reply_before(len(self) - self.is_prefilled)
-
-    @property
-    def is_prefilled(self) -> bool:
-        """Whether it ends on words that the client has put in the model's mouth."""
-        if len(self) < 2 or self.shapes[-1].role != "assistant" or self.shapes[-2].role == "assistant":
-            return False
-        last = self.shapes[-1]
-        return not (last.opens or last.closes or last.seal or last.has_summary)
-
-    def _reply_before(self, end: int) -> range:
-        start = end = self.turn_start(end)
+        start = end = self.turn_start(len(self))
         while start and self.shapes[start - 1].role == "assistant":
             start -= 1
         return range(start, end)

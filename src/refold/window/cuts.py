@@ -11,11 +11,9 @@ def choose_cut(branch: Branch, view: View, tail: int, *, tight: bool = False) ->
     With `tight`, keep as little as the dialect allows.
     """
     cuts = list(legal_cuts(branch.shapes, view.cut, view.running))
-    if branch.is_prefilled:
-        cuts = [cut for cut in cuts if cut.position < len(branch) - 1]
     if tight:
         return cuts[-1] if cuts else None
-    last_reply = branch.last_whole_reply().start
+    last_reply = branch.last_reply().start
     chosen, tokens, end = None, 0, len(branch)
     for cut in reversed(cuts):
         tokens += sum(shape.tokens for shape in branch.shapes[cut.position : end])
@@ -29,7 +27,7 @@ def choose_cut(branch: Branch, view: View, tail: int, *, tight: bool = False) ->
 
 def place_for_insert(branch: Branch, view: View) -> int | None:
     """The new user message after which a turn of refold's may stand, if there is one."""
-    new = range(max(view.seen, view.cut, branch.last_whole_reply().stop), len(branch))
+    new = range(max(view.seen, view.cut, branch.last_reply().stop), len(branch))
     position = next((position for position in reversed(new) if branch.shapes[position].role == "user"), None)
     return position if all_answered(branch, view) else None
 

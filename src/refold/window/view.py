@@ -1,5 +1,6 @@
 """The stored state that turns a branch into a window, and the pure function that does so."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from refold.wire.shape import Cut
 Blobs = Callable[[str], Sequence[Piece]]
 
 DROPPED = ""
+Ranges = tuple[tuple[int, int], ...]  # of positions
 
 
 class Layer(msgspec.Struct, frozen=True, array_like=True):
@@ -70,7 +72,11 @@ class View(msgspec.Struct, frozen=True, omit_defaults=True):
     stale: int = 0  # thinking before this position was written under another prefix
     dropping: bool = False  # the provider is asked to drop the stale thinking
     seen: int = 0  # messages before this position have been sent upstream
-    forgotten: tuple[tuple[int, int], ...] = ()  # ranges of positions
+    forgotten: Ranges = ()  # whole, or in part
+    trimmed: Ranges = ()  # what the client no longer sends
+    unproven: Ranges = ()  # what may be a stranger's, and is in reach only if the client sends it
+    basis: str = ""  # how the client's history differed from the log before the cut
+    variation: str = ""  # and after it
     must_rebuild: bool = False  # something in the window was forgotten, and no fold has followed
     erasures: int = 0
     records: tuple[str, ...] = ()  # the records that the session has been given
@@ -128,6 +134,19 @@ class View(msgspec.Struct, frozen=True, omit_defaults=True):
             noticed=False,
             must_rebuild=False,
         )
+
+
+_decode_view = msgspec.json.Decoder(View).decode
+
+
+def view_of(stored: bytes) -> View | None:
+    try:
+        return _decode_view(stored)
+    except ValueError:
+        logging.getLogger("refold").error(
+            "A call is damaged in the store, so its session starts a new window."
+        )
+        return None
 
 
 def checkpoint_pieces(view: View, blobs: Blobs) -> list[Piece]:

@@ -1,6 +1,12 @@
-"""Identity by content: an entry's id is a hash of its message and of all that came before it."""
+"""Identity by content.
+
+A message's path is a hash of it and of all that the client sent before it in a scope. An entry's id is such
+a chain over the log, from a root of its own, so two sessions that begin alike have no entry in common.
+"""
 
 import hashlib
+
+from refold.wire.shape import Shape
 
 REF_LENGTH = 12
 
@@ -11,6 +17,20 @@ def chain_seed(scope: str) -> str:
 
 def chain_id(parent: str, digest: bytes) -> str:
     return hashlib.sha256(parent.encode() + digest).hexdigest()[:32]
+
+
+def path_key(path: str) -> int:
+    """Keys are short, to keep the store's indexes small."""
+    return int(path[:15], 16)
+
+
+def digest_key(shape: Shape) -> int:
+    return int.from_bytes(shape.digest[:7])
+
+
+def echo_key(scope: str, reply: Shape) -> int:
+    """By the id of its call if it has a random one, since clients keep that when they reword a reply."""
+    return path_key(chain_id(scope, reply.random_id.encode(errors="replace") or reply.digest))
 
 
 def ref_of(entry_id: str) -> str:

@@ -27,12 +27,13 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     takes_marker: bool = True
 
     @property
+    def random_id(self) -> str:
+        return next((call_id for call_id in self.opens if len(call_id) >= SHORTEST_RANDOM_ID), "")
+
+    @property
     def is_unique(self) -> bool:
         """It holds an id or a signature from the provider, so no stranger was given the same."""
-        return any(len(call_id) >= SHORTEST_RANDOM_ID for call_id in self.opens) or self.seal not in (
-            "",
-            UNSIGNED,
-        )
+        return bool(self.random_id) or self.seal not in ("", UNSIGNED)
 
 
 class Cut(msgspec.Struct, frozen=True):

@@ -37,7 +37,7 @@ def _outputs_fill(turn: Turn, allowance: int) -> bool:
 
 
 def _worth_squeezing(turn: Turn) -> bool:
-    before_last_reply = turn.branch.shapes[turn.view.cut : turn.branch.last_whole_reply().stop]
+    before_last_reply = turn.branch.shapes[turn.view.cut : turn.branch.last_reply().stop]
     return sum(shape.tokens for shape in before_last_reply) > turn.gauge.room // 4
 
 
@@ -77,5 +77,5 @@ def patched(turn: Turn, position: int, message: dict[str, object]) -> Turn:
         return turn
     blob = turn.session.keep([message], turn.branch.ids[position])
     view = replace(turn.view, patches={**turn.view.patches, position: blob})
-    was_sent = position < view.seen or position < turn.branch.last_whole_reply().stop or turn.hidden
+    was_sent = position < view.seen or position < turn.branch.last_reply().stop or turn.hidden
     return turn.seeing(view.with_new_prefix(turn.length) if was_sent else view)

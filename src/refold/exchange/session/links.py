@@ -1,6 +1,7 @@
 """Linking a request to a history that it does not repeat: a summarised one, or one that the provider holds.
 
-A summary links by content: it must be one that a model wrote through refold, for one session alone.
+A summary links by its content, if a model wrote it through refold for one session alone. Otherwise it
+links, within a scope, by the host's id.
 """
 
 import hashlib
@@ -9,9 +10,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from refold.hosts.authorship import asks_for_summary, split_by_author
-from refold.hosts.requests import session_in
-from refold.store import log
+from refold.hosts.authorship import asks_for_summary, split_message
+from refold.store import log, sessions
 from refold.store.database import Connection
 from refold.store.log import CallRow
 from refold.window.branch import Branch
@@ -36,27 +36,31 @@ def summary_key(branch: Branch, length: int) -> str | None:
     return next(_keys(branch.scope, text), None)
 
 
-def find_summarised(connection: Connection, branch: Branch, label: str | None) -> CallRow | None:
+def summaries_in(branch: Branch) -> Iterator[tuple[int, str]]:
+    """Those that the history opens with, each with its position."""
     for position in range(min(len(branch), _OPENING_MESSAGES)):
         shape = branch.shapes[position]
         if shape.role == "assistant" and not shape.has_summary:
-            return None
+            return
         message = branch.message(position)
-        spans = [
-            span
-            for part in message.of(Text)
-            for author, span in split_by_author(part.text)
-            if author == "summary"
-        ]
-        for text in [_summary_in([message])] if shape.has_summary else spans:
-            found = [
-                call for key in _keys(branch.scope, text) for call in log.calls_with_link(connection, key)
-            ]
-            found = [call for call in found if session_in(call.label) == session_in(label)]
-            calls = [call for call in found if _is_quoted(connection, call, text)]
-            if len({call.session for call in calls}) == 1:
-                return calls[0]
-    return None
+        if shape.has_summary:
+            yield position, _summary_in([message])
+        for author, span in split_message(message.of(Text)):
+            if author == "summary":
+                yield position, span
+
+
+def find_summarised(connection: Connection, branch: Branch, label: str | None) -> CallRow | None:
+    texts = [text for _, text in summaries_in(branch)]
+    for text in texts:
+        found = [call for key in _keys(branch.scope, text) for call in log.calls_with_link(connection, key)]
+        calls = [call for call in found if call.label == label and _is_quoted(connection, call, text)]
+        if len({call.session for call in calls}) == 1:
+            return calls[0]
+    # The host compacted it elsewhere. Its id opens nothing that the scope does not.
+    return (
+        sessions.last_main_call(connection, branch.scope, label) if texts and label and branch.scope else None
+    )
 
 
 def response_key(scope: str, response_id: str) -> str:

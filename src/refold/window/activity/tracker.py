@@ -7,6 +7,8 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
+import msgspec
+
 from refold.hosts.authorship import split_message
 from refold.window.activity.calls import intent_of
 from refold.window.activity.envelopes import unwrap
@@ -69,7 +71,7 @@ class Activity:
         return bool(self.files.states)
 
     def leads_to(self, branch: Branch) -> bool:
-        return 0 < self.length <= len(branch) and branch.ids[self.length - 1] == self.tip
+        return 0 < self.length <= len(branch) and _tip_of(branch, self.length) == self.tip
 
     def read_earlier(self, branch: Branch) -> None:
         """Take in a history that a host compacted before this one began. Its positions count as negative."""
@@ -81,11 +83,17 @@ class Activity:
     def read_on(self, branch: Branch) -> None:
         for position in range(self.length, len(branch)):
             self._read(branch, position, position)
-        self.length, self.tip = len(branch), branch.ids[-1]
+        self.length, self.tip = len(branch), _tip_of(branch, len(branch))
         self.weight = 3 * self._recent_characters + self._said_characters + 1_000 * len(self.events)
 
     def _read(self, branch: Branch, index: int, position: int) -> None:
-        message, ref = branch.message(index), branch.ref(index)
+        ref = branch.ref(index)
+        for piece in branch.incidental(index):  # the client may have put words of its own between two turns
+            if piece.shape.role == "user":
+                self._read_user(
+                    branch.dialect.read(branch.redact(msgspec.json.decode(piece.raw))), position, ref
+                )
+        message = branch.message(index)
         if message.role == "assistant" and self._last_role != "assistant":
             self.replies += 1
             self._reply, self._reply_called = [], False
@@ -208,6 +216,11 @@ class Activity:
         key = tag[1] if tag else standing.text or standing.ref
         self.standing.pop(key, None)
         self.standing[key] = standing
+
+
+def _tip_of(branch: Branch, length: int) -> str:
+    """It differs if the log differs, and if the client has changed what it sends."""
+    return branch.ids[length - 1] + branch.paths[length - 1]
 
 
 def _written_call(reply: str) -> ToolCall:
