@@ -1,3 +1,4 @@
+import io
 import json
 import sys
 
@@ -33,6 +34,15 @@ def refold(rf, monkeypatch, capsys):
         return str(exit_.value.code) if fails else json.loads(printed) if "--json" in arguments else printed
 
     return run
+
+
+def test_a_text_is_forgotten_from_an_option_or_standard_input(refold, rf, monkeypatch):
+    rf.remember("The PIN is 4471 and the code is heron.")
+    assert refold("forget", "--text", "4471", "--json")["records"] == 1
+    monkeypatch.setattr(sys, "stdin", io.StringIO("heron\n"))
+    refold("forget", "--text", "-")
+    assert rf.records()[0].text.count("[forgotten at the user's request]") == 2
+    assert "name one thing" in refold("forget", "--text", "PIN", "--all", fails=True)
 
 
 def test_a_records_life(refold, rf):

@@ -3,6 +3,7 @@
 import threading
 from contextlib import closing
 
+import msgspec
 import pytest
 import sqlalchemy as sa
 
@@ -10,10 +11,10 @@ from refold.errors import NotFound
 from refold.memory import exporting, forgetting, restoring
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
-from refold.store import log, scopes
+from refold.store import lineage, log, scopes
 from refold.store.database import Database
 from refold.store.schema import metadata
-from tests.memory.support import START, Agent, add_call, assistant, contents, entry, tool_round, user
+from tests.memory.support import START, Agent, add_call, assistant, contents, entry, rows_of, tool_round, user
 from tests.store.traces import files_holding
 
 NAME = "ann.smith@example.com"
@@ -59,7 +60,7 @@ def test_a_scope_leaves_its_name_nowhere_and_no_export_brings_it_back(memory, ac
     assert acme.recall("parcel", scope="acme/bob")
     with memory.database.read() as connection:
         assert scopes.searchable(connection) == ["acme/bob"]
-        assert log.forgotten_among(connection, ANN, [agent.entries[0].id]) == {agent.entries[0].id}
+        assert lineage.with_path(connection, agent.entries[0].path)
 
 
 def test_a_newer_export_carries_the_erasure_to_another_store(memory, acme, clock, tmp_path):
@@ -111,6 +112,47 @@ def test_entries_that_another_session_descends_from_pass_to_it(memory, acme):
 
     assert acme.forget_session(bob.session).entries == 4
     assert acme.recall("subscription refund") == []
+
+
+def test_an_entry_that_has_passed_on_can_still_be_forgotten(memory, acme):
+    ann, bob = (Agent(memory, "acme", [user("A heron."), assistant(name)]) for name in ("Ann", "Bob"))
+    acme.forget_session(ann.session)
+    assert acme.forget(bob.refs[0]).entries == 1
+
+
+def add_version(memory, original, digit):
+    body = msgspec.json.encode(user(f"A heron, in template {digit}."))
+    version = msgspec.structs.replace(original, id=digit * 32, stands_for=original.id, body=body, path=None)
+    with memory.database.write() as connection:
+        log.append(connection, [version])
+    return version.id[:12]
+
+
+@pytest.mark.parametrize("which", range(3))
+def test_an_entry_goes_with_the_versions_that_its_client_sent(memory, acme, which):
+    agent = Agent(memory, "acme", [user("A heron."), assistant("An egret.")])
+    refs = [agent.refs[0], *(add_version(memory, agent.entries[0], digit) for digit in "12")]
+    assert acme.forget(refs[which]).entries == 3
+    assert [hit.text for hit in acme.recall("heron egret")] == ["An egret."]
+
+
+def test_a_version_passes_on_with_its_entry(memory, acme):
+    ann, _ = (Agent(memory, "acme", [user("A heron."), assistant(name)]) for name in ("Ann", "Bob"))
+    version = add_version(memory, ann.entries[0], "1")
+    acme.forget_session(ann.session)
+    assert entry(memory, version).body
+
+
+@pytest.mark.parametrize("way", ["session", "scope", "prune"])
+def test_the_marks_of_abandoned_branches_go_with_their_session(memory, acme, way):
+    agent = Agent(memory, "acme", [user("A heron.")])
+    with memory.database.write() as connection:
+        lineage.set_abandoned(connection, "acme", agent.session, [agent.entries[0].id])
+    if way == "prune":
+        memory.prune(older_than=0)
+    else:
+        acme.forget_scope("acme") if way == "scope" else acme.forget_session(agent.session)
+    assert rows_of(memory.database, "abandoned") == []
 
 
 def test_an_incidental_message_passes_with_the_turn_beside_it(memory, acme):

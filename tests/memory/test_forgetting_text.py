@@ -78,6 +78,7 @@ def test_a_text_goes_from_everything_in_the_scope_and_the_rest_stays(memory, acm
     assert [json.loads(row["body"]) for row in rows_of(database, "blobs")] == [
         {"system": f"Serve {FORGOTTEN}."}
     ]
+    assert entry(memory, agent.refs[0]).amended
     assert entry(memory, agent.refs[1]) == agent.entries[1]
 
     again = acme.forget_text(SECRET)

@@ -63,10 +63,13 @@ def forget(memory: Memory, scope: str | None, ref: object, author: Author = "per
         found: Entry | Record | None = None
         versions: list[Record] = []
         outcome = Forgotten()
-        if not erase.was_erased(connection, scope, inputs.check_ref(ref)):
+        try:
             found = (lookup.find if author == "person" else lookup.find_record)(connection, ref, scope)
+        except NotFound:
+            if not erase.was_erased(connection, scope, inputs.check_ref(ref)):
+                raise
         if isinstance(found, Entry):
-            outcome = erase_entries(memory, connection, found.scope, [found.id] if found.body else [])
+            outcome = erase_entries(memory, connection, found.scope, erase.kept_versions(connection, found))
         elif found:
             lookup.check_own(found, scope)
             versions = records.versions(connection, found.lineage)

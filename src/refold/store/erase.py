@@ -7,8 +7,18 @@ import sqlalchemy as sa
 
 from refold.store import bodies
 from refold.store.database import Database, chunks, insert_new
-from refold.store.log import concealed, delete_among, delete_blobs, rows_among, within
-from refold.store.schema import blobs, calls, counters, entries, metadata, passes, records, tombstones
+from refold.store.log import Entry, concealed, delete_among, delete_blobs, rows_among, within
+from refold.store.schema import (
+    abandoned,
+    blobs,
+    calls,
+    counters,
+    entries,
+    metadata,
+    passes,
+    records,
+    tombstones,
+)
 from refold.wire.chain import REF_LENGTH
 
 _HEX_RUN = re.compile(rb"[0-9a-f]{%d,}" % REF_LENGTH)
@@ -22,6 +32,13 @@ def announce(connection: sa.Connection, step: int = 1) -> None:
     )
 
 
+def kept_versions(connection: sa.Connection, entry: Entry) -> Sequence[str]:
+    """It and every other form in which its client has sent it, but for those already forgotten."""
+    first = entry.stands_for or entry.id
+    versions = (entries.c.id == first) | (entries.c.stands_for == first)
+    return connection.scalars(sa.select(entries.c.id).where(versions, entries.c.body.is_not(None))).all()
+
+
 def blank_entries(connection: sa.Connection, scope: str, ids: Sequence[str]) -> None:
     """The rows stay, so that a client which sends the messages again does not archive them again."""
     bodies.replace(connection, scope, dict.fromkeys(ids))
@@ -30,7 +47,8 @@ def blank_entries(connection: sa.Connection, scope: str, ids: Sequence[str]) -> 
 
 
 def delete_records(connection: sa.Connection, scope: str, ids: Sequence[str], at: float) -> None:
-    delete_among(connection, records, ids)
+    for table in (records, abandoned):
+        delete_among(connection, table, ids)
     mark(connection, "record", scope, ids, at)
 
 
@@ -113,6 +131,9 @@ def delete_traffic(
         for table in (calls, passes):
             delete = table.delete().where(table.c.session.in_(some), table.c.scope == scope)
             connection.execute(delete if until is None else delete.where(table.c.at <= until))
+        connection.execute(
+            abandoned.delete().where(abandoned.c.session.in_(some), abandoned.c.scope == scope)
+        )
         deleted += connection.execute(
             blobs.delete().where(blobs.c.session.in_(some), blobs.c.scope == scope)
         ).rowcount

@@ -16,12 +16,15 @@ from refold.wire.dialects import DIALECTS
 def of_entries(connection: sa.Connection, scope: str, sessions: Sequence[str]) -> dict[str, str]:
     """For each entry of these sessions that another needs, one such session."""
     theirs = (entries.c.scope == scope, entries.c.session.in_(sessions))
-    own = connection.execute(sa.select(entries.c.id, entries.c.parent, entries.c.at).where(*theirs)).all()
+    own = connection.execute(sa.select(*entries.c["id", "parent", "at", "stands_for"]).where(*theirs)).all()
     parents = {row.id: row.parent for row in own}
     ids, other = sa.select(entries.c.id).where(*theirs), entries.alias("other")
     outside = (other.c.scope == scope, other.c.session.not_in(sessions), other.c.body.is_not(None))
     needed = sa.union(
-        sa.select(other.c.parent, other.c.session).where(other.c.parent.in_(ids), *outside),
+        *(
+            sa.select(link, other.c.session).where(link.in_(ids), *outside)
+            for link in (other.c.parent, other.c.stands_for)
+        ),
         *(
             sa.select(tip, calls.c.session).where(tip.in_(ids), calls.c.session.not_in(sessions))
             for tip in (calls.c.request, calls.c.reply)
@@ -32,6 +35,7 @@ def of_entries(connection: sa.Connection, scope: str, sessions: Sequence[str]) -
         while entry_id in parents and entry_id not in heirs:
             heirs[entry_id] = session
             entry_id = parents[entry_id]
+    heirs |= {row.id: heirs[row.stands_for] for row in own if row.stands_for in heirs}
     # An incidental message is nobody's parent. It belongs with the turn that it was logged beside.
     places = {(row.parent, row.at): heirs[row.id] for row in own if row.id in heirs}
     beside = [row.id for row in own if row.id not in heirs and (row.parent, row.at) in places]
