@@ -11,11 +11,11 @@ from refold.errors import NotFound
 from refold.memory import exporting, forgetting, restoring
 from refold.memory.scoped import ScopedMemory
 from refold.memory.service import Memory
-from refold.store import lineage, log, scopes
+from refold.store import erase, lineage, log, scopes
 from refold.store.database import Database
 from refold.store.schema import metadata
 from tests.memory.support import START, Agent, add_call, assistant, contents, entry, rows_of, tool_round, user
-from tests.store.traces import files_holding
+from tests.store.traces import files_holding, postgresql_files
 
 NAME = "ann.smith@example.com"
 ANN = f"acme/{NAME}"
@@ -61,6 +61,19 @@ def test_a_scope_leaves_its_name_nowhere_and_no_export_brings_it_back(memory, ac
     with memory.database.read() as connection:
         assert scopes.searchable(connection) == ["acme/bob"]
         assert lineage.with_path(connection, agent.entries[0].path)
+
+
+def test_compacting_clears_the_tables_files_on_postgresql(postgres_url, clock):
+    with closing(Database(postgres_url)) as database:
+        memory = Memory(database, clock)
+        acme = ScopedMemory(memory, "acme")
+        customer(memory, acme)
+        assert not acme.forget_scope(ANN).scrubbed
+        traces = (NAME.encode(), b"In Leeds", b"Likes tea", b"leed")
+        assert all(map(postgresql_files(database).__contains__, traces))
+        memory.index.purge()
+        erase.rewrite_files(database)
+        assert not any(map(postgresql_files(database).__contains__, traces))
 
 
 def test_a_newer_export_carries_the_erasure_to_another_store(memory, acme, clock, tmp_path):

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from refold.errors import InvalidInput
-from refold.memory import exporting, restoring
+from refold.memory import exporting, files, restoring
 from refold.memory.literals import FORGOTTEN, Literals
 from refold.memory.scoped import ScopedMemory
+from refold.memory.search import indexing
 from refold.memory.service import Memory
 from refold.store import log
 from refold.store.database import Database
@@ -98,6 +99,34 @@ def test_records_that_come_to_say_the_same_both_stay_and_keep_no_digest_of_the_t
         acme.forget_text(pin)
     assert [record.text for record in acme.records()] == [f"The PIN is {FORGOTTEN}."] * 3
     assert {record.identity for record in old}.isdisjoint(record.identity for record in acme.records())
+
+
+def test_keys_paths_and_tags_lose_it_and_can_still_be_imported(memory, acme, tmp_path):
+    acme.remember(
+        "Likes tea.", key=f"{'k' * 90} Ann_Lee", tags={"who": "x" * 193 + "Ann_Lee", "Ann_Lee": "1"}
+    )
+    files.run(memory, "acme", {"command": "create", "path": "/memories/Ann_Lee.md", "file_text": "Tea."})
+    for text in ("Ann_Lee", "memories"):
+        acme.forget_text(text)
+    export = list(exporting.json_lines(memory, verbatim=True))
+    assert b"lee" not in b"".join(export).lower()
+    with closing(Database(tmp_path / "second.db")) as second:
+        assert restoring.restore(Memory(second), export).added["records"] == 2
+
+
+def test_an_indexer_that_read_the_text_before_it_went_does_not_index_it(memory, acme, monkeypatch):
+    acme.ingest([user(f"A heron called {WORD}.")])
+    analyse = indexing._analyse
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(indexing, "_analyse", analyse)
+        acme.forget_text(WORD)
+        return analyse(*arguments)
+
+    monkeypatch.setattr(indexing, "_analyse", overtaken)
+    memory.index.catch_up("acme")
+    assert acme.recall(WORD) == []
+    assert acme.recall("heron")
 
 
 def test_structure_and_the_note_itself_are_never_blanked(memory, acme):

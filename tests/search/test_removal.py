@@ -3,21 +3,15 @@ import sqlalchemy as sa
 
 from refold.store import index_schema
 from refold.store.schema import entries
-from tests.store.traces import readable
-
-_POSTGRESQL_FILES = """
-SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class
-WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i') AND relname NOT IN ('bodies', 'entries')
-"""
+from tests.store.traces import postgresql_files, readable
 
 
 def stored_bytes(database):
+    if not database.path:
+        return postgresql_files(database, but=["bodies"])
     with database.read() as connection:
-        if database.path:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-            return readable(database.path.read_bytes())
-        connection.exec_driver_sql("CHECKPOINT")
-        return readable(b"".join(connection.exec_driver_sql(_POSTGRESQL_FILES).scalars()))
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return readable(database.path.read_bytes())
 
 
 @pytest.mark.parametrize("whole_scope", [False, True])

@@ -37,6 +37,17 @@ def files_holding(path, word):
     return [file.name for file in files if word.lower().encode() in readable(file.read_bytes()).lower()]
 
 
+def postgresql_files(database, but=()):
+    """Those of refold's tables and indexes, with the tables that hold their long values."""
+    own = "SELECT unnest(ARRAY[oid, reltoastrelid]) FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+    files = (
+        f"SELECT relname, pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class WHERE oid IN ({own})"
+    )
+    with database.read() as connection:
+        connection.exec_driver_sql("CHECKPOINT")
+        return b"\n".join(readable(raw) for name, raw in connection.exec_driver_sql(files) if name not in but)
+
+
 def _decompressed(data):
     dictionary = DICTIONARIES.get(bytes(data[:2]))
     reader = zlib.decompressobj(-15, dictionary) if dictionary else zstd.ZstdDecompressor()

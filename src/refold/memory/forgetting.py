@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from refold.errors import InvalidInput, NotFound, StoreError
-from refold.memory import echoes, inputs, lookup
+from refold.memory import echoes, files, inputs, lookup
 from refold.memory.literals import Literals
 from refold.memory.service import Memory
 from refold.memory.versions import RecordContent
@@ -24,7 +23,6 @@ from refold.wire.chain import chain_id, ref_of
 logger = logging.getLogger("refold")
 
 MAX_TEXT_CHARACTERS = 2_000
-WORDED = ("text", "quote", "reason", "path", "key")  # with its tags, where a record holds text
 
 _REFS_SHOWN = 50
 _ENTRIES_PER_TRANSACTION = 200
@@ -88,7 +86,7 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
     """The messages and records that held it stay, with a note in its place. The counts are of those."""
     if len(inputs.check_storable(text, "the text", MAX_TEXT_CHARACTERS).strip()) < 2:
         raise InvalidInput("the text to forget needs at least two characters")
-    literal = Literals([text.strip()])
+    literal, in_keys = Literals([text.strip()]), Literals([text.strip(), inputs.as_key(text) or text])
     with memory.database.read() as connection:  # the long search holds no lock
         seen = log.last_seq(connection)
         suspects = [entry.id for entry in echoes.suspects(connection, scope, literal)]
@@ -99,7 +97,7 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
         amended = [
             record.id
             for record in records.all_in(connection, scope)
-            if amend_record(memory, connection, record, _blanked(record, literal))
+            if amend_record(memory, connection, record, _blanked(record, literal, in_keys))
         ]
         copies += erase.delete_copies(connection, scope, amended)
         copies += amending.amend_copies(connection, scope, literal.blanked_body)
@@ -261,14 +259,19 @@ def _delete_copies(connection: Connection, scope: str, entry_ids: Sequence[str])
     return windows + erase.delete_copies(connection, scope, entry_ids, nested=False)
 
 
-def _blanked(record: Record, literal: Literals) -> Record:
-    notes: dict[str, Any] = {
-        name: literal.blanked(note) for name in WORDED if (note := getattr(record, name))
-    }
-    tags = {
-        name: literal.blanked(value) for name, value in record.tags.items() if literal.blanked(name) == name
-    }
-    return replace(record, tags=tags, **notes)
+def _blanked(record: Record, literal: Literals, in_keys: Literals) -> Record:
+    """The note may be longer than the text, and a name that outgrew its limit could not be imported."""
+    blank, path = literal.blanked, record.path
+    tags = {name: value for name, value in record.tags.items() if blank(name) == name}
+    return replace(
+        record,
+        text=blank(record.text),
+        quote=record.quote and blank(record.quote),
+        reason=record.reason and blank(record.reason),
+        path=path and (files.ROOT + blank(path.removeprefix(files.ROOT)))[: files.MAX_PATH_CHARACTERS],
+        key=record.key and in_keys.blanked(record.key)[: inputs.MAX_KEY_CHARACTERS].strip(),
+        tags={name: blank(value)[: inputs.MAX_TAG_CHARACTERS] for name, value in tags.items()},
+    )
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -63,10 +63,14 @@ def check_key(key: object) -> str | None:
     """Case and spacing do not matter, and a model that writes shipping_address means "shipping address"."""
     if key is None:
         return None
-    words = check_storable(key, "a key", MAX_KEY_CHARACTERS).lower().replace("_", " ").split()
-    if not words or not "".join(words).isprintable():
+    name = as_key(check_storable(key, "a key", MAX_KEY_CHARACTERS))
+    if not name or not name.isprintable():
         raise InvalidInput('a key is a short name, such as "shipping address"')
-    return " ".join(words)
+    return name
+
+
+def as_key(text: str) -> str:
+    return " ".join(text.lower().replace("_", " ").split())
 
 
 def check_tags(tags: object) -> dict[str, str]:

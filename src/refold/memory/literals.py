@@ -1,7 +1,6 @@
 """Finding given strings in stored JSON, however it escapes them, and blanking them out."""
 
 import json
-import re
 from collections.abc import Iterable
 
 import re2  # type: ignore[import-untyped]
@@ -10,6 +9,7 @@ from refold.wire import texts
 
 FORGOTTEN = "[forgotten at the user's request]"
 
+_NOTE = FORGOTTEN.encode()
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f", '"': '"', "/": "/", "'": "'"}
 _BACKSLASHES = r"\\{1,8}"  # JSON within JSON doubles them each time
 _PATTERN_BYTES = 256 << 20
@@ -20,14 +20,15 @@ class Literals:
         either = "|".join("".join(map(_spellings, text)) for text in wanted)
         options = re2.Options()
         options.max_mem, options.never_capture = _PATTERN_BYTES, True
-        self._in_bytes = re2.compile(either.encode(), options)  # in linear time, for whole scopes
-        self._in_text = re.compile(f"{re.escape(FORGOTTEN)}|{either}")
+        self._either = re2.compile(either.encode(), options)  # in linear time, whatever the text
+        self._or_the_note = re2.compile(re2.escape(_NOTE) + b"|" + either.encode(), options)
 
     def may_be_in(self, body: bytes) -> bool:
-        return self._in_bytes.search(body) is not None
+        return self._either.search(body) is not None
 
     def blanked(self, text: str, _field: str = "") -> str:
-        return self._in_text.sub(FORGOTTEN, text)
+        blanked: bytes = self._or_the_note.sub(_NOTE, text.encode(errors="surrogatepass"))
+        return blanked.decode(errors="surrogatepass")
 
     def blanked_body(self, body: bytes) -> bytes | None:
         """None if no text in it changes. What gives a message its structure is never touched."""

@@ -17,6 +17,8 @@ from refold.store.log import concealed
 from refold.store.records import Record
 from refold.store.transfer import Row
 
+_WORDED = ("text", "quote", "reason", "path", "key")  # with its tags, where a record holds text
+
 
 @dataclass(frozen=True)
 class Restored:
@@ -36,7 +38,7 @@ def restore(memory: Memory, lines: Iterable[bytes], name: str = "the file") -> R
 
 
 def _words(record: Record) -> str:
-    return " ".join([*(getattr(record, name) or "" for name in forgetting.WORDED), *record.tags.values()])
+    return " ".join([*(getattr(record, name) or "" for name in _WORDED), *record.tags.values()])
 
 
 class _Merge:
@@ -178,7 +180,7 @@ class _Merge:
         history = records.versions(connection, record.lineage)
         for ours in (version for version in history if version.id == record.id):
             if self._has_lost_more(ours.scope, _words(record), _words(ours)):
-                notes = {name: getattr(record, name) for name in forgetting.WORDED}
+                notes = {name: getattr(record, name) for name in _WORDED}
                 amended = replace(ours, tags=record.tags, **notes)
                 self._amended |= forgetting.amend_record(self._memory, connection, ours, amended)
         if history and (history[-1].version + 1 != record.version or history[-1].scope != record.scope):

@@ -114,6 +114,10 @@ def waiting(
     return [(seq, size) for seq, size in rows.all()]
 
 
+def still_waiting(connection: sa.Connection, seqs: Collection[int]) -> Sequence[int]:
+    return connection.scalars(sa.select(unindexed.c.seq).where(among(unindexed.c.seq, seqs))).all()
+
+
 def waiting_bodies(
     connection: sa.Connection, scope: str, among_ids: Collection[str] | None
 ) -> Iterator[Sequence[Any]]:

@@ -40,7 +40,11 @@ def sweep(database: Database) -> bool:
     with database.read() as connection, _sweeping, _impatient(connection):
         size, count = (_pragma(connection, name) for name in ("page_size", "page_count"))
         if count < _MOST_PAGES:
-            return _sweep(connection, database.path, size)
+            version = _pragma(connection, "data_version")
+            if not _sweep(connection, database.path, size):
+                return False
+            # Another's write can give an untidy page a new number between its finding and its clearing.
+            return version == _pragma(connection, "data_version") or _sweep(connection, database.path, size)
     return rewrite_files(database)
 
 

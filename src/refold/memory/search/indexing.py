@@ -10,7 +10,7 @@ import msgspec
 from refold.memory.search.outputs import call_key
 from refold.memory.search.passages import PROSE, is_own_tool, spans, speaker
 from refold.memory.search.terms import indexed_terms, languages_of, terms
-from refold.store import index_writes, records
+from refold.store import index_writes, log, records
 from refold.store.database import Connection, Database
 from refold.store.index_writes import PASSAGE_BITS, AnalysedEntry, PassageRow
 from refold.store.log import Entry, read_entries
@@ -90,6 +90,7 @@ def _batches(waiting: Sequence[tuple[int, int]]) -> Iterator[list[int]]:
 
 def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
     with database.read() as connection:
+        erasures = log.erasures(connection)
         entries = index_writes.entries_at(connection, seqs)
     calls = _CallFinder(database)
     analysed = []
@@ -99,7 +100,16 @@ def _index(database: Database, scope: str, seqs: Sequence[int]) -> None:
             analysed.append(_analyse(seq, entry, original, message, calls.of(entry, message)))
     spoken = {name for item in analysed for row in item.passages for name in languages_of(row.terms)}
     with database.write() as connection:
-        index_writes.add_entries(connection, scope, seqs, analysed, spoken)
+        index_writes.lock_shelf(connection, scope, "log")
+        if log.erasures(connection) == erasures:
+            index_writes.add_entries(connection, scope, seqs, analysed, spoken)
+            return
+        connection.rollback()
+    # What was read may hold a text that has been forgotten since, and the scope itself may be gone.
+    with database.read() as connection:
+        seqs = index_writes.still_waiting(connection, seqs)
+    if seqs:
+        _index(database, scope, seqs)
 
 
 def _analyse(
