@@ -3,6 +3,9 @@
 scripts/loopback-only python benchmarks/audit_speed.py FOLDER PATH_OF_CCUSAGE
 
 FOLDER has the subfolders claude-code, codex and pi, which are the formats that both programs read.
+
+The published times are of CPU, as the median of three runs taken in turns. Give ccusage's native
+executable, not its Node launcher. The larger input is ten copies with new ids.
 """
 
 import argparse

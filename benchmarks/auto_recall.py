@@ -6,6 +6,8 @@ python benchmarks/auto_recall.py speed LONGMEMEVAL_S.json [--passages 100000]
 
 The test of relevance was fitted on the first three LoCoMo conversations, every second LongMemEval history and
 every second unrelated turn. The rest is reported as held out.
+
+Each question opens a chat. An evidence turn counts if a passage of it is in the request.
 """
 
 import argparse

@@ -3,6 +3,36 @@
 ANTHROPIC_API_KEY=... python -m benchmarks.live --base-url https://api.anthropic.com --model MODEL --cap 5
 
 It spends real money, never more than --cap dollars at the model's listed prices.
+
+An agent reads generated reports through a tool, and is then asked for eight six-digit numbers from the
+first six: three said by the user, three from the middle of a result, and two from a failed call's error.
+The session runs once without refold and once for each way. refold is told to fold twice: in an open tool
+round near the end, and at the first question. The model may recall, but cannot read a report again. Eight
+questions show only large differences, so repeat with other values of --seed.
+
+- Folds: the way that each really went. `model` and `provider` fall back to `verbatim` when their call
+  fails. Anthropic's threshold compaction needs over 55,000 tokens before a fold.
+- Facts: the answers that held the right number.
+- Look-ups: the passes in which the model called only refold's tools.
+- Thought before, after: the replies with thinking, before the first fold and from it on. OpenAI's Chat
+  Completions shows none.
+- Cached after: for each fold, the share of its window that the next call read from the cache.
+- Dollars: all that the way cost. The folds are forced, so this says nothing about refold's saving.
+
+The exit status is 1 if a way was unfinished or never used, the provider refused a request, thinking ended
+at a fold, or a call after a fold read under 0.85 of its window from the cache.
+
+The cap covers refold's own calls too. A request is sent only if the most that it could cost still fits: a
+token for each byte at the dearest input price, and the longest reply allowed. A run can therefore stop
+well short of the cap. A call that times out or has no usage counts at that worst case.
+
+To try it for nothing, use the server and the cut-down model that scripts/test-local-model builds:
+
+.cache/local-model/llama/bin/llama-server --model .cache/local-model/2-layers.gguf --port 8080 \\
+  --jinja --ctx-size 8192 --parallel 1 &
+ANTHROPIC_API_KEY=dummy python -m benchmarks.live --base-url http://127.0.0.1:8080 --model smol \\
+  --price 1 5 --cap 2 --window 8192 --reports 9 --report-tokens 400 --reply-tokens 16 --no-thinking \\
+  --ways none verbatim clear
 """
 
 import argparse

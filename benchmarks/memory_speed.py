@@ -1,6 +1,9 @@
 """Every memory call, command and MCP tool, on a usual store and on one of ten times its size.
 
 python benchmarks/memory_speed.py TRANSCRIPTS... [--only python|tool|mcp|command]
+
+The published stores have 10 recorded sessions and 200 records, and ten times as many. They have no
+checkpoints, which forgetting a record would also rewrite.
 """
 
 import argparse

@@ -1,6 +1,24 @@
 """The same sessions through refold, the built-in baselines and three other packages: a table and a plot.
 
 scripts/bench-peers [FILE...] installs the packages and runs this module with only loopback reachable.
+
+It needs Linux, and a first run takes about half an hour of CPU time. The peers' and baselines' results
+are kept in --cache, so a later run plays only refold and the unit. A result is played again when its
+file, its settings, the package's version or the unit's totals change.
+
+Each package has its usual setting and one that lowers its bill:
+
+- cliffcompaction's default is 200,000 tokens, by its own count. Under 50,000 it is cheaper still, and
+  misses more.
+- LangChain's default clears all but the last three results past 100,000 tokens. It does not keep its
+  edits, so it clears one more at each call and misses the cache. `clear_at_least=50_000` clears the same
+  results each time. Ladders of several such edits cost more on the long corpus.
+- Pydantic AI has 100,000 tokens, as in its own example, since its default of 85% of the window is
+  never reached. It misses the cache once what it cannot clear is near the threshold. The batches use
+  50,000 tokens and `min_clear_fraction=0.25`, the fraction of its own coding agent.
+
+All get the same cache markers, on the system prompt and the last block. The packages' other strategies,
+such as summarising with a model, are not measured.
 """
 
 import argparse

@@ -6,6 +6,10 @@ Half of the sessions have a scope each and half have none. All of them fold and 
 and the upstream refuses a request that holds another's. Twice a minute a newcomer brings 3 MB of history,
 which is archived, folded and searched in one call. A few more sessions bypass the proxy, to show how much of
 any delay is the machine's.
+
+Each reply is 40 events over eight seconds, and each round adds 3 KB. With --rounds, a new session takes
+over after that many. Without it every history keeps growing, and so does memory, since each open call
+holds its body and each message has a digest.
 """
 
 import argparse

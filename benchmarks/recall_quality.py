@@ -1,6 +1,11 @@
 """How often recall finds the turns that answer a question, on LoCoMo and LongMemEval-S.
 
 python benchmarks/recall_quality.py --locomo locomo10.json --longmemeval longmemeval_s.json [--embeddings]
+
+Recall@10 is the mean share of a question's evidence turns among the first ten hits, with one scope for
+each history. The same share is given for the hits that fit in 1,000 tokens, headings included. The
+published figures are for categories 1 to 4 of five LoCoMo conversations, and about a quarter of
+LongMemEval-S, where the sampling error is about 2.5 points.
 """
 
 import argparse

@@ -2,6 +2,12 @@
 
 python benchmarks/recall_speed.py scale longmemeval_s.json --passages 100000 [--store postgresql://...]
 python benchmarks/recall_speed.py mem0 locomo10.json MODEL_FOLDER    (where Mem0 is installed too)
+
+`scale` fills a scope with LongMemEval's sessions, repeated, and asks its questions, without embeddings.
+
+`mem0` needs mem0ai, fastembed, spacy and en_core_web_sm, and MODEL_FOLDER is a download of
+Xenova/all-MiniLM-L6-v2. Mem0 runs without extraction, on local Qdrant, with its BM25 and spaCy extras.
+The two take turns in one process, on one LoCoMo conversation. Mem0 embeds each text and refold does not.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """How often recall finds a tool's output again, in recorded agent sessions.
 
 python benchmarks/recall_tool_output.py TRANSCRIPTS...
+
+The questions are made by rule from each session's own calls. One counts if a passage of the right output
+is among the hits that fit in 700 tokens, which is what the model's `refold_recall` returns.
 """
 
 import argparse

@@ -1,6 +1,15 @@
 """Claude Code's recorded summaries against a refold checkpoint of the same size, written at the same cut.
 
 python benchmarks/summaries.py ~/.claude/projects [--each] [--show FOLDER]
+
+The checkpoint has the largest budget that keeps it no longer than the summary, which is far below the
+default. Each text is scored alone, without recent turns or files that the host reads again, and counts
+are added up over the cuts.
+
+- Literals used next: the distinct literals in the tool inputs of the next 50 calls that occurred before
+  the cut.
+- Typed turns: the user's earlier turns of 20 to 2,000 characters, word for word, punctuation aside.
+- Failed calls: the earlier ones whose input and a line of whose error are there.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """What the transport adds to a call, how long a fold takes, and how the store grows.
 
 python -m benchmarks.transport_speed [--marathon]
+
+The session is a generated coding one, and a mean includes the folds. --marathon plays 10,000 calls with
+about 500 user turns.
 """
 
 import argparse

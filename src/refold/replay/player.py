@@ -1,4 +1,10 @@
-"""Plays a transcript through a context manager to the stand-in provider, as a live client would."""
+"""Plays a transcript through a context manager to the stand-in provider, as a live client would.
+
+Each request holds a system prompt of filler, a definition for each tool that the session used, and the
+whole history, with the replies as the stand-in gave them. Anthropic requests have cache markers on the
+system prompt and the last block. Recorded thinking, empty replies and tool calls that never ran are not
+played.
+"""
 
 from collections.abc import Callable
 
@@ -46,6 +52,9 @@ def replay(
     """Play the first `limit` calls, or all, and score what the provider received.
 
     `side_script` answers what the manager asks for itself, a summary or a note. By default it gives filler.
+
+    Such a request ends with user text that holds `[refold]` and `handover note`, and is billed but not
+    scored. `keep_bodies` keeps each scored request in its call's `body`.
     """
     check_settings(model, dialect)
     client = CLIENTS[dialect]

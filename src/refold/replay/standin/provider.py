@@ -43,6 +43,36 @@ class StandIn(Simulation, httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     """A provider for tests: it applies the real APIs' rules and answers from `script`.
 
     `calls` lists the model calls, `counts` the token-counting ones, and `refused` those that broke a rule.
+
+    Settings:
+
+    - `clock` drives the expiry of caches and threads.
+    - `window` and `max_images` default to the model's. A body over `max_body` gets a 413.
+    - `thinking` opens replies with a signed thinking block, or in Responses a reasoning item.
+    - `keep_bodies=False` keeps only the latest request's body, for long runs.
+    - A compaction's summary is `summary_tokens` of filler, or what `summarize` makes of the `Call`: a text,
+      None for a failure, or an `httpx2.Response`.
+    - `like` adds another server's rules to Chat Completions: gemini, deepseek, mistral, cerebras, groq, or
+      gateway for Claude behind one. chatgpt streams without a content type.
+
+    For Anthropic, Bedrock and Vertex it simulates the rules of validity, thinking that is bound to its
+    prefix, the cache at markers with a look-back of 20 positions, compaction, clearing and threads. For
+    OpenAI it simulates the pairing of calls and reasoning, the prefix cache and breakpoints, compaction,
+    truncation and stored conversations. Unknown blocks and fields are accepted. Signatures verify without
+    state, so one stand-in can continue another's conversation.
+
+    Where it differs from a real provider:
+
+    - Where a provider may either refuse or allow a request, it refuses: a history that opens with an
+      assistant message, and thinking under a changed prefix on every Claude model from 5.1.
+    - A signature that no stand-in made counts as bound to another conversation.
+    - A scripted reply is never cut to `max_tokens`. A summary that is too long for it fails.
+    - Adding an image does not invalidate the cache, and a message hidden by `clear_at` is still counted.
+    - Clearing keeps no state: above its trigger, each request clears all but the newest tool uses.
+    - An OpenAI overflow is always a 400, never an event. A threshold compaction's summary is billed as
+      output.
+    - Batches, files, WebSockets (426), Bedrock's binary stream and a summary's `tool_changes` are not
+      implemented.
     """
 
     def __init__(
