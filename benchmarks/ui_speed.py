@@ -52,6 +52,8 @@ def pages_of(store: Path) -> dict[str, list[str]]:
             session_reports.sessions(refold.engine.database, limit=None), key=lambda each: each.calls
         )
         calls = session_reports.calls(refold.engine.database, report.id)
+        for scope in ("", "benchmark"):
+            refold.engine.memory.index.catch_up(scope)
     session = f"/sessions/{report.id}"
     print(f"{report.calls} calls, {report.folds} folds, {RECORDS} records, {SESSIONS} other sessions")
     return {
@@ -72,10 +74,11 @@ def pages_of(store: Path) -> dict[str, list[str]]:
     }
 
 
-def milliseconds(client: httpx2.Client, url: httpx2.URL) -> float:
-    start = time.perf_counter()
+def milliseconds(client: httpx2.Client, url: httpx2.URL) -> tuple[float, float]:
+    """On the clock, and of the CPU. The server runs in this process."""
+    start, used = time.perf_counter(), time.process_time()
     client.get(url).raise_for_status()
-    return 1_000 * (time.perf_counter() - start)
+    return 1_000 * (time.perf_counter() - start), 1_000 * (time.process_time() - used)
 
 
 def main() -> None:
@@ -94,12 +97,15 @@ def main() -> None:
             httpx2.Client(trust_env=False) as client,
         ):
             home = httpx2.URL(address)
-            print(f"{'ms':<24}{'first':>7}{'median':>8}{'worst':>7}")
+            print(f"{'ms':<24}{'median':>8}{'worst':>8}{'CPU':>8}{'worst':>8}")
             for name, paths in pages.items():
                 times = [
                     milliseconds(client, home.join(path).copy_merge_params(home.params)) for path in paths
                 ]
-                print(f"{name:<24}{times[0]:>7.0f}{statistics.median(times):>8.0f}{max(times):>7.0f}")
+                figures = (
+                    pick(kind) for kind in zip(*times, strict=True) for pick in (statistics.median, max)
+                )
+                print(f"{name:<24}" + "".join(f"{figure:>8.0f}" for figure in figures))
 
 
 if __name__ == "__main__":

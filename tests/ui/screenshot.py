@@ -16,7 +16,7 @@ def main():
         with Inspector(store) as inspector, inspector.in_background() as url, chromium() as browser:
             page = browser.new_page(viewport={"width": 1160, "height": 900}, device_scale_factor=1.25)
             page.goto(url)
-            page.locator("tbody a").last.click()
+            page.locator("tbody a").first.click()
             rows = page.locator("#folds tbody tr")
             rows.first.wait_for()
             last = rows.nth(min(rows.count(), 4) - 1).bounding_box()

@@ -61,22 +61,17 @@ def test_a_record_is_corrected_by_keyboard(inspect, memory):
 @pytest.mark.parametrize("second_click", ["at once", "on the next page"])
 def test_a_double_click_a_reload_and_back_have_one_effect(inspect, memory, second_click):
     def double_click(name, result):
-        button = page.get_by_role("button", name=name, exact=True)
-        button.hover()
-        with page.expect_navigation(wait_until="domcontentloaded"):
+        page.get_by_role("button", name=name, exact=True).click(trial=True)
+        # With time stopped, the second click falls in the next page's first moments however slow the machine.
+        devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+        with page.expect_navigation():
+            page.get_by_role("button", name=name, exact=True).click(
+                click_count=1 + (second_click == "at once")
+            )
+        if second_click == "on the next page":
             page.mouse.down()
             page.mouse.up()
-            if second_click == "at once":
-                page.mouse.down(click_count=2)
-                page.mouse.up(click_count=2)
-        if second_click == "on the next page":
-            # However slow the machine, the click falls within the page's first moments.
-            page.wait_for_load_state()
-            page.evaluate("for (const each of document.getAnimations()) each.pause()")
-            if page.evaluate("document.getAnimations().length"):
-                page.mouse.down()
-                page.mouse.up()
-            assert page.evaluate("getComputedStyle(document.body).animationName") == "wary"
+        devtools.send("Animation.setPlaybackRate", {"playbackRate": 1})
         expect(page.locator("main")).to_contain_text(result)
         shown = page.inner_text("main")
         page.reload()
@@ -85,6 +80,8 @@ def test_a_double_click_a_reload_and_back_have_one_effect(inspect, memory, secon
 
     record = memory.remember("We deploy on Tuesdays.")
     page = inspect()
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Animation.enable")
     open_record(page, record.text)
     page.get_by_label("What is true now").fill("We deploy on Thursdays.")
     assert "Not saved" not in double_click("Save as a new version", "2 versions")
@@ -188,7 +185,7 @@ def test_a_dispute_shows_both_sides_and_is_settled(inspect, memory):
     expect(page.locator("#records .badge.bad")).to_have_text(["disputes a record", "disputed"])
     open_record(page, "Tuesdays")
     expect(page.locator("#dispute")).to_contain_text("Thursdays")
-    follow(page, "Keep the other")
+    follow(page, "Accept the change")
 
     assert [(each.text, each.author) for each in memory.records()] == [("We deploy on Thursdays.", "person")]
 

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from datetime import date
 
 import pytest
@@ -19,6 +20,14 @@ from tests.ui.browsing import PHONE, follow, open_hit, open_session, search
 
 ERROR = "Error: the migration 0042 is locked by another process"
 DAY = 86_400
+
+
+@pytest.fixture(scope="module")
+def two_demos(tmp_path_factory):
+    store = tmp_path_factory.mktemp("demo") / "demo.db"
+    for _ in range(2):
+        run_demo(store)
+    return store
 
 
 def titles(page):
@@ -76,8 +85,10 @@ def test_a_cache_miss_gives_its_cause_and_its_cost_and_all_are_listed(inspect, n
     expect(page.locator("tbody .lead")).to_contain_text(causes)
 
 
-def test_the_money_of_a_demo_or_a_replay_is_marked_as_simulated(inspect, new_agent, store, tmp_path):
-    run_demo(store)
+def test_the_money_of_a_demo_or_a_replay_is_marked_as_simulated(
+    inspect, new_agent, two_demos, store, tmp_path
+):
+    shutil.copy(two_demos, store)
     messages = [{"role": "user", "content": "Replay this talk."}, {"role": "assistant", "content": "Done."}]
     (transcript := tmp_path / "chat.json").write_text(json.dumps(messages))
     assert CliRunner().invoke(app, ["replay", str(transcript), "--store", str(store)]).exit_code == 0
@@ -86,7 +97,7 @@ def test_the_money_of_a_demo_or_a_replay_is_marked_as_simulated(inspect, new_age
 
     for title, simulated in (("Survey", True), ("Replay this", True), (RULE, False)):
         follow(page, "Sessions")
-        row = page.locator("tbody tr", has_text=title)
+        row = page.locator("tbody tr", has_text=title).first
         assert ("simulated" in row.inner_text()) is simulated
         follow(page, row.get_by_role("link"))
         expect(page.locator(".tile dt").first).to_have_text("Simulated cost" if simulated else "Cost")
@@ -95,9 +106,21 @@ def test_the_money_of_a_demo_or_a_replay_is_marked_as_simulated(inspect, new_age
     follow(page, "Report")
     expect(page.locator("main")).to_contain_text("is simulated")
     assert (
-        CliRunner().invoke(app, ["sessions", "--all", "--store", str(store)]).stdout.count("(simulated)") == 2
+        CliRunner().invoke(app, ["sessions", "--all", "--store", str(store)]).stdout.count("(simulated)") == 3
     )
-    assert "3 sessions (2 simulated)" in CliRunner().invoke(app, ["audit", str(store)]).stdout
+    assert "4 sessions (3 simulated)" in CliRunner().invoke(app, ["audit", str(store)]).stdout
+
+
+@pytest.mark.parametrize("nth", [0, 1])
+def test_an_original_leads_back_to_its_own_run_of_the_demo(inspect, two_demos, nth):
+    page = inspect(two_demos)
+    open_session(page, nth)
+    session = page.url
+    follow(page, page.locator("#folds tbody a"))
+    follow(page, page.locator("#checkpoint pre a.ref"))
+    expect(page.locator("#original")).to_contain_text("Survey the standard library")
+    follow(page, page.locator(".back"))
+    assert page.url == session
 
 
 def test_the_dearest_session_is_found_among_many(inspect, new_agent):

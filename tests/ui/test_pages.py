@@ -3,6 +3,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from refold import Policy, Refold
+from refold.memory.search import backlog
+from refold.memory.search.index import Index
 from refold.replay.standin import tool_call
 from refold.reports import session_reports
 from refold.ui.app import create_app
@@ -39,6 +41,7 @@ def test_every_link_works_and_logged_text_stays_text(visitor, new_agent, dialect
     agent.run(2).step(fold="now")
 
     pages = visitor.crawl()
+    pages["erase"] = visitor.post("/erase", within=scope, text=MARKUP)
     pages["filter"] = visitor.get("/", q=MARKUP)
     pages["hit"] = visitor.get(visitor.get("/memory", q=MARKUP).links("/refs/")[-1], q=MARKUP)
     pages["search"] = visitor.get("/memory", q=MARKUP)
@@ -152,6 +155,7 @@ def test_a_search_of_one_session_finds_only_its_own(visitor, new_agent, scope):
         ("{session}/calls", {"only": "misses", "first": 9, "last": 2}, 200),
         ("{session}/calls", {"only": "some"}, 400),
         ("/refs/0123456789ab/forget", {}, 404),
+        ("/erase/nothing", {}, 404),
         ("/refs/0123456789ab", {}, 404),
         ("/refs/zz", {}, 400),
         ("/memory", {"scope": "nobody", "q": "x"}, 200),
@@ -174,6 +178,15 @@ def test_memory_lists_and_searches_one_scope(visitor, memory):
     assert visitor.get("/memory", scope="shop/ann").links("/refs/") == [f"/refs/{pinned}", f"/refs/{own}"]
     found = visitor.get("/memory", scope="shop/ann", q="deploys").links("/refs/")
     assert set(found) == {f"/refs/{ref}" for ref in (pinned, own, said)}
+
+
+def test_a_search_says_when_the_index_is_behind(visitor, memory, monkeypatch):
+    monkeypatch.setattr(Index, "catch_up_soon", lambda *_: None)
+    monkeypatch.setattr(backlog, "AWAITED_ENTRIES", 100)
+    memory.ingest([{"role": "user", "content": f"Build {n} failed."} for n in range(400)])
+    assert "still being indexed" in visitor.get("/memory", q="failed").text
+    memory.engine.memory.index.catch_up("shop")
+    assert "still being indexed" not in visitor.get("/memory", q="failed").text
 
 
 def test_a_correction_adds_a_version_and_the_old_one_keeps_its_source(visitor, memory):
@@ -201,6 +214,56 @@ def test_a_refused_correction_keeps_what_was_typed(visitor, memory):
     assert len(memory.history(record)) == 2
 
 
+@pytest.mark.parametrize(
+    "fault", [{"into": ""}, {"into": "a//b"}, {"tags": "crm"}, {"expires": "soon"}, {"kind": "file"}]
+)
+def test_a_refused_record_keeps_what_was_typed(visitor, memory, fault):
+    page = visitor.post("/memory", **{"text": "We deploy on Tuesdays.", "into": "shop", **fault})
+    assert page.status == 400
+    assert "Not saved" in page.text
+    assert "We deploy on Tuesdays." in page.text
+    assert memory.records() == []
+
+
+def test_a_form_that_comes_twice_has_one_effect(visitor, memory):
+    def twice(path, **form):
+        first, second = visitor.post(path, **form), visitor.post(path, **form)
+        assert (second.status, second.path, second.text) == (200, first.path, first.text)
+        return first.path
+
+    added = twice("/memory", text="We deploy on Tuesdays.", into="shop")
+    corrected = twice(f"{added}/correct", text="We deploy on Mondays.")
+    twice(f"/refs/{memory.remember('Ann is on call.', author='agent')}/approve")
+    assert [record.version for record in memory.records()] == [2, 2]
+    twice("/erase", within="shop", text="Mondays", confirmed="yes")
+    twice(f"{corrected}/forget")
+    assert [record.text for record in memory.records()] == ["Ann is on call."]
+
+
+def test_a_message_that_the_client_took_back_is_out_of_view(visitor, new_agent):
+    agent = new_agent(policy=Policy()).run(2)
+    agent.step(result="A first attempt.")
+    agent.step()
+    del agent.history[-4:]
+    agent.step(["Another way.", reading(9)])
+    hit = visitor.get(f"{visitor.only_session()}/messages").links("/refs/")[6]
+    assert "A first attempt." in visitor.get(hit).text
+    assert "the client has not sent it since call 5" in visitor.get(hit).words
+    assert "Here the client went back" in visitor.get(f"{visitor.only_session()}/messages").text
+
+
+def test_what_a_client_has_trimmed_is_out_of_view_and_costs_a_cache_miss(visitor, new_agent):
+    agent = new_agent(policy=Policy(), system="Be brief.").run(8, fold="hold")
+    del agent.history[1:3]
+    agent.run(2, fold="hold")
+    session = visitor.only_session()
+    kept, _, trimmed, *_, latest = visitor.get(f"{session}/messages").links("/refs/")
+
+    assert "the client has not sent it since call 9" in visitor.get(trimmed).words
+    assert ["Still in view" in visitor.get(each).text for each in (kept, latest)] == [True, True]
+    assert "Call 9 The client went back, or shortened" in visitor.get(f"{session}/calls", only="misses").words
+
+
 def test_approving_puts_an_agents_record_in_a_persons_name(visitor, memory):
     record = memory.remember("We deploy on Tuesdays.", author="agent")
     assert visitor.post(f"/refs/{record}/approve").status == 200
@@ -218,6 +281,7 @@ def test_forgetting_a_record_points_to_the_message_that_remains(visitor, new_age
     agent = new_agent(scope="shop").run(1)
     record = agent.refold.remember("Billing is off limits.", quote=RULE)
     (source,) = visitor.post(f"/refs/{record}/forget").links("/refs/")
+    assert visitor.post("/erase", within="shop", text=" x ").status == 400
     assert "Billing is off" not in visitor.get(f"/refs/{record}").text
     assert "Forgotten" in visitor.get(f"/refs/{record}").text
 

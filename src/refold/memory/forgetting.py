@@ -84,9 +84,7 @@ def forget(memory: Memory, scope: str | None, ref: object, author: Author = "per
 
 def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
     """The messages and records that held it stay, with a note in its place. The counts are of those."""
-    if len(inputs.check_storable(text, "the text", MAX_TEXT_CHARACTERS).strip()) < 2:
-        raise InvalidInput("the text to forget needs at least two characters")
-    literal, in_keys = Literals([text.strip()]), Literals([text.strip(), inputs.as_key(text) or text])
+    literal, in_keys = literals_of(text)
     with memory.database.read() as connection:  # the long search holds no lock
         seen = log.last_seq(connection)
         suspects = [entry.id for entry in echoes.suspects(connection, scope, literal)]
@@ -97,7 +95,7 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
         amended = [
             record.id
             for record in records.all_in(connection, scope)
-            if amend_record(memory, connection, record, _blanked(record, literal, in_keys))
+            if amend_record(memory, connection, record, blanked_record(record, literal, in_keys))
         ]
         copies += erase.delete_copies(connection, scope, amended)
         copies += amending.amend_copies(connection, scope, literal.blanked_body)
@@ -106,6 +104,18 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
             erase.mark(connection, "text", scope, [""], memory.clock())
         nested = tuple(name for name in scopes.holding_text(connection, scope) if name != scope)
     return Forgotten(len(amended), len(new), copies, remaining_scopes=nested, scrubbed=scrub(memory))
+
+
+def check_text(text: str) -> str:
+    if len(stripped := inputs.check_storable(text, "the text", MAX_TEXT_CHARACTERS).strip()) < 2:
+        raise InvalidInput("the text to forget needs at least two characters")
+    return stripped
+
+
+def literals_of(text: str) -> tuple[Literals, Literals]:
+    """What finds it in any text, and in a record's key."""
+    text = check_text(text)
+    return Literals([text]), Literals([text, inputs.as_key(text) or text])
 
 
 def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten:
@@ -259,7 +269,7 @@ def _delete_copies(connection: Connection, scope: str, entry_ids: Sequence[str])
     return windows + erase.delete_copies(connection, scope, entry_ids, nested=False)
 
 
-def _blanked(record: Record, literal: Literals, in_keys: Literals) -> Record:
+def blanked_record(record: Record, literal: Literals, in_keys: Literals) -> Record:
     """The note may be longer than the text, and a name that outgrew its limit could not be imported."""
     blank, path = literal.blanked, record.path
     tags = {name: value for name, value in record.tags.items() if blank(name) == name}

@@ -54,6 +54,11 @@ def masked_title(text: str) -> str:
     return words if len(words) <= _TITLE_LENGTH else words[: _TITLE_LENGTH - 1] + "…"
 
 
+def secrets_in(text: str) -> list[str]:
+    encoded = _encoded(text)
+    return [encoded[first:last].decode(errors="replace") for first, last, _ in _secret_spans(encoded)]
+
+
 def mask_json(value: Any) -> Any:
     """A field's name counts as context, so that {"api_key": ...} is recognised."""
     return texts.changed(value, _mask_field) if holds_secrets(value) else value

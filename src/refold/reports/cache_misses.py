@@ -58,14 +58,11 @@ def _cause(before: CallRow, call: CallRow, lifetime: float) -> str:
     pause = call.at - before.at
     if call.model != before.model:
         return f"the model changed from {before.model}, and each model has its own cache"
-    if pause > lifetime and pause > (lifetime := max(lifetime, _retention(before))):
+    earlier = msgspec.json.decode(before.view, type=View)
+    if pause > (lifetime := max(lifetime, earlier.meter.retention)):
         return f"the cache expired in a pause of {duration(pause)}; it lasts {duration(lifetime)}"
     if call.preamble != before.preamble:
         return "the system prompt or the tools changed"
-    if call.length <= before.length:
+    if call.length <= before.length or msgspec.json.decode(call.view, type=View).trimmed != earlier.trimmed:
         return "the client went back, or shortened its history"
     return "the provider dropped its cache early, or something early in the request changed"
-
-
-def _retention(call: CallRow) -> int:
-    return msgspec.json.decode(call.view, type=View).meter.retention

@@ -35,16 +35,22 @@ def of_entry(database: Database, entry: Entry) -> Whereabouts | None:
     latest, ref = len(calls), ref_of(entry.id)
     window = window_at(database, calls[-1].id, entry.session)
     origins = {seen.origin for seen in window.messages if seen.ref == ref}
-    if carrying[-1] == latest and entry.position >= window.folded:
+    is_sent = bool(origins) or entry.position >= calls[-1].length  # or it is the latest reply
+    if carrying[-1] == latest and is_sent:
         return Whereabouts("changed" if "patch" in origins else "in view", latest, latest)
-    if fold := next((n for n in carrying if _folds_away(calls[n - 1], entry)), None):
-        return Whereabouts("folded", fold, latest, _lines_citing(window, ref))
+    for number in carrying:
+        view = msgspec.json.decode(calls[number - 1].view, type=View)
+        if any(start <= entry.position < end for start, end in view.trimmed):
+            return Whereabouts("dropped", number, latest)
+        if view.cut > entry.position and not _is_shadow(calls[number - 1]):
+            return Whereabouts("folded", number, latest, _lines_citing(window, ref))
+    if carrying[-1] == latest:  # it went into the patch of a reply that had hidden turns
+        return Whereabouts("changed", latest, latest)
     return Whereabouts("dropped", carrying[-1] + 1, latest)
 
 
-def _folds_away(call: CallRow, entry: Entry) -> bool:
-    is_past = msgspec.json.decode(call.view, type=View).cut > entry.position
-    return is_past and not msgspec.json.decode(call.decision, type=Decision).shadow
+def _is_shadow(call: CallRow) -> bool:
+    return msgspec.json.decode(call.decision, type=Decision).shadow
 
 
 def _lines_citing(window: SeenWindow, ref: str) -> list[str]:

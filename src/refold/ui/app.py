@@ -49,6 +49,8 @@ _PAGES: list[tuple[str, str, Page]] = [
     ("GET", "/refs/{ref}", ref_pages.show),
     ("GET", "/refs/{ref}/forget", forget_pages.show),
     ("POST", "/refs/{ref}/forget", forget_pages.forget),
+    ("POST", "/erase", forget_pages.forget_text),
+    ("GET", "/erase/{key}", forget_pages.show_text),
     ("POST", "/refs/{ref}/correct", record_pages.correct),
     ("POST", "/refs/{ref}/pin", record_pages.pin),
     ("POST", "/refs/{ref}/unpin", record_pages.unpin),

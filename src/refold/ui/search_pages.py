@@ -7,8 +7,9 @@ from starlette.responses import Response
 
 from refold.memory.caller import Caller
 from refold.memory.hits import Hit, caveat
+from refold.memory.masking import MASK
 from refold.memory.recall import NO_FILTERS, PASSAGE, RecallFilters, recall
-from refold.store import log
+from refold.store import index_writes, log
 from refold.ui.session_pages import session_named
 from refold.ui.site import Pager, PageRequest, Site
 
@@ -22,6 +23,7 @@ class SearchResults(NamedTuple):
     pager: Pager
     has_more: bool  # than were counted
     caveat: str
+    is_partial: bool  # some of the log was not yet indexed
 
 
 def results(
@@ -32,10 +34,14 @@ def results(
     caller: Caller | None = None,
 ) -> SearchResults:
     found = recall(site.memory, scope, asked.query, limit=_MOST, filters=filters, caller=caller)
-    # What is only next to a match helps a model. A person who opens or forgets a hit expects the words in it.
-    hits = [hit for hit in found if hit.record or hit.match != "context"]
+    # A person who opens or forgets a hit expects the words in it, and not only in the call that it answers.
+    hits = sorted((hit for hit in found if hit.record or hit.match != "context"), key=_lacks_the_words)
     pager = asked.pager(_PER_PAGE, len(hits))
-    return SearchResults(asked.query, pager.of(hits), pager, len(found) == _MOST, caveat(hits, asked.query))
+    with site.database.read() as connection:
+        waiting = index_writes.waiting(connection, scope, 1, caller.ancestors if caller else None)
+    return SearchResults(
+        asked.query, pager.of(hits), pager, len(found) == _MOST, caveat(hits, asked.query), bool(waiting)
+    )
 
 
 def of_session(site: Site, asked: PageRequest) -> Response:
@@ -49,3 +55,7 @@ def of_session(site: Site, asked: PageRequest) -> Response:
     return site.render(
         "search.html", session=session, found=results(site, asked, session.scope, filters, caller)
     )
+
+
+def _lacks_the_words(hit: Hit) -> bool:
+    return not (hit.highlights or hit.match in ("ref", "exact") or MASK in hit.text)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -74,13 +75,19 @@ class PageRequest:
         return Pager(min(wanted, Pager(1, size, total).pages), size, total)
 
 
+@dataclass(frozen=True)
+class Erasure:
+    scope: str
+    texts: list[str]  # that a person may yet erase everywhere
+    outcome: Forgotten | None = None  # None until they have confirmed it
+
+
 class Site:
     def __init__(self, memory: Memory, token: str) -> None:
         self.memory = memory
         self.database = memory.database
-        self.erased: dict[
-            str, Forgotten
-        ] = {}  # what each forgetting came to, so that its page can be reloaded
+        self.erasures: dict[str, Erasure] = {}  # so that their pages can be reloaded
+        self.salt = secrets.token_bytes(16)
         self._carried = {"token": token}
         self._templates = templating.environment()
 
