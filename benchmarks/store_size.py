@@ -61,6 +61,15 @@ def history_bytes(store: Path, scope: str) -> int:
         return sum(len(entry.body or b"") for entry in transfer.entries_by_session(connection, scope))
 
 
+def store_bytes(store: Path) -> int:
+    """With the write-ahead log's pages counted in their places."""
+    with closing(sqlite3.connect(store)) as connection:
+        [[size]] = connection.execute(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
+    return int(size)
+
+
 def long_corpus() -> list[Path]:
     with (DATA / "manifest.tsv").open() as manifest:
         return [DATA / row[0] for row in csv.reader(manifest, delimiter="\t") if row[1] == "yes"]
@@ -76,7 +85,7 @@ def main() -> None:
         for number, path in enumerate(parser.parse_args().transcripts or long_corpus()):
             played, spent = play(path, store, f"project-{number}")
             logged = history_bytes(store, f"project-{number}")
-            grown = sum(file.stat().st_size for file in Path(folder).iterdir()) - size
+            grown = store_bytes(store) - size
             calls, seconds, history, size = calls + played, seconds + spent, history + logged, size + grown
             ratios.append(grown / logged)
             print(f"{path.name:50.50} {logged / 1e6:5.1f} MB {ratios[-1]:5.2f} times", flush=True)

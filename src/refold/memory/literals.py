@@ -8,8 +8,8 @@ import re2  # type: ignore[import-untyped]
 from refold.wire import texts
 
 FORGOTTEN = "[forgotten at the user's request]"
+NOTE = FORGOTTEN.encode()
 
-_NOTE = FORGOTTEN.encode()
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f", '"': '"', "/": "/", "'": "'"}
 _BACKSLASHES = r"\\{1,8}"  # JSON within JSON doubles them each time
 _PATTERN_BYTES = 256 << 20
@@ -21,13 +21,13 @@ class Literals:
         options = re2.Options()
         options.max_mem, options.never_capture = _PATTERN_BYTES, True
         self._either = re2.compile(either.encode(), options)  # in linear time, whatever the text
-        self._or_the_note = re2.compile(re2.escape(_NOTE) + b"|" + either.encode(), options)
+        self._or_the_note = re2.compile(re2.escape(NOTE) + b"|" + either.encode(), options)
 
     def may_be_in(self, body: bytes) -> bool:
         return self._either.search(body) is not None
 
     def blanked(self, text: str, _field: str = "") -> str:
-        blanked: bytes = self._or_the_note.sub(_NOTE, text.encode(errors="surrogatepass"))
+        blanked: bytes = self._or_the_note.sub(NOTE, text.encode(errors="surrogatepass"))
         return blanked.decode(errors="surrogatepass")
 
     def blanked_body(self, body: bytes) -> bytes | None:

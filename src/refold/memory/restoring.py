@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from refold.errors import Conflict
 from refold.memory import forgetting
 from refold.memory.export_reader import batches
-from refold.memory.literals import FORGOTTEN
+from refold.memory.literals import NOTE
 from refold.memory.service import Memory
 from refold.memory.versions import RecordContent, free_identity, holder
 from refold.store import erase, log, records, scopes, transfer
@@ -37,8 +37,8 @@ def restore(memory: Memory, lines: Iterable[bytes], name: str = "the file") -> R
     return Restored({table: merge.added[table] for table in transfer.TABLES}, merge.skipped)
 
 
-def _words(record: Record) -> str:
-    return " ".join([*(getattr(record, name) or "" for name in _WORDED), *record.tags.values()])
+def _words(record: Record) -> bytes:
+    return " ".join([*(getattr(record, name) or "" for name in _WORDED), *record.tags.values()]).encode()
 
 
 class _Merge:
@@ -124,7 +124,7 @@ class _Merge:
         rows = [row for row in rows if not self._predates("session", row["session"], row)]
         if table == "blobs":  # there is no telling which of them held a forgotten text
             rows = [row for row in rows if not (row["session"] and self._predates("text", "", row))]
-            amended = (row["id"] for row in rows if self._amended and FORGOTTEN.encode() in row["body"])
+            amended = (row["id"] for row in rows if self._amended and NOTE in row["body"])
             log.delete_blobs(self._connection, list(amended))
         new = transfer.absent(self._connection, table, rows, self._last_pass)
         return list({row["id"]: row for row in new}.values()) if table == "calls" else new
@@ -149,11 +149,9 @@ class _Merge:
             return False
         return bool(row.get("at", 0) <= self._ours[key])
 
-    def _has_lost_more(self, scope: str, theirs: str, ours: str) -> bool:
+    def _has_lost_more(self, scope: str, theirs: bytes, ours: bytes) -> bool:
         """Whether the file's copy of a message or a record has had a text forgotten that ours has not."""
-        return ("text", concealed(scope), "") in self._theirs and theirs.count(FORGOTTEN) > ours.count(
-            FORGOTTEN
-        )
+        return ("text", concealed(scope), "") in self._theirs and theirs.count(NOTE) > ours.count(NOTE)
 
     def _new_entries(self, rows: list[Row]) -> list[Row]:
         known = transfer.known_entries(self._connection, [row["id"] for row in rows])
@@ -161,13 +159,10 @@ class _Merge:
             scope, forgotten = known[row["id"]]
             if forgotten != (row["body"] is None):
                 self._contested[scope].append(row["id"])
-        marker = FORGOTTEN.encode()
-        amended = {row["id"]: row["body"] for row in rows if marker in (row["body"] or b"")}
+        amended = {row["id"]: row["body"] for row in rows if NOTE in (row["body"] or b"")}
         for ours in list(log.read_entries(self._connection, list(amended))):
             theirs = amended[ours.id]
-            if ours.body and self._has_lost_more(
-                ours.scope, *(b.decode("latin-1") for b in (theirs, ours.body))
-            ):
+            if ours.body and self._has_lost_more(ours.scope, theirs, ours.body):
                 forgetting.amend_entries(self._memory, self._connection, ours.scope, {ours.id: theirs})
                 self._amended = True
         return [row for row in rows if row["id"] not in known]
