@@ -1,7 +1,6 @@
 """Forgetting a record, an entry, a text, a session or a scope: in tables, index, copies and files."""
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,7 +25,6 @@ MAX_TEXT_CHARACTERS = 2_000
 
 _REFS_SHOWN = 50
 _ENTRIES_PER_TRANSACTION = 200
-_LONGEST_PAUSE = 0.1  # SQLite's longest sleep between two tries at a lock
 
 
 @dataclass(frozen=True)
@@ -235,13 +233,10 @@ def _erase_scope(memory: Memory, scope: str) -> Iterator[Forgotten]:
         bulk = scopes.kept_entry_ids(connection, scope, scopes.sessions_in(connection, scope))
     while len(bulk) > _ENTRIES_PER_TRANSACTION:
         some = [bulk.pop() for _ in range(_ENTRIES_PER_TRANSACTION)]
-        began = time.monotonic()
-        with memory.database.write() as connection:
+        with memory.database.write_in_turn() as connection:
             memory.index.remove(connection, some)
             erase.blank_entries(connection, scope, some)
         yield Forgotten(entries=len(some))
-        if memory.database.path:
-            time.sleep(min(time.monotonic() - began, _LONGEST_PAUSE))
     with _erasing(memory) as connection:
         yield Forgotten(copies=erase.delete_scope_blobs(connection, scope))
         yield erase_records(memory, connection, scope, scopes.record_ids(connection, scope))

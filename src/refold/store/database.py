@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -20,6 +21,7 @@ Connection = sa.Connection  # for callers, who only pass it back to the queries 
 
 LOCK_WAIT_SECONDS = 5.0
 _OPEN_WAIT_SECONDS = 15.0
+_LONGEST_PAUSE = 0.1  # SQLite's longest sleep between two tries at a lock
 _IDS_PER_QUERY = 500
 _Key = TypeVar("_Key", str, bytes)
 _adopting = forking.lock()
@@ -68,6 +70,15 @@ class Database:
                     connection.info["durable"] = durable
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    @contextmanager
+    def write_in_turn(self) -> Iterator[sa.Connection]:
+        """One transaction of many. SQLite keeps no queue, so without a pause others would never get in."""
+        with self.write() as connection:
+            began = time.monotonic()
+            yield connection
+        if self.path:
+            time.sleep(min(time.monotonic() - began, _LONGEST_PAUSE))
 
     def close(self) -> None:
         with forking.deferred():

@@ -114,7 +114,7 @@ class Postings:
 
     def _merge(self, database: Database, pages: int) -> bool:
         changes = sa.select(sa.func.total_changes())
-        with database.write() as connection:
+        with database.write_in_turn() as connection:
             before: int = connection.execute(changes).scalar_one()
             statement = f"INSERT INTO {self._name} ({self._name}, rank) VALUES ('merge', ?)"
             connection.exec_driver_sql(statement, (pages,))
