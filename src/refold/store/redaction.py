@@ -82,7 +82,8 @@ class Redactor:
         """Of any table. A label that fails is withheld, since a call is retried until it is stored."""
         if not self:
             return row
-        new = {name: self.text(row[name]) for name in ("text", "quote", "reason", "path") if row.get(name)}
+        worded = (name for name in ("text", "quote", "reason", "path") if isinstance(row.get(name), str))
+        new = {name: self.text(row[name]) for name in worded}  # an entry's `path` is a number
         if row.get("label"):
             new["label"] = self.text(row["label"], withhold=True)
         return row | new | ({"body": self.body(row["body"])} if row.get("body") else {})
