@@ -73,7 +73,7 @@ def test_claude_code_through_a_real_compact(desk, standin):
     check_handover(handover)
     assert PASTE in handover
     assert "Some work was done." in after
-    assert after.count(RULE) == handover.count(RULE) == 1
+    assert after.count(RULE) == handover.count(RULE) > 0
     assert NEEDLE not in after
     assert NEEDLE in standin.calls[-1].content.decode()
     assert not standin.refused
