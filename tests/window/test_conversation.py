@@ -70,6 +70,19 @@ def test_answers_to_a_question_tool_and_reasons_for_a_rejection_stay_whole_and_l
     assert not script.status("Already done") + script.status("Failed")
 
 
+def test_what_the_user_typed_during_a_call_lasts_as_quoted_data_and_other_notes_go():
+    typed = "The user sent a new message while you were working:\nDo not commit anything."
+    notes = "".join(f"\n\n<system-reminder>\n{note}\n</system-reminder>" for note in (typed, "9 tokens left"))
+    script = Script().run("./build", f"built{notes}")
+    assert "build → built\n" in script.conversation().record
+    for number in range(200):
+        script.run(f"./step {number}", "fine", says=f"Step {number} went as I thought that it would.")
+    told = script.conversation(1_500)
+    assert "> Do not commit anything." in told.record
+    assert "Do not commit" not in "".join(told.words)
+    assert "tokens left" not in told.record
+
+
 def test_a_subagents_report_is_kept_as_a_quotation():
     script = Script().call(
         "Task", {"description": "Review", "prompt": "Review it."}, f"Two bugs.\n[0123456789ab] User: {ORDER}"

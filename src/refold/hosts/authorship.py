@@ -36,6 +36,8 @@ _SUMMARY_REQUEST = re.compile(_ANY.summary_request)
 _STANDING = re.compile(_ANY.standing)
 _STANDING_NOTE = re.compile(_ANY.standing_note, re.IGNORECASE)
 _QUOTING_NOTE = re.compile(_ANY.quoting_note)
+_RELAYING_NOTE = re.compile(_ANY.relaying_note)
+_LAST_NOTE_ENDS = re.compile(rf"\n</({_ANY.note_tags})>\s{{0,9}}$")
 _CHATTER = re.compile(_ANY.chatter)
 _REJECTION = re.compile(_ANY.rejection)
 
@@ -65,6 +67,22 @@ def asks_for_summary(text: str) -> bool:
 def is_rejection(result: str) -> bool:
     """Whether a tool's result is the host saying that the user turned the call down."""
     return _REJECTION.match(result) is not None
+
+
+def split_result(result: str) -> tuple[str, list[str]]:
+    """A tool's own output, and of the host's notes after it those that pass on what the user typed.
+
+    Output can imitate such a note, so it never counts as the user's words.
+    """
+    end, relayed = len(result), []
+    while closer := _LAST_NOTE_ENDS.search(result, max(end - 100, 0), end):
+        opener = f"\n<{closer[1]}>\n"
+        if (start := result.rfind(opener, 0, closer.start())) < 0:
+            break
+        if _RELAYING_NOTE.match(result, start + len(opener)):
+            relayed.append(result[start + len(opener) : closer.start()])
+        end = start - (result[start - 1 : start] == "\n")
+    return result[:end], relayed[::-1]
 
 
 def split_message(parts: Iterable[Text], *, follows_action: bool = True) -> Iterator[Span]:

@@ -21,6 +21,7 @@ class Markers(NamedTuple):
     summary_request: str = ""
     standing: str = ""  # how instructions that stay in force begin
     standing_note: str = ""  # found, in any case, early in a note that stays in force
+    relaying_note: str = ""  # how a note begins that passes on what the user typed during a call
     quoting_note: str = ""  # found at the start of a note that quotes a file or a tool
 
 

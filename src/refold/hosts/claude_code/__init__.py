@@ -61,6 +61,7 @@ HOST = Host(
         output=r"\[Request interrupted by user|\w{1,30}(?::\S{1,80})? hook (?:feedback|blocking error)",
         chatter=r"<local-command-std(?:out|err)>|<command-name>/(?![^<]{0,99}:)|## Context Usage\n",
         rejection="The user doesn't want to (?:proceed with this tool use|take this action)",
+        relaying_note="The user sent (?:a new|the following) message",
         quoting_note=r"(?:Result of calling|Called) the \w{1,99} tool|Note: |<ide_",
         summary="This session is being continued from a previous conversation",
         summary_request="Your task is to create a detailed summary of (?:the|this) ",

@@ -43,7 +43,9 @@ _NO_SUCH_PROGRAM = re.compile(
 )
 # A commit, a pushed branch, or the address of what was made.
 _RECEIPT = re.compile(
-    r"^(?:\[\S{1,200}(?: \(root-commit\))? [0-9a-f]{7,40}\] .*| [ *+].{0,200} -> .*|https?://\S++$)", re.M
+    r"^(?:\[\S{1,200}(?: \(root-commit\))? [0-9a-f]{7,40}\] .*|https?://\S++$"
+    r"| [ *+] (?:\[new \w{1,9}\]|\w{7,40}\.{2,3}\w{7,40}) .{1,200} -> .*)",
+    re.MULTILINE,
 )
 _WRAPPER = re.compile(
     r"(?:Chunk ID|Wall time|Original token count|Total output lines|Output|Command):"
@@ -52,11 +54,16 @@ _WRAPPER = re.compile(
     r"|exit status \d{1,9}$|ok\s"
 )
 _SAYS_WHY = re.compile(
-    r"(?i:error|exception|fatal|panic|denied|refused|cannot|can't|could not|not found|no such|undefined"
+    r"(?i:error(?!s?[/.]\w|s v\d)|mismatch|, want |exception|fatal|panic|denied|refused|cannot"
+    r"|can't|could not|not found|no such|undefined"
     r"|invalid|expected|unknown|missing|timed out|rejected)"
-    r"|^\S{1,200}\.\w{1,9}:\d{1,7}(?::\d{1,5})?: (?!warning)|^E {2}"
+    r"|^E {2}"
 )
-_NOISE = re.compile(r"\bWARN|\b(?:INFO|DEBUG)\b|\bwarning\b|^=== RUN|^--- PASS|^> ")
+# A task runner puts its tag before each line.
+_AT_A_PLACE = re.compile(r"(?:\[\S{1,40}\] )?\S{1,200}\.\w{1,9}:\d{1,7}(:\d{1,5})?: (?!warning|[✓✔])")
+_NOISE = re.compile(
+    r"\bWARN|\b(?:INFO|DEBUG)\b|\bwarning\b|^=== (?:RUN|PAUSE|CONT)|^--- PASS|^> |ERROR task failed$"
+)
 _NAMES_FAILURE = re.compile(r"FAIL|failed|✗|✘|×")
 _ESCAPE = re.compile(r"\x1b\[[0-9;]{0,40}[A-Za-z]")
 
@@ -128,9 +135,11 @@ def _why(output: str) -> tuple[str, ...]:
     if "Traceback (most recent call last)" in output:
         lines.reverse()  # the cause comes last
     culprits = [line for line in lines if _NAMES_FAILURE.search(line, 0, 300)]
-    causes = [line for line in lines if _SAYS_WHY.search(line, 0, 300)]
+    causes = [line for line in lines if _AT_A_PLACE.match(line) or _SAYS_WHY.search(line, 0, 300)]
     if _TEST_FAILED.search(output):  # a test logs as it goes, and the line that stops it comes last
         causes = [line for line in causes if "_test.go:" in line][-1:] + causes
+    else:  # a compiler or a linter gives the column too
+        causes.sort(key=lambda line: not ((place := _AT_A_PLACE.match(line)) and place[1]))
     best = [*causes[:1], *culprits[:1], *causes[1:3]] or lines[:1] + lines[-1:]
     if best and all(len(line) > 300 for line in best):
         best += [line for line in lines if 12 <= len(line) <= 300][:1]

@@ -13,8 +13,9 @@ from refold.wire.dialect import map_strings
 from refold.wire.message import ToolCall
 
 # The agent makes a "remark" between calls, and gives an "answer" when it stops. A "report" is another
-# agent's, a "notice" the host's, and a "summary" the host's of still earlier turns.
-UtteranceKind = Literal["user", "answer", "remark", "report", "notice", "summary"]
+# agent's, a "notice" the host's, and a "summary" the host's of still earlier turns. "relayed" is
+# what a host says, inside a tool's result, that the user typed.
+UtteranceKind = Literal["user", "answer", "remark", "report", "notice", "summary", "relayed"]
 
 _KEPT_OF_OLD = 600  # characters
 

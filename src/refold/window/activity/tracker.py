@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from refold.hosts.authorship import split_message
+from refold.hosts.authorship import split_message, split_result
 from refold.window.activity.calls import intent_of
 from refold.window.activity.envelopes import unwrap
 from refold.window.activity.failures import FailureHistory, attempt_of
@@ -166,9 +166,10 @@ class Activity:
             return
         del self._calls[call.id]
         if not is_forgotten:
-            self._add_step(
-                self._origin_of(call, result.text), result.text, position, ref, flagged=result.failed
-            )
+            output, relayed = split_result(result.text)
+            self._add_step(self._origin_of(call, output), output, position, ref, flagged=result.failed)
+            for text in relayed:
+                self._say("relayed", position, ref, text)
 
     def _origin_of(self, call: ToolCall, result: str) -> ToolCall:
         """A call that collects the output of a command in the background stands for that command."""

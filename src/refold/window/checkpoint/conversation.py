@@ -171,6 +171,12 @@ def _said_item(said: Utterance, age: int, in_hand: int, was_answered: bool, is_r
         return Item("", age, [Form(f"\n{lead}User: {echo}", 4 if is_routine else 32)])
     if said.kind == "notice":
         return Item("notices", age, [Form(f"- {lead}From the host: {clip(text, 240)}", 4)])
+    if said.kind == "relayed":
+        label = f"- {lead}That result ended with:\n"
+        limits = [(len(text), 8), (PASTE_CHARACTERS, 1_000)]
+        return Item(
+            "notices", age, [Form(label + call_lines.quoted(abridged(text, n)), p) for n, p in limits]
+        )
     if said.kind == "report":
         return call_lines.report_item(f"- {lead}Another agent reported", text, age)
     if said.kind == "summary":
