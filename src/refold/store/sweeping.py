@@ -39,7 +39,8 @@ def sweep(database: Database) -> bool:
     assert database.path
     with database.read() as connection, _sweeping, _impatient(connection):
         size, count = (_pragma(connection, name) for name in ("page_size", "page_count"))
-        if count < _MOST_PAGES:
+        # The pointer maps that `auto_vacuum` adds can open like tree pages.
+        if count < _MOST_PAGES and not _pragma(connection, "auto_vacuum"):
             version = _pragma(connection, "data_version")
             if not _sweep(connection, database.path, size):
                 return False
