@@ -36,6 +36,14 @@ def test_a_failure_closes_when_a_later_run_covers_it(failed, passed, closes):
     assert bool(script.status("Failed")) is not closes
 
 
+def test_only_the_latest_failure_of_a_test_is_open():
+    script = Script().run("cd app && go test", "sh: cd: app: No such file or directory", failed=True)
+    script.run("make test && make lint", "--- FAIL: TestSum\n sum_test.go:4: no setup", failed=True)
+    script.run("go test -run TestSum ./app", "--- FAIL: TestSum\n sum_test.go:9: off by one", failed=True)
+    assert re.findall(r"failed: (\S+)", script.status("Failed")) == ["sum_test.go:9:"]
+    assert "make test && make lint → failed (what failed in it was run" in script.status("Latest checks")
+
+
 def test_a_search_that_finds_nothing_leaves_nothing_open():
     assert not Script().run("grep -r nothing src", "Exit code 1", failed=True).status("Failed")
 

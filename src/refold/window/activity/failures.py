@@ -74,8 +74,10 @@ def _found_nothing(step: Step) -> bool:
 
 
 def _is_overtaken(failure: OpenFailure, later: Step) -> bool:
-    """A later failure of the same checks says what is wrong now."""
-    checks = later.intent.checks
+    """A later failure of the same checks, or of the same tests, says what is wrong now."""
+    checks, tests = later.intent.checks, failure.step.outcome.failed_tests
+    if tests and tests <= later.outcome.failed_tests:
+        return True
     return bool(checks) and set(checks) == set(failure.step.intent.checks)
 
 

@@ -40,6 +40,7 @@ _TEST_PASSED = re.compile(r"^--- PASS: (\S++)", re.MULTILINE)
 _TEST_FAILED = re.compile(r"^--- FAIL: (\S++)", re.MULTILINE)
 _NO_SUCH_PROGRAM = re.compile(
     r"command not found|no task \S{1,80} found|Missing script|No rule to make target"
+    r"|\bcd:.{0,200}[Nn]o such file"
 )
 # A commit, a pushed branch, or the address of what was made.
 _RECEIPT = re.compile(
@@ -78,7 +79,7 @@ class Outcome(msgspec.Struct, frozen=True):
     failed_packages: frozenset[str] = frozenset()
     passed_tests: frozenset[str] = frozenset()
     failed_tests: frozenset[str] = frozenset()
-    never_started: bool = False  # there is no such program or task
+    never_started: bool = False  # there is no such program, task or folder
     running_as: str = ""
 
 

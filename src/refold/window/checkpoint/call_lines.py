@@ -107,7 +107,8 @@ def _script_text(step: Step) -> str:
         for command in commands
         if command.program not in _PLUMBING or command.writes or command.appends or command is commands[0]
     ]
-    return _LONG_PATH.sub(r"…/\1", " ".join(parts)[2:].replace(" ; ", "; "))
+    stops_early = step.outcome.failed and not re.search(r"[;\n]|\|\|", step.intent.headline)
+    return _LONG_PATH.sub(r"…/\1", " ".join(parts)[2:].replace(" ; ", " && " if stops_early else "; "))
 
 
 def _verb_of(command: Command) -> str:

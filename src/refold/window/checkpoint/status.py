@@ -59,10 +59,11 @@ def latest_checks(scene: Scene) -> list[str]:
         else:
             since = "no edit since"
         result = "failed" if step.outcome.failed else result_text(step)
-        is_mended = step.outcome.failed and all(
+        is_overtaken = step.outcome.failed and all(
             each.step is not step for each in scene.activity.failures.open.values()
         )
-        lines += [f"- [{step.ref}] {call_text(step, 100)} → {result} ({since})"] * (not is_mended)
+        since = "what failed in it was run again later" if is_overtaken else since
+        lines.append(f"- [{step.ref}] {call_text(step, 100)} → {result} ({since})")
     return lines
 
 
