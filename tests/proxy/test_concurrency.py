@@ -50,7 +50,7 @@ def test_a_slow_fold(start_proxy, refold, snag):
 
 
 def test_many_slow_queries(start_proxy, refold, standin, snag, monkeypatch):
-    def answer_slowly(*arguments, answer=own_tools.answer):
+    def answer_slowly(*arguments, answer=own_tools.answer_from_memory):
         with refold.engine.database.read():
             snag()
         return answer(*arguments)
@@ -59,7 +59,7 @@ def test_many_slow_queries(start_proxy, refold, standin, snag, monkeypatch):
         is_first_pass = b"refold_recall" in call.content and b"tool_result" not in call.content
         return tool_call("refold_recall", {"query": "hello"}) if is_first_pass else "OK"
 
-    monkeypatch.setattr(own_tools, "answer", answer_slowly)
+    monkeypatch.setattr(own_tools, "answer_from_memory", answer_slowly)
     standin.script, url = recall_once, start_proxy()
 
     others_go_on(url, snag, STUCK_SESSIONS, lambda _: post_message(url, tools=TOOLS))
