@@ -3,6 +3,10 @@
 python -m benchmarks.erasure_speed [--customers 10 300] [--store POSTGRESQL_URL]
 
 Every customer has 10 conversations of 20 messages. Their words are random, and as unevenly used as real ones.
+
+On SQLite, erasing overwrites deleted rows, zeroes the stale copies in pages and empties the write-ahead
+log, which takes one read of the file. Erasing less than a scope also merges the index, in short
+transactions.
 """
 
 import argparse
