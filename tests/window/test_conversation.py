@@ -44,6 +44,12 @@ def test_a_calls_line_says_what_came_of_it(command, output, line):
     assert line in Script().run(command, output).conversation().record
 
 
+def test_a_long_page_is_known_by_its_title():
+    page = "# Harwick bridge\nHome | News | Subscribe\n" + "The bridge is long. " * 200
+    record = Script().call("fetch", {"url": "https://a.example"}, page).conversation().record
+    assert record.endswith("→ # Harwick bridge")
+
+
 def test_the_output_of_a_command_in_the_background_is_that_commands():
     script = Script().call(
         "exec_command", {"cmd": "pytest"}, "Chunk ID: 1\nProcess running with session ID 77\nOutput:\n"

@@ -21,6 +21,7 @@ _LONG_PATH = re.compile(
 )
 _COMMENT = re.compile(r"^[ \t]{0,40}(?://|#|/\*\*|\"\"\") ?(\w.{19,})", re.MULTILINE)
 _PROSE_LINE = re.compile(r"^(?![#|`])(\S.{29,})", re.MULTILINE)
+_TITLE = re.compile(r"(#{1,3} .{1,120})\n(?=(?s:.){2000})")  # of a long page
 _TELLING_OPTIONS = ("--amend", "--force", "-f", "--force-with-lease", "--delete", "--draft")
 _PLUMBING = ("head", "tail", "echo")
 
@@ -138,6 +139,8 @@ def result_text(step: Step) -> str:
         return clip(output, _SHORT_OUTPUT) or "no output"
     if step.intent.checks:
         return "no failure shown"
+    if not step.intent.is_command and (title := _TITLE.match(output)):  # what follows is mostly a site's menu
+        return title[1]
     return f"{clip(output, _SHORT_OUTPUT)}" + f" ({step.lines} lines)" * (step.lines > 5)
 
 
