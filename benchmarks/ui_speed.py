@@ -1,6 +1,9 @@
 """How long the inspector's pages take over loopback HTTP, with a replayed transcript among 200 sessions.
 
 python benchmarks/ui_speed.py TRANSCRIPT
+
+The store is SQLite, with an indexed log and 200 records. The published figures are for a 511-call Claude
+Code session from the entireio/git-sync repository.
 """
 
 import argparse
