@@ -107,7 +107,10 @@ def carried_over(turn: Turn, additions: Sequence[str] = ()) -> View:
 def _recalled(turn: Turn, typed: str) -> str:
     session, branch = turn.session, turn.branch
     given = b"".join(map(session.body, turn.view.inserts.values()))
-    caller = Caller(branch.scope, session.id, session.now, branch.ids, room=turn.gauge.room // 8)
+    # What the client has trimmed from this session is as far away as an earlier one.
+    sent = [entry for position, entry in enumerate(branch.ids) if position not in branch.trimmed]
+    own = "" if branch.trimmed else session.id
+    caller = Caller(branch.scope, own, session.now, sent, room=turn.gauge.room // 8)
     return auto_recall.passages_for(
         turn.engine.memory, caller, typed, lambda text: msgspec.json.encode(text)[1:-1] in given
     )

@@ -8,8 +8,8 @@ from refold.errors import StoreError
 from refold.exchange.effects import Send, Steps, receive_all, relay, relay_body, respond, work
 from refold.exchange.engine import Engine, logger
 from refold.exchange.outgoing import in_place_of
+from refold.exchange.session.erased import leave_out
 from refold.exchange.session.matching import Matcher
-from refold.exchange.session.placing import leave_out_erased
 from refold.store import log
 from refold.window.branch import Branch
 from refold.window.view import View, recent_pieces
@@ -33,8 +33,9 @@ class Unmanaged:
             with engine.database.read() as connection:
                 engine.notice_erasures(log.erasures(connection))
                 stop = branch.last_reply().stop if self._is_whole else len(branch)
-                if stop and (match := Matcher(engine, connection, branch, "", None).find(stop)):
-                    leave_out_erased(connection, branch, match)
+                if stop:
+                    matcher = Matcher(engine, connection, branch, "", None)
+                    leave_out(connection, branch, matcher, matcher.find(stop), None)
         except StoreError as error:
             logger.error("%s.", error)
         self.send = self._without_thinking() if branch.forgotten or branch.amended else original

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -133,9 +133,10 @@ class Branch:
             del self.ids[-1], self.paths[-1]
             self._incidental.setdefault(len(self.ids), []).append(Piece(self._raws.pop(), self.shapes.pop()))
 
-    def erase(self, forgotten: Collection[int], amended: Mapping[int, bytes]) -> None:
-        """An amended message keeps its digest, by which it is known when it is sent again."""
-        self.forgotten, self.amended = frozenset(forgotten), frozenset(amended)
+    def erase(self, left: Mapping[int, bytes | None]) -> None:
+        """Given what is `left` of messages. Each keeps its digest, by which it is known when sent again."""
+        amended = {position: body for position, body in left.items() if body}
+        self.forgotten, self.amended = frozenset(left.keys() - amended), frozenset(amended)
         for position, body in amended.items():
             shape = msgspec.structs.replace(self.dialect.shape(body), digest=self.shapes[position].digest)
             self._raws[position], self.shapes[position] = body, shape

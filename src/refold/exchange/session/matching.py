@@ -40,6 +40,11 @@ class Match:
     is_taken: bool = False  # the session has gone on in another way
 
     @property
+    def stop(self) -> int:
+        """How many of the client's messages it accounts for."""
+        return (self.alignment.slots[-1] or 0) + 1 if self.alignment else len(self.lineage.ids)
+
+    @property
     def continues(self) -> bool:
         """Otherwise it is a session of its own that began alike."""
         return self.is_settled or not self.is_taken
@@ -122,7 +127,7 @@ class Matcher:
         for match in (match for entry in entries for match in self._matches(index, entry)):
             call = match.call or match.latest
             alike = (
-                (call.seal == seal, call.label == self._label, call.preamble == self._preamble)
+                (seal in (call.seal, ""), call.label == self._label, call.preamble == self._preamble)
                 if call
                 else ()
             )
@@ -133,6 +138,7 @@ class Matcher:
                 same,
                 not match.is_taken,
                 alike[2:] == (True,),
+                call is not None,
             )
             if rank > best_rank:
                 best, best_rank = match, rank
@@ -152,7 +158,8 @@ class Matcher:
         for call in calls or [None]:
             session = call.session if call else entry.session
             newest = latest if session == entry.session else log.latest_call(connection, session)
-            is_taken = self._is_taken(index, entry, newest)
+            is_ours = bool(self._label and newest and newest.label == self._label)
+            is_taken = not is_ours and self._is_taken(index, entry, newest)
             yield replace(match, session=session, call=call, latest=newest, is_taken=is_taken)
 
     def _is_taken(self, index: int, entry: KeyedEntry, latest: CallRow | None) -> bool:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from refold.exchange.session.matching import Match
-from refold.store import log
-from refold.store.database import Connection
 from refold.window.branch import Branch
 from refold.window.view import DROPPED, Ranges, View
 
@@ -25,34 +23,6 @@ def ranges_of(positions: Iterable[int]) -> Ranges:
 
 def positions_in(ranges: Ranges) -> set[int]:
     return {position for start, end in ranges for position in range(start, end)}
-
-
-def leave_out_erased(connection: Connection | None, branch: Branch, match: Match) -> None:
-    """Before the branch is placed, since a session that only began alike must not bring it back either."""
-    lineage, alignment = match.lineage, match.alignment
-    slots = alignment.slots if alignment else range(len(lineage.ids))
-    forgotten = {slot for position in lineage.forgotten if (slot := slots[position]) is not None}
-    amended = {
-        slot: body for position, body in lineage.amended.items() if (slot := slots[position]) is not None
-    }
-    changes = (
-        branch.changes_by(lineage.ids, alignment)
-        if alignment and (amended or any(match.logged.values()))
-        else []
-    )
-    for (
-        change
-    ) in changes:  # the logged body is another text, and where this one holds what was erased is not known
-        if amended.pop(change.sent_at, None) and change.id not in match.logged:
-            forgotten.add(change.sent_at)
-    if connection and changes:
-        index_of = {change.id: change.sent_at for change in changes if match.logged.get(change.id)}
-        for entry in log.read_entries(connection, list(index_of)):
-            if entry.body:
-                amended[index_of[entry.id]] = entry.body
-            else:
-                forgotten.add(index_of[entry.id])
-    branch.erase(forgotten, amended)
 
 
 def place(branch: Branch, match: Match) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from refold.errors import StoreError
 from refold.exchange.engine import Engine, Kept, logger
-from refold.exchange.session import links, placing, rewinds
+from refold.exchange.session import erased, links, placing, rewinds
 from refold.exchange.session.blobs import SessionBlobs, blob_id
 from refold.exchange.session.matching import Match, Matcher
 from refold.memory.entries import entries_from, entry_beside
@@ -72,13 +72,15 @@ class Session:
             erasures = log.erasures(connection)
             self.engine.notice_erasures(erasures)
             matcher = Matcher(self.engine, connection, self.branch, self.preamble_id, self.label)
-            view = self._open(connection, matcher.find(self.branch.last_reply().stop))
+            match = matcher.find(self.branch.last_reply().stop)
+            erased.leave_out(connection, self.branch, matcher, match, self.name)
+            view = self._open(connection, match)
             view = replace(view, erasures=erasures)
         if view is None:
             view = self._without_store()
-        erased = placing.ranges_of(self.branch.forgotten | self.branch.amended)
-        is_news = not placing.positions_in(erased) <= placing.positions_in(view.forgotten)
-        view = self._without_missing_blobs(replace(view, forgotten=erased, must_rebuild=is_news))
+        gone = placing.ranges_of(self.branch.forgotten | self.branch.amended)
+        is_news = not placing.positions_in(gone) <= placing.positions_in(view.forgotten)
+        view = self._without_missing_blobs(replace(view, forgotten=gone, must_rebuild=is_news))
         self._earlier_tips, self._rebuilds = view.earlier, view.must_rebuild
         return view
 
@@ -86,11 +88,11 @@ class Session:
         if self.id:  # it failed after the branch was placed
             self.previous, self.blobs = None, SessionBlobs(self.engine, self.branch.dialect, self.id)
             return View()
-        return self._open(None, Matcher.remembered(self.engine, self.branch, self.preamble_id))
+        if match := Matcher.remembered(self.engine, self.branch, self.preamble_id):
+            self.branch.erase(erased.in_lineage(None, self.branch, match))
+        return self._open(None, match)
 
     def _open(self, connection: Connection | None, match: Match | None) -> View:
-        if match and (match.continues or match.lineage.relayed):
-            placing.leave_out_erased(connection, self.branch, match)
         if (
             match
             and match.continues

@@ -63,7 +63,7 @@ class Index:
         parsed = _parsed(query)
         if limit <= 0 or not (parsed.terms or parsed.demanded) or not (scope or ancestors):
             return []
-        only, awaits_vectors = TurnFilter(session, since, until, role), not (ancestors or not_session)
+        only, awaits_vectors = TurnFilter(session, since, until, role), not ancestors and not_session is None
         with self._background.paused(), ExitStack() as stack:
             if self._prepare(scope, ancestors, parsed if hurried else None, awaits_vectors):
                 stack.callback(self.catch_up_soon, scope)
