@@ -114,7 +114,7 @@ class Project:
         )
 
     def do(self, action, path, name, passes):
-        script, named = self.script, f"/work/{path}"
+        script, named = self.script, f"/project/{path}"
         if action in ("test", "narrow"):
             command = "pytest" if action == "test" else f"pytest tests/test_{name}.py"
             script.run(f"{command} | tail", "3 passed in 0.1s" if passes else FAILS)
@@ -142,7 +142,7 @@ class Project:
         self.changed_since_test = self.changed_since_test or repr(self.files) != before
 
     def change(self, action, path, name):
-        script, named, old, new = self.script, f"/work/{path}", self.files[path][name], self.value()
+        script, named, old, new = self.script, f"/project/{path}", self.files[path][name], self.value()
         if action == "read":
             script.read(named, self.text(path))
         elif action == "part":
@@ -180,11 +180,11 @@ def test_no_statement_is_stale(actions):
     status, hidden_change = project.script.status, any(action[0] == "script" for action in actions)
 
     for path, code in re.findall(r"### (\S+)\n```\n(.*?)\n```", status("Code"), re.DOTALL):
-        units = f"\n{project.text(path.removeprefix('/work/'))}\n\n"
+        units = f"\n{project.text(path.removeprefix('/project/'))}\n\n"
         assert all(f"\n{unit}\n\n" in units for unit in code.split("\n⋮\n"))
 
     for fate, folder, names in re.findall(r"- (.*): (\S*/)\{?([^}\n]*)", status("Files")):
-        for path in (f"{folder}{name}".removeprefix("/work/") for name in names.split(", ")):
+        for path in (f"{folder}{name}".removeprefix("/project/") for name in names.split(", ")):
             if fate != "may have changed":
                 assert (path in project.files) is not fate.startswith(("deleted", "moved")), (fate, path)
             if fate == "reverted" and not hidden_change:
