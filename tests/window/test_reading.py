@@ -80,6 +80,7 @@ def test_an_edit_in_any_agents_form(arguments, change):
             "sum_test.go:9: got 1, want 2",
         ),
         ("[test] ERROR task failed\nFAIL\texample.org/sum\t0.1s", "FAIL\texample.org/sum\t0.1s"),
+        ("# example.org/sum\nvet: sum.go:2:7: x is unused", "vet: sum.go:2:7: x is unused"),
         ("HTTP 404 Not Found", "HTTP 404 Not Found"),
         ('{"type": "text", "text": "Error executing tool x: locked"}', "Error executing tool x: locked"),
         ('[{"type": "text", "text": "Error: locked by Ann"}]', "Error: locked by Ann"),

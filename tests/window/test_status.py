@@ -45,7 +45,9 @@ def test_only_the_latest_failure_of_a_test_is_open():
 
 
 def test_a_search_that_finds_nothing_leaves_nothing_open():
-    assert not Script().run("grep -r nothing src", "Exit code 1", failed=True).status("Failed")
+    script = Script().run("grep -r nothing src", "Exit code 1", failed=True)
+    assert not script.status("Failed")
+    assert "failed" not in script.conversation().record
 
 
 def test_a_task_that_does_not_exist_and_a_past_one_off_are_not_open():
@@ -187,7 +189,7 @@ def test_no_statement_is_stale(actions):
         for path in (f"{folder}{name}".removeprefix("/project/") for name in names.split(", ")):
             if fate != "may have changed":
                 assert (path in project.files) is not fate.startswith(("deleted", "moved")), (fate, path)
-            if fate == "reverted" and not hidden_change:
+            if fate.startswith("reverted") and not hidden_change:
                 assert project.files[path] == project.committed[path]
 
     assert set(re.findall(r"\$ (.*) \| tail → failed", status("Failed"))) == project.failing

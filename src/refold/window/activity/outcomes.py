@@ -28,7 +28,7 @@ _RUNNER_FAILED = re.compile(
     r"|(?:={1,99} )?\d{1,7} (?:failed|errors?)\b.{0,200} in \d|test result: FAILED"
     r"|Traceback \(most recent|panic: "
     r"|npm (?:ERR!|error)|error(?:\[E\d{1,5}\])?: |make(?:\[\d{1,3}\])?: \*\*\*|\S{1,300}: error TS\d"
-    r"|.{0,20}BUILD FAIL|\S{1,300}\.go:\d{1,6}:\d{1,4}: |\S{0,40} ?ERROR task failed)",
+    r"|.{0,20}BUILD FAIL|(?:vet: )?\S{1,300}\.go:\d{1,6}:\d{1,4}: |\S{0,40} ?ERROR task failed)",
     re.MULTILINE,
 )
 _TALLY = re.compile(
@@ -61,7 +61,7 @@ _SAYS_WHY = re.compile(
     r"|^E {2}"
 )
 # A task runner puts its tag before each line.
-_AT_A_PLACE = re.compile(r"(?:\[\S{1,40}\] )?\S{1,200}\.\w{1,9}:\d{1,7}(:\d{1,5})?: (?!warning|[✓✔])")
+_AT_A_PLACE = re.compile(r"(?:\[\S{1,40}\] |vet: )?\S{1,200}\.\w{1,9}:\d{1,7}(:\d{1,5})?: (?!warning|[✓✔])")
 _NOISE = re.compile(
     r"\bWARN|\b(?:INFO|DEBUG)\b|\bwarning\b|^=== (?:RUN|PAUSE|CONT)|^--- PASS|^> |ERROR task failed$"
 )

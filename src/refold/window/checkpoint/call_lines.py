@@ -158,7 +158,9 @@ def failure_text(step: Step, limit: int) -> str:
     causes = [
         line if len(line) <= 400 else line[:240] + "…" for line in step.outcome.why[: 1 + (limit > 160)]
     ]
-    return f"{whole} → failed: {' | '.join(causes)}"
+    # That is also how a search says that it found nothing, and a diff that it found something.
+    verdict = "non-zero exit" if step.intent.is_command and step.intent.kind == "look" else "failed"
+    return f"{whole} → {verdict}: {' | '.join(causes)}"
 
 
 def _whole_call(step: Step) -> str:

@@ -17,7 +17,7 @@ _LONG_NOTE = 500  # characters
 _FATES = {
     "written": "written whole",
     "touched": "may have changed",
-    "stashed": "stashed",
+    "reverted": "reverted (latest edits undone)",
     "unstashed": "changed",
 }
 
