@@ -80,8 +80,8 @@ def test_claude_code_through_a_real_compact(desk, standin):
 
     desk.run("refold", "install", "claude-code", "--undo")
     desk.run("sh", "-c", 'refold handover --store "$0" | claude -p', str(desk.store))
-    check_handover(handover_in(standin.calls[-1]))
-    assert standin.calls[-1].content.decode().count(PINNED) == 1  # no hook has added a briefing
+    check_handover(handover := handover_in(standin.calls[-1]))
+    assert standin.calls[-1].content.decode().count(PINNED) == handover.count(PINNED)  # no hook has briefed
 
 
 def test_codex_starts_the_server_and_its_transcript_makes_a_handover(desk, standin):

@@ -1,4 +1,4 @@
-"""Erased text stays out however a client comes to send it again, and other chats stay whole."""
+"""Erased text stays out however a client comes to send it again, and other chats and histories stay whole."""
 
 import json
 
@@ -92,3 +92,17 @@ def test_automatic_recall_reaches_what_the_client_trimmed(shop):
         chat.say(f"Thanks, part {number}.", f"{REPLY} Note {number}.")
     chat.say("What is my dog Zanzibar allergic to?")
     assert "allergic to chicken" in json.dumps(shop.standin.calls[-1].body["messages"])
+
+
+def test_a_providers_summary_after_the_kept_turns_starts_a_linked_history(shop):
+    def send(*items):
+        body = {"model": "gpt-6.2-sol", "store": False, "input": items}
+        return shop.http.post("/v1/responses", json=body).raise_for_status().json()["output"]
+
+    shop.answers = [REPLY, "A summary.", "OK."]
+    task = {"role": "user", "content": SECRET}
+    summary = send(task, *send(task), {"type": "compaction_trigger"})
+    send(task, *summary, {"role": "user", "content": "Go on."})
+    (session,) = shop.refold.sessions()
+    *_, last = shop.refold.calls(session)
+    assert last.decision.reason == "the first call of a session"

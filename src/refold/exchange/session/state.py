@@ -113,8 +113,9 @@ class Session:
             for each in self.branch.changes_by(match.lineage.ids, alignment)
             if each.id not in match.logged
         }
-        if alignment.trimmed:  # the provider's own summary is a reply, and so is found in the log
-            new.update(at for at, shape in enumerate(self.branch.shapes[:2]) if shape.has_summary)
+        if trimmed := alignment.trimmed:  # the provider's own summary is a reply, and so is found in the log
+            later = (slot for slot in alignment.slots[trimmed[0] :] if slot is not None)
+            new.update(slot for slot in later if self.branch.shapes[slot].has_summary)
         return bool(new) and any(position in new for position, _ in links.summaries_in(self.branch))
 
     def _is_a_twin(self, match: Match) -> bool:
