@@ -100,9 +100,9 @@ def test_a_providers_summary_after_the_kept_turns_starts_a_linked_history(shop):
         return shop.http.post("/v1/responses", json=body).raise_for_status().json()["output"]
 
     shop.answers = [REPLY, "A summary.", "OK."]
-    task = {"role": "user", "content": SECRET}
-    summary = send(task, *send(task), {"type": "compaction_trigger"})
-    send(task, *summary, {"role": "user", "content": "Go on."})
+    task = [{"role": "user", "content": text} for text in ("Good morning.", SECRET)]
+    summary = send(*task, *send(*task), {"type": "compaction_trigger"})
+    send(*task, *summary, {"role": "user", "content": "Go on."})
     (session,) = shop.refold.sessions()
     *_, last = shop.refold.calls(session)
     assert last.decision.reason == "the first call of a session"
