@@ -5,7 +5,7 @@
 Each proxy carries a session of its own with the same text: Python's library, read through a tool. The session
 grows by one round a call. The proxies take turns, and a direct call to the upstream is subtracted.
 
-The upstream answers at once. A published figure is the median of five runs, each the median of 21 calls.
+The upstream answers at once. A published figure is the median of three runs, each the median of 21 calls.
 A history that is new to refold is archived and folded in one call.
 """
 

@@ -13,6 +13,7 @@ _PER_VALUE = 120
 _PER_MESSAGE = 2_600
 _COPIES_OF_A_TEXT = 5  # one message at a time is decoded and taken apart
 _STEP = 1 << 18
+_WORTH_MEASURING = 100_000  # bytes; reading every short message for its width takes longer than the call
 # Python stores a text at the width of its widest character. Each pair is the UTF-8 and the escaped form.
 _WIDTHS = (
     (4, re.compile(rb"[\xf0-\xf4]"), re.compile(rb"\\u[dD][89abAB]")),
@@ -27,7 +28,9 @@ def footprint(body: bytes, most: int) -> int:
         return total
     parts = _parts(body)
     largest = max(map(len, parts), default=0)
-    widest = max((len(part) * _width(part) for part in parts if 4 * len(part) > largest), default=0)
+    widest = 4 * largest
+    if largest > _WORTH_MEASURING:
+        widest = max(len(part) * _width(part) for part in parts if 4 * len(part) > largest)
     return total + _PER_MESSAGE * len(parts) + _COPIES_OF_A_TEXT * widest
 
 
