@@ -87,6 +87,10 @@ class Writer:
             agent.give("A long line of the file. " * 200)
         self._check_and_save()
 
+    @property
+    def has_folded(self):
+        return any(report.decision.fold for report in self._agent.reports)
+
     def _remember_in_a_hidden_turn(self, text):
         def told(call):
             assert "remembered:" in json.dumps(call.body["messages"][-1]).lower()
@@ -122,9 +126,11 @@ def load(folder):
 
 
 def live(store, folder, phase, seed, working):
-    """Until it is killed or, with no phase, for one round of steps. It tells `working` of each."""
+    """Until it is killed or, with no phase, until a round of steps has folded. It tells `working` of each."""
     Trap(seed).set_in(phase)
     writer = Writer(store, folder)
-    for _ in range(200 if phase else 3):
+    for done in range(1, 201):
         writer.step()
         working.send(None)
+        if not phase and done >= 3 and writer.has_folded:
+            break
