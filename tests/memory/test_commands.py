@@ -1,5 +1,6 @@
 import io
 import json
+import subprocess
 import sys
 
 import pytest
@@ -34,6 +35,15 @@ def refold(rf, monkeypatch, capsys):
         return str(exit_.value.code) if fails else json.loads(printed) if "--json" in arguments else printed
 
     return run
+
+
+def test_a_recall_loads_neither_other_commands_nor_postgresql(rf):
+    rf.remember("The staging port is 8080.")
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    code = f"{listing}; from refold.cli.main import main; main()"
+    printed = subprocess.check_output([sys.executable, "-c", code, "recall", "staging port"], text=True)
+    assert "The staging port is 8080." in printed
+    assert not {"refold.cli.proxy", "sqlalchemy.dialects.postgresql", "alembic"} & set(printed.split())
 
 
 def test_a_text_is_forgotten_from_an_option_or_standard_input(refold, rf, monkeypatch):

@@ -1,8 +1,29 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refold.memory.search.terms import terms
+from refold.memory.search.phrases import Phrase
+from refold.memory.search.terms import terms, word_spans
+
+
+def test_no_combining_mark_ends_a_word():
+    marks = [mark for mark in map(chr, range(0xFE30)) if unicodedata.category(mark)[0] == "M"]
+    assert [mark for mark in marks if next(word_spans(f"क{mark}"))[0] != f"क{mark}"] == []
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text", "spans"),
+    [
+        ("go go", "ago go go gone", [(4, 9)]),
+        ("a.py", "data.py a.pyc A.py", [(14, 18)]),
+        ("-f x", "rm-f x", [(2, 6)]),
+        ("ab c", "用ab c户", [(1, 5)]),
+    ],
+)
+def test_a_phrase_never_begins_or_ends_inside_a_word(phrase, text, spans):
+    assert list(Phrase(phrase).spans(text)) == spans
 
 
 def test_stop_words_and_contractions_are_dropped():

@@ -10,7 +10,7 @@ from refold.memory.recall import matching_records
 from refold.memory.scopes import readable_scopes
 from refold.memory.search import languages
 from refold.memory.search.english import REPORTING_WORDS, TOPICS
-from refold.memory.search.terms import spoken_in, terms, word_terms, words_in
+from refold.memory.search.terms import spoken_in, terms, terms_of, word_terms, words_in
 from refold.memory.service import Memory
 from refold.store import records
 from refold.store.records import Record, RecordFilter
@@ -20,7 +20,7 @@ _NEIGHBOURS = 3
 _NEWEST_PER_TERM = 12
 _CHARACTERS_READ = 300  # a record says what it is about at its start
 
-_REPORTING = frozenset(terms(REPORTING_WORDS))
+_REPORTING = frozenset(terms_of(REPORTING_WORDS.split()))
 _TOPICS = {name: frozenset(terms(words)) for name, words in TOPICS.items()}
 
 

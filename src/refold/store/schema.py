@@ -60,8 +60,8 @@ entries = Table(
     Column("stands_for", Id),  # the entry of which this is a version that the client changed
     Column("amended", Boolean),  # a text has been erased from the body
     Index("entries_by_path", "path"),
-    Index("entries_by_echo", "echo", sqlite_where=_HAS_ECHO, postgresql_where=_HAS_ECHO),
-    Index("entries_by_stands_for", "stands_for", sqlite_where=_STANDS_IN, postgresql_where=_STANDS_IN),
+    Index("entries_by_echo", "echo", sqlite_where=_HAS_ECHO),
+    Index("entries_by_stands_for", "stands_for", sqlite_where=_STANDS_IN),
     Index("entries_by_body", "body", sqlite_where=_KEPT),
     Index("entries_by_session", "session"),
     Index("entries_by_scope", "scope", "seq"),

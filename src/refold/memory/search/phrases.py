@@ -42,19 +42,28 @@ class Phrase:
 
     def spans(self, text: str) -> Iterator[TextSpan]:
         lowered = text.lower()
-        if all(word in lowered for word in self._words):  # compiling the pattern costs more than a search
-            yield from (found.span() for found in self._pattern.finditer(text))
+        if not all(word in lowered for word in self._words):  # compiling the pattern costs more than a search
+            return
+        position = 0
+        while found := self._pattern.search(text, position):
+            position = found.start() + 1
+            if not any(_splits_a_word(text, edge) for edge in found.span()):
+                yield found.span()
+                position = found.end()
 
     def find(self, text: str) -> TextSpan | None:
         return next(self.spans(text), None)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        before = rf"(?<!{_JOINS_ON.pattern})" if _JOINS_ON.match(self.text[0]) else ""
-        after = rf"(?!{_JOINS_ON.pattern})" if _JOINS_ON.match(self.text[-1]) else ""
         # In a call's input a line break is written \n, and a quote \".
         words = (re.escape(word).replace('"', r'\\?"') for word in self.text.split())
-        return re.compile(before + r"(?:\s|\\[nt])+".join(words) + after, re.IGNORECASE)
+        return re.compile(r"(?:\s|\\[nt])+".join(words), re.IGNORECASE)
+
+
+def _splits_a_word(text: str, at: int) -> bool:
+    """Not part of a phrase's pattern, which would then take milliseconds to compile."""
+    return bool(at and _JOINS_ON.match(text, at - 1) and _JOINS_ON.match(text, at))
 
 
 def quoted(query: str) -> list[Phrase]:

@@ -24,6 +24,7 @@ UNSPACED = (
     "\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134a"
 )
 
+_BLOCKS_WITH_MARKS = (range(0x300, 0x3100), range(0xA640, 0xAC00), range(0xFB00, 0xFE30))
 _LONGEST_TERM = 64
 _SHORTEST_GUESS = 4  # a shorter stem, in a language that is only guessed, joins unrelated words
 
@@ -116,7 +117,7 @@ def word_terms(word: str) -> tuple[str, ...]:
 @cache
 def _any_word() -> re.Pattern[str]:
     """`\\w` leaves out combining marks, which are the vowels of Hindi and Tamil."""
-    marks = "".join(c for c in map(chr, range(0x300, 0xFE30)) if unicodedata.category(c)[0] == "M")
+    marks = "".join(c for c in map(chr, chain(*_BLOCKS_WITH_MARKS)) if unicodedata.category(c)[0] == "M")
     name = rf"{_NAME}(?:[{marks}]{{1,8}}(?:{_NAME})?){{0,40}}"
     return re.compile(rf"[{UNSPACED}]{{1,160}}|{name}(?:[.-]{name}){{0,7}}")
 
