@@ -3,18 +3,16 @@
 import json
 import os
 import socket
-import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 
 import anthropic
-import httpx2
 import openai
 import pytest
 
 from refold.replay.standin import StandIn
 from tests.frameworks import sdks
 from tests.hosts import errand
+from tests.processes import running_server
 from tests.proxy.processes import refold_serve
 
 PROGRAM = os.environ.get("LITELLM_GATEWAY")
@@ -53,25 +51,9 @@ def gateway(folder, upstreams):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [PROGRAM, "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(port)]
-    log = folder / "gateway.log"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process,
-    ):
-        try:
-            while not _is_up(url := f"http://127.0.0.1:{port}"):
-                assert process.poll() is None, log.read_text()
-                time.sleep(0.2)
-            yield url
-        finally:
-            process.terminate()
-
-
-def _is_up(url):
-    try:
-        return httpx2.get(f"{url}/health/liveliness").is_success
-    except httpx2.TransportError:
-        return False
+    url = f"http://127.0.0.1:{port}"
+    with running_server(command, f"{url}/health/liveliness", folder / "gateway.log"):
+        yield url
 
 
 @pytest.fixture(scope="module")
