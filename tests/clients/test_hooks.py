@@ -1,8 +1,9 @@
 """`refold install`, then the bare client through its own compaction. No proxy is involved."""
 
 import json
+import time
 
-from refold.replay.standin import tool_call
+from refold.replay.standin import Reply, tool_call
 
 RULE = "Never touch the billing folder."
 PINNED = "We deploy on Tuesdays."
@@ -10,6 +11,18 @@ FAILING = "ls missing-ledger"
 NEEDLE = "the deploy key is kept in vault zebra-4417"
 PASTE = " ".join(["Check the size of the export."] * 250)
 SUMMARY = "<summary>Some work was done.</summary>"
+SPAWN = Reply(
+    [
+        {
+            "type": "function_call",
+            "call_id": "call_spawn",
+            "namespace": "multi_agent_v1",
+            "name": "spawn_agent",
+        }
+        | {"arguments": json.dumps({"message": "Read the notes."})}
+    ],
+    native=True,
+)
 
 
 def prepare(desk, host):
@@ -101,3 +114,40 @@ def test_codex_starts_the_server_and_its_transcript_makes_a_handover(desk, stand
     output = desk.run("sh", "-c", f"{group['hooks'][0]['command']} < event.json").stdout
 
     check_handover(json.loads(output)["hookSpecificOutput"]["additionalContext"])
+
+
+def archived(desk, text):
+    """By the hook's background job."""
+    for _ in range(60):
+        if text in desk.run("refold", "recall", f'"{text}"', "--store", str(desk.store)).stdout:
+            return True
+        time.sleep(0.5)
+    return False
+
+
+def test_claude_codes_subagents_are_archived_when_the_session_ends(desk, standin):
+    prepare(desk, "claude-code")
+    errand = {"description": "Look", "prompt": "Read the notes.", "run_in_background": False}
+    main, sub = iter([tool_call("Agent", errand)]), iter([tool_call("Bash", {"command": "cat notes.txt"})])
+    standin.script = lambda call: next(sub if "x-claude-code-agent-id" in call.headers else main, "Done.")
+    desk.run("claude", "-p", f"Send someone. {RULE}", "--allowedTools", "Bash(cat:*),Agent")
+
+    assert NEEDLE.encode() not in standin.calls[-1].content
+    assert archived(desk, NEEDLE)
+    assert RULE in desk.run("refold", "handover", "--store", str(desk.store)).stdout
+
+
+def test_codexs_subagents_are_archived_with_their_parent(desk, standin):
+    prepare(desk, "codex")
+    sub = iter([tool_call("exec_command", {"cmd": "cat notes.txt"})])
+    main = iter([SPAWN, tool_call("exec_command", {"cmd": "sleep 5"})])
+    standin.script = lambda call: next(sub if "x-openai-subagent" in call.headers else main, "Done.")
+    desk.run("codex", "exec", "--model", "unknown-model", f"Send someone. {RULE}")
+
+    parent, _ = sorted((desk.home / ".codex" / "sessions").rglob("*.jsonl"))
+    event = {"hook_event_name": "SessionEnd", "transcript_path": str(parent)}
+    (desk.project / "event.json").write_text(json.dumps(event))
+    desk.run("sh", "-c", 'refold hook --store "$0" < event.json', str(desk.store))
+
+    assert NEEDLE not in parent.read_text()
+    assert archived(desk, NEEDLE)

@@ -9,7 +9,7 @@ from refold import InvalidInput, NotFound, Refold
 from refold.memory.scopes import repository_scope
 from refold.replay.standin import StandIn
 from refold.wire.size import tokens_in
-from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session
+from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session, step
 
 HOST_SUMMARY = "This session is being continued from a previous conversation that ran out of context.\n"
 
@@ -132,3 +132,17 @@ def test_several_texts_of_one_turn_keep_their_order(rf, command):
     rf.ingest([turn, {"role": "assistant", "content": "OK"}])
 
     assert "\n".join(texts) in command("handover").partition("<refold-data")[0]
+
+
+def test_secrets_are_masked_also_where_an_excerpt_would_cut_them(rf, command):
+    key, card = "ghp_" + "x7Kq2LmP9vRt4ZbN8cWd3YhJ6sFg1AeU5oTi", "4111 1111 1111 1111"
+    messages = [{"role": "user", "content": f"Pay with {card}, and push with GITHUB_TOKEN={key}"}]
+    for pad in range(0, 400, 20):
+        messages += step(pad, f"deploy{pad} {'-v ' * (pad // 3)}--token={key}", f"error: {key}", failed=True)
+    rf.ingest([*messages, {"role": "assistant", "content": f"The token {key} was refused."}])
+
+    text = command("handover")
+
+    assert key[:8] not in text and card not in text
+    assert "push with GITHUB_TOKEN=[credential masked]" in text
+    assert all(secret in command("handover", "--verbatim") for secret in (key, card))

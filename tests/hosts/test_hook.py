@@ -198,3 +198,56 @@ def test_a_hook_archives_a_session_with_its_recorded_times(tmp_path):
 
     with closing(sqlite3.connect(store)) as connection:
         assert connection.execute("select distinct at from entries").fetchall() == [(1e9,)]
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    return path
+
+
+def claude_code_agent(folder, name, parent, at):
+    said = {"user": f"Count the {name}.", "assistant": f"There are seven {name}."}
+    own = {"timestamp": at, "isSidechain": bool(parent)}
+    lines = [
+        own
+        | {"type": role, "uuid": role, "parentUuid": "user" if role != "user" else None}
+        | {"message": {"role": role, "content": text}}
+        for role, text in said.items()
+    ]
+    return write_lines(
+        folder / (f"{parent}/subagents/agent-{name}.jsonl" if parent else f"{name}.jsonl"), lines
+    )
+
+
+def codex_agent(folder, name, parent, at):
+    source = {"subagent": {"thread_spawn": {"parent_thread_id": parent}}} if parent else "cli"
+    said = {"user": f"Count the {name}.", "assistant": f"There are seven {name}."}
+    items = [
+        {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+        for role, text in said.items()
+    ]
+    lines = [{"type": "session_meta", "payload": {"id": name, "source": source}}]
+    lines += [{"type": "response_item", "timestamp": at, "payload": item} for item in items]
+    day = "02" if parent else "01"
+    return write_lines(folder / f"sessions/2027/01/{day}/rollout-2027-01-{day}T10-00-00-{name}.jsonl", lines)
+
+
+@pytest.mark.parametrize("with_handover", [False, True])
+@pytest.mark.parametrize("write", [claude_code_agent, codex_agent])
+def test_subagents_are_archived_and_neither_speak_for_the_user_nor_become_the_latest_session(
+    write, with_handover, tmp_path, store, command
+):
+    main = write(tmp_path, "birds", None, 1e9 + 9)
+    write(tmp_path, "herons", "birds", 1e9)
+    write(tmp_path, "egrets", "birds", 1e9).write_text("")
+    write(tmp_path, "trout", "fish", 1e9)
+
+    _archive(str(store), "pond", "birds", str(main), with_handover)
+
+    with Refold(store, scope="pond") as rf:
+        (hit,) = [hit for hit in rf.recall("seven herons") if hit.text == "There are seven herons."]
+        assert not rf.recall("trout")
+    assert "Count the birds." in command("handover", "--scope", "pond")
+    assert "Count the herons." in command("handover", hit.ref).partition("<refold-data")[2]
+    assert spool.Spool("birds").take_failure() is None

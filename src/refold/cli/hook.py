@@ -78,18 +78,23 @@ def _start_job(store: str | None, scope: str, event: hooks.HookEvent, with_hando
 
 
 def _archive(store: str | None, scope: str, session: str, transcript: str, with_handover: bool) -> None:
-    spool, handover = Spool(session), ""
+    spool, is_awaited = Spool(session), with_handover
     try:
-        from refold.adapters.hosts.archiving import archive_unless_proxied
+        from refold.adapters.hosts.archiving import archive_subagents, archive_unless_proxied
         from refold.adapters.hosts.handover import named_tip, write_handover
         from refold.replay.transcripts import read_transcript
 
         with opened(store) as memory:
-            ref = archive_unless_proxied(memory, scope, session, read_transcript(transcript))
+            main = read_transcript(transcript)
+            ref = archive_unless_proxied(memory, scope, session, main)
             if with_handover and ref:
                 with memory.database.read() as connection:
                     tip = named_tip(connection, ref, scope)
-                handover = write_handover(memory, tip, hooks.CONTEXT_TOKENS, can_recall=True)
+                # It returns to the session that it came from, which has seen its own secrets.
+                spool.finish(write_handover(memory, tip, hooks.CONTEXT_TOKENS, can_recall=True, masked=False))
+                is_awaited = False
+            if ref:  # after the handover, for which the host waits
+                archive_subagents(memory, scope, main, read_transcript)
     except Exception as error:
         # A session may end before it has a transcript, or a reply in it.
         if with_handover or not isinstance(error, InvalidInput):
@@ -97,8 +102,8 @@ def _archive(store: str | None, scope: str, session: str, transcript: str, with_
             spool.report(
                 f"could not archive a session: {type(error).__name__ if may_quote else _cause(error)}"
             )
-    if with_handover:
-        spool.finish(handover)
+    if is_awaited:
+        spool.finish("")
 
 
 def _cause(error: Exception) -> str:

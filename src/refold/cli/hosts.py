@@ -87,6 +87,7 @@ def handover(
         ),
     ] = None,
     budget: Annotated[int, typer.Option(help="The most tokens that it may take.")] = 20_000,
+    verbatim: Annotated[bool, typer.Option("--verbatim", help="Do not mask credentials.")] = False,
     scope: ScopeOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
@@ -103,7 +104,7 @@ def handover(
                 tip = latest_tip(connection, named_or_repository(scope), checkout_of(Path.cwd()))
             else:
                 tip = named_tip(connection, name, named_or_any(scope))
-        text = write_handover(memory, tip, budget, can_recall=False)
+        text = write_handover(memory, tip, budget, can_recall=False, masked=not verbatim)
     if as_json:
         print_json({"session": tip.session, "ref": ref_of(tip.id), "scope": tip.scope, "text": text})
         return

@@ -23,6 +23,7 @@ from refold.figures import printable
 
 if TYPE_CHECKING:
     from refold.memory.hits import Hit
+    from refold.store.log import Entry
     from refold.store.records import Kind, Record
 
 commands = typer.Typer()
@@ -43,21 +44,46 @@ TimeOption = Annotated[str | None, typer.Option(help="An ISO date or time, in UT
 
 @commands.command()
 def show(
-    ref: Annotated[str, typer.Argument(metavar="REF", help="A log entry's ref, or a record's id.")],
+    ref: Annotated[
+        str, typer.Argument(metavar="REF", help="A log entry's ref, a record's id, or a session's id.")
+    ],
     scope: OnlyScopeOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print an original. With --json, the message exactly as it was sent."""
+    """Print an original, or a session's messages. With --json, exactly as they were sent."""
     import msgspec
 
-    from refold.memory import framing, lookup
+    from refold.memory import lookup
+    from refold.store import log, sessions
+
+    scope = named_or_any(scope)
+    with opened(store, create=False) as memory, memory.database.read() as connection:
+        try:
+            found = lookup.find(connection, ref, scope)
+        except (InvalidInput, NotFound):
+            if not (tip := lookup.end_of_session(connection, ref, scope)):
+                raise
+            label = sessions.label_of(connection, tip.session)
+            shown = [_original(entry, label) for entry in log.ancestry(connection, tip.id) if entry.body]
+            if not shown:
+                raise NotFound(f"session {ref!a} was forgotten") from None
+            answer(as_json, [msgspec.Raw(body) for body, _ in shown], "\n\n".join(text for _, text in shown))
+        else:
+            body, text = _original(found, sessions.label_of(connection, found.session))
+            answer(as_json, msgspec.Raw(body), text)
+
+
+def _original(found: "Entry | Record", label: str | None) -> tuple[bytes, str]:
+    """As JSON, and for a person. `label` is the caller's id for its session."""
+    import msgspec
+
+    from refold.memory import framing
     from refold.memory.reading import speaker
     from refold.memory.sources import message_of
     from refold.store.records import Record
+    from refold.wire.chain import ref_of
 
-    with opened(store, create=False) as memory, memory.database.read() as connection:
-        found = lookup.find(connection, ref, named_or_any(scope))
     if isinstance(found, Record):
         body, heading, text = (
             msgspec.json.encode(record_json(found)),
@@ -66,11 +92,12 @@ def show(
         )
     elif found.body and (message := message_of(found)):
         body, text = found.body, message.text
-        heading = f"[{ref}] {speaker(message)}, {framing.minute(found.at)}, session {found.session}"
+        session = f"{found.session} ({label})" if label else found.session
+        heading = f"[{ref_of(found.id)}] {speaker(message)}, {framing.minute(found.at)}, session {session}"
     else:
-        raise NotFound(f"{ref} was forgotten")
+        raise NotFound(f"{ref_of(found.id)} was forgotten")
     heading += f", scope {found.scope}" if found.scope else ""
-    answer(as_json, msgspec.Raw(body), f"{heading}\n\n{text}")
+    return body, f"{heading}\n\n{text}"
 
 
 @commands.command()

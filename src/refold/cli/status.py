@@ -11,6 +11,7 @@ import typer
 from refold import __version__, config
 from refold.cli.common import JsonOption, StoreOption, print_json
 from refold.cli.memory_options import ScopeOption, named_or_repository, opened, say
+from refold.errors import NotFound
 from refold.figures import counted, dollars, duration, moment
 from refold.hosts.registry import HOSTS, listed
 
@@ -68,6 +69,9 @@ def status(scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOp
 
 @commands.command()
 def sessions(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Only this one, by refold's id or its caller's.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most that are listed.")] = 20,
     everywhere: Annotated[bool, typer.Option("--all", help="Those of every scope.")] = False,
     helpers: Annotated[
@@ -78,9 +82,15 @@ def sessions(
     as_json: JsonOption = False,
 ) -> None:
     """List this repository's latest sessions, with their bills at list prices and estimated savings."""
+    from refold.reports.session_reports import named
+
     scope = None if everywhere else named_or_repository(scope)
     with opened(store, create=False) as memory:
-        found = list(islice(_conversations(memory.database, scope, limit, helpers=helpers), limit))
+        if name is None:
+            found = list(islice(_conversations(memory.database, scope, limit, helpers=helpers), limit))
+        elif not (found := named(memory.database, scope, name)[:limit]):
+            where = "" if everywhere else f" in the scope {scope}; --all looks in the others"
+            raise NotFound(f"no session is called {name!a}{where}")
     if as_json:
         print_json(found)
     elif found:
@@ -92,17 +102,16 @@ def sessions(
 def _list(found: list["SessionReport"], everywhere: bool) -> None:
     from refold.hosts.requests import session_in
 
-    rows = [
-        ["SESSION", "LAST CALL", "CALLS", "FOLDS", "BILL", "SAVING", *["SCOPE"] * everywhere, "BEGAN WITH"]
-    ]
+    is_named = any(each.label for each in found)
+    about = [*["SCOPE"] * everywhere, *["CALLER'S ID"] * is_named, "BEGAN WITH"]
+    rows = [["SESSION", "LAST CALL", "CALLS", "FOLDS", "BILL", "SAVING", *about]]
     for each in found:
         role = (each.label or "").removeprefix(session_in(each.label) or "")
         role += " (simulated)" * each.simulated
         title = each.title if len(each.title) <= _TITLE_COLUMNS else each.title[: _TITLE_COLUMNS - 1] + "…"
         figures = [f"{each.calls:,}", f"{each.folds:,}", dollars(each.dollars), dollars(each.saving)]
-        rows.append(
-            [each.id, moment(each.last_at), *figures, *[each.scope] * everywhere, f"{role} {title}".strip()]
-        )
+        about = [*[each.scope] * everywhere, *[session_in(each.label) or ""] * is_named]
+        rows.append([each.id, moment(each.last_at), *figures, *about, f"{role} {title}".strip()])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = [(cell.rjust if 2 <= n <= 5 else cell.ljust)(widths[n]) for n, cell in enumerate(row)]

@@ -42,7 +42,10 @@ class Logs(NamedTuple):
 
 
 class Hooks(NamedTuple):
-    """Its `settings.py` has `edited(commands)`, which returns the `SettingsFile`s for `refold install`."""
+    """Its `settings.py` has `edited(commands)`, which returns the `SettingsFile`s for `refold install`.
+
+    Its `logs.py` has `subagents_of(path)`, which returns the transcripts of a session's subagents.
+    """
 
     next_step: str  # what the user has to do once they are installed
     project_variable: str = ""  # it names the project's folder, and shows that this host ran the hook

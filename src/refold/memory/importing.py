@@ -59,7 +59,8 @@ def import_transcripts(
 
 def archive(memory: Memory, scope: str, transcript: Transcript) -> list[str]:
     """One ref for each message, which keeps the time that the transcript gives it."""
-    typed = {(each.position, each.text) for each in transcript.typed}
+    # What a subagent is asked, another agent wrote.
+    typed = {(each.position, each.text) for each in transcript.typed if not transcript.is_subagent}
     messages = [
         {
             **message,

@@ -6,13 +6,14 @@ from dataclasses import replace
 from refold.errors import InvalidInput, NotFound
 from refold.memory.inputs import check_ref
 from refold.memory.scopes import readable_scopes
-from refold.store import log, records
+from refold.store import log, records, scopes, sessions
 from refold.store.database import Connection
 from refold.store.log import Entry
 from refold.store.records import Record
 
 # As a scope: the store's owner, who sees all of them.
 ANY_SCOPE = None
+SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
 
 
 def unknown(ref: str) -> NotFound:
@@ -76,6 +77,19 @@ def find_entry(connection: Connection, ref: object, scope: str | None) -> Entry:
     if isinstance(found, Record):
         raise InvalidInput(f"{ref} is a record, not a log entry")
     return found
+
+
+def end_of_session(connection: Connection, name: str, scope: str | None) -> Entry | None:
+    """By refold's id, or else by its caller's, which other scopes may use too."""
+    name = log.UNSTORABLE.sub("\ufffd", name)
+    if (tip := sessions.tip(connection, name)) and scope in (ANY_SCOPE, tip.scope):
+        return tip
+    homes = [home for home in scopes.of_label(connection, name) if scope in (ANY_SCOPE, home)]
+    if len(homes) > 1:
+        raise InvalidInput(f"{len(homes)} scopes have a session called {name!a}; give --scope")
+    if not homes:
+        return None
+    return sessions.tip(connection, sessions.with_label(connection, homes[0], name, SIDE_REQUEST_LENGTH))
 
 
 def check_own(record: Record, scope: str | None) -> None:

@@ -10,9 +10,11 @@ from refold.billing.usage import Tokens
 from refold.errors import InvalidInput, NotFound, StoreError
 from refold.figures import TimeRange
 from refold.reports.titles import title_of
+from refold.store import scopes
 from refold.store import sessions as stored
 from refold.store.database import Connection, Database
 from refold.store.ledger import PassRow
+from refold.store.log import UNSTORABLE
 from refold.store.sessions import SessionBill, SessionSpan
 from refold.window.policy import Decision
 from refold.window.view import Meter
@@ -84,6 +86,15 @@ def sessions(
     """The latest first. A `scope` of None means all scopes, and "" the sessions that have none."""
     with database.read() as connection:
         return _reports(connection, stored.spans(connection, scope, limit, offset))
+
+
+def named(database: Database, scope: str | None, name: str) -> list[SessionReport]:
+    """Those that refold or their caller calls so, in a scope or in all. The latest first."""
+    name = UNSTORABLE.sub("\ufffd", name)
+    with database.read() as connection:
+        homes = scopes.of_label(connection, name) if scope is None else [scope]
+        ids = [id_ for home in homes for id_ in stored.named(connection, home, name)]
+        return _reports(connection, stored.spans(connection, scope, None, 0, [name, *ids]))
 
 
 def begun(database: Database, scope: str | None, period: TimeRange) -> list[SessionReport]:

@@ -58,3 +58,7 @@ def record_ids(connection: sa.Connection, scope: str) -> Sequence[str]:
 def kept_entry_ids(connection: sa.Connection, scope: str, sessions: Sequence[str]) -> list[str]:
     kept = sa.select(entries.c.id).where(entries.c.scope == scope, _KEPT)
     return [row.id for row in rows_among(connection, kept, entries.c.session, sessions)]
+
+
+def of_label(connection: sa.Connection, label: str) -> Sequence[str]:
+    return connection.scalars(sa.select(calls.c.scope).where(calls.c.label == label).distinct()).all()

@@ -136,9 +136,9 @@ def logged_refs(connection: sa.Connection, refs: Sequence[str]) -> set[str]:
     return {ref for ref in refs if connection.scalar(_ENTRY_IN_RANGE, {"low": ref, "high": ref + "g"})}
 
 
-def with_label(connection: sa.Connection, label: str, long_enough: int) -> str | None:
+def with_label(connection: sa.Connection, scope: str, label: str, long_enough: int) -> str | None:
     """The latest session that a host calls so, preferring one whose request had `long_enough` entries."""
-    query = sa.select(calls.c.session).where(calls.c.label == label)
+    query = sa.select(calls.c.session).where(calls.c.scope == scope, calls.c.label == label)
     return connection.scalars(query.order_by(calls.c.length < long_enough, calls.c.seq.desc())).first()
 
 
@@ -150,6 +150,11 @@ def named(connection: sa.Connection, scope: str, name: str) -> list[str]:
     )
     order = (calls.c.session != name, sa.func.count().desc())
     return list(connection.scalars(query.group_by(calls.c.session).order_by(*order)))
+
+
+def label_of(connection: sa.Connection, session: str | None) -> str | None:
+    query = sa.select(calls.c.label).where(calls.c.session == session, calls.c.label.is_not(None))
+    return connection.scalars(query.order_by(calls.c.seq.desc()).limit(1)).first()
 
 
 def labelled(connection: sa.Connection) -> list[tuple[str, str]]:
@@ -184,7 +189,12 @@ def newest_entry(
     is_passed_over = sa.or_(*(calls.c.label.endswith(ending, autoescape=True) for ending in passed_over))
     own = sa.exists().where(calls.c.session == entries.c.session)
     wanted = ~own.where(is_passed_over) | own.where(~is_passed_over)
-    return _newest(connection, entries.c.scope == scope, entries.c.position >= least_position, wanted)
+    # By time, since a transcript may be archived after a later one, as a subagent's is after its parent's.
+    query = sa.select(entries.c.id).where(
+        entries.c.scope == scope, entries.c.position >= least_position, wanted
+    )
+    latest = query.order_by(entries.c.at.desc(), entries.c.seq.desc()).limit(1)
+    return _newest(connection, entries.c.id == connection.scalar(latest))
 
 
 def last_answered_at(connection: sa.Connection, label: str) -> float | None:

@@ -1,10 +1,13 @@
 """Archiving a host's transcript: once, and so that `handover` finds it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from refold.adapters.hosts.notes import Notes
+from refold.errors import InvalidInput
 from refold.hosts.logs.transcript import Transcript
+from refold.hosts.registry import WITH_HOOKS
 from refold.memory.importing import archive
 from refold.memory.scopes import checkout_of
 from refold.memory.service import Memory
@@ -20,6 +23,15 @@ def archive_unless_proxied(memory: Memory, scope: str, session: str, transcript:
     ref = archive(memory, scope, transcript)[-1]
     note_if_main(transcript, ref)
     return ref
+
+
+def archive_subagents(
+    memory: Memory, scope: str, parent: Transcript, read: Callable[[Path], Transcript]
+) -> None:
+    if parent.format in WITH_HOOKS:
+        for path in WITH_HOOKS[parent.format][0].module("logs").subagents_of(parent.path):
+            with suppress(InvalidInput):  # it has no reply yet
+                archive(memory, scope, read(path))
 
 
 def note_if_main(transcript: Transcript, ref: str) -> None:

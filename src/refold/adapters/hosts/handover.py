@@ -10,6 +10,7 @@ from refold.adapters.hosts.notes import Notes
 from refold.errors import InvalidInput, NotFound
 from refold.hosts.requests import HELPER_SUFFIX, SUBAGENT_SUFFIX
 from refold.memory import briefing, lookup
+from refold.memory.masking import mask_json
 from refold.memory.service import Memory
 from refold.store import log, sessions
 from refold.store.database import Connection
@@ -28,7 +29,6 @@ SMALLEST_BUDGET = 500
 _SECTIONS_SHARE = 0.3  # of what the records leave, unless the conversation needs less
 _FRAME_TOKENS = 160  # headings and the fence
 _RECORDS_SHARE = 1 / 3  # so that a hook's budget holds every pinned record
-_SIDE_REQUEST_LENGTH = 2  # a host's request for a title, say: one question and its answer
 
 
 def latest_tip(connection: Connection, scope: str, checkout: Path | None = None) -> Entry:
@@ -36,17 +36,15 @@ def latest_tip(connection: Connection, scope: str, checkout: Path | None = None)
     if checkout and (noted := Notes().read("latest", str(checkout)).get("session")):
         with suppress(NotFound):
             return named_tip(connection, noted, scope)
-    for shortest in (_SIDE_REQUEST_LENGTH, 0):
+    for shortest in (lookup.SIDE_REQUEST_LENGTH, 0):
         if tip := sessions.newest_entry(connection, scope, shortest, (SUBAGENT_SUFFIX, HELPER_SUFFIX)):
             return sessions.tip(connection, tip.session) or tip
     raise NotFound(f"the scope {scope} has no session yet; name a session or a ref, or give --scope")
 
 
 def named_tip(connection: Connection, name: str, scope: str | None) -> Entry:
-    """The end of a session, by refold's id or the host's; otherwise the entry with this ref."""
-    labelled = sessions.with_label(connection, name, _SIDE_REQUEST_LENGTH)
-    tip = sessions.tip(connection, name) or sessions.tip(connection, labelled)
-    if tip and scope in (lookup.ANY_SCOPE, tip.scope):
+    """The end of a session, by refold's id or its caller's; otherwise the entry with this ref."""
+    if tip := lookup.end_of_session(connection, name, scope):
         return tip
     try:
         return lookup.find_entry(connection, name, scope)
@@ -54,7 +52,7 @@ def named_tip(connection: Connection, name: str, scope: str | None) -> Entry:
         raise NotFound(f"no session or log entry is called {name!a}") from error
 
 
-def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool) -> str:
+def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool, masked: bool) -> str:
     """Everything up to `tip`, in at most `budget` tokens. `can_recall`: the reader has the MCP server."""
     if budget < SMALLEST_BUDGET:
         raise InvalidInput(f"a handover needs a budget of at least {SMALLEST_BUDGET} tokens")
@@ -66,7 +64,10 @@ def write_handover(memory: Memory, tip: Entry, budget: int, *, can_recall: bool)
         raise NotFound(f"all of session {tip.session} was forgotten")
     activity = Activity()
     # Plain text reads the same in every dialect, so a branch may have begun in another.
-    activity.read_on(Branch.from_log(tip.scope, [(id_, tip.dialect, body) for id_, body in history]))
+    branch = Branch.from_log(tip.scope, [(id_, tip.dialect, body) for id_, body in history])
+    if masked:  # whole messages, since an excerpt may cut a secret beyond recognition
+        branch.redact = mask_json
+    activity.read_on(branch)
     # The reader's host supplies its own instructions, and the originals make its summary needless.
     activity.standing.clear()
     if can_recall:

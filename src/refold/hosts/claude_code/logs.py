@@ -12,11 +12,12 @@ from refold.hosts.claude_code.lines import (
     typed_texts,
 )
 from refold.hosts.claude_code.usage import read_usage
+from refold.hosts.logs.folders import subagents_of
 from refold.hosts.logs.history import History, blocks_of, text_of
 from refold.hosts.logs.lines import Lines, seconds
 from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
 
-__all__ = ["read", "read_usage", "recognises"]
+__all__ = ["read", "read_usage", "recognises", "subagents_of"]
 
 
 class _SaidMessage(ClaudeMessage):

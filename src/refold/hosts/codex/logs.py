@@ -1,16 +1,17 @@
 """Codex's rollout files: Responses items among display events."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from refold.hosts.codex.usage import BilledFields, RolloutLine, read_usage, typed_texts, undo
 from refold.hosts.logs.history import History, openai_blocks, text_of, tool_use
-from refold.hosts.logs.lines import Lines, seconds
+from refold.hosts.logs.lines import Lines, seconds, value_of
 from refold.hosts.logs.transcript import HostCompaction, Json, Transcript
 
-__all__ = ["has_failed", "read", "read_usage", "recognises"]
+__all__ = ["has_failed", "read", "read_usage", "recognises", "subagents_of"]
 
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -60,6 +61,27 @@ def read(path: Path, source: Lines) -> Transcript:
             reply.append(line)
     _end_reply(history, reply)
     return history.finish()
+
+
+def subagents_of(path: Path) -> list[Path]:
+    """And theirs in turn. Each is a later rollout whose first line names its parent."""
+    root = next((folder for folder in path.parents if folder.name == "sessions"), None)
+    # Names begin with the local time, which may go back, so all of the first day counts as later.
+    day = path.name.partition("T")[0]
+    later = {file: _meta(file) for file in root.rglob("rollout-*.jsonl") if file.name >= day} if root else {}
+    found, parents = list[Path](), [_meta(path).id]
+    for parent in filter(None, parents):  # it grows
+        children = [file for file, meta in later.items() if meta.is_subagent and meta.parent == parent]
+        found += sorted(children)
+        parents += [later.pop(file).id for file in children]
+    return found
+
+
+def _meta(path: Path) -> BilledFields:
+    with suppress(OSError, msgspec.ValidationError), path.open("rb") as file:
+        if isinstance(line := value_of(file.readline()), dict):
+            return msgspec.convert(line.get("payload"), BilledFields, strict=False)
+    return BilledFields()
 
 
 def has_failed(output: str) -> bool:

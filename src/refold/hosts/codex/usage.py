@@ -68,6 +68,18 @@ class BilledFields(msgspec.Struct, gc=False):
     content: msgspec.Raw = _NULL
     message: msgspec.Raw = _NULL
 
+    @property
+    def is_subagent(self) -> bool:
+        return isinstance(self.source, dict) and "subagent" in self.source
+
+    @property
+    def parent(self) -> str | None:
+        """The session that it was forked from or spawned by."""
+        spawn = self.source
+        for field in ("subagent", "thread_spawn", "parent_thread_id"):
+            spawn = spawn.get(field) if isinstance(spawn, dict) else None
+        return _name(self.forked_from_id) or _name(self.parent_thread_id) or _name(spawn)
+
 
 class RolloutLine(msgspec.Struct, Generic[Payload], gc=False):
     type: str
@@ -148,14 +160,10 @@ class _RolloutUsage:
 
     def _add_meta(self, meta: BilledFields) -> None:
         """The first is the file's own. Any other was copied from a session that it was forked from."""
-        log, own = self.log, _name(meta.id)
-        spawn = meta.source
-        for field in ("subagent", "thread_spawn", "parent_thread_id"):
-            spawn = spawn.get(field) if isinstance(spawn, dict) else None
-        parent = _name(meta.forked_from_id) or _name(meta.parent_thread_id) or _name(spawn)
+        log, own, parent = self.log, _name(meta.id), meta.parent
         if log.label is None:
             log.label, log.parent, log.folder = own, parent, _name(meta.cwd)
-            if isinstance(meta.source, dict) and "subagent" in meta.source:
+            if meta.is_subagent:
                 log.subagent, self._agent = True, str(own)
         elif own != log.label:
             log.parent = parent or own

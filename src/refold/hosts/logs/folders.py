@@ -52,7 +52,7 @@ def find_files(paths: Iterable[Path], *, of_hosts: bool = False) -> LogFiles:
             path.stat()
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from error
-        for file in _walk(path, found, of_hosts) if path.is_dir() else [path, *_subagents(path)]:
+        for file in _walk(path, found, of_hosts) if path.is_dir() else [path, *subagents_of(path)]:
             try:
                 status = file.stat()
             except OSError as error:
@@ -105,7 +105,7 @@ def encodable(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def _subagents(path: Path) -> list[Path]:
+def subagents_of(path: Path) -> list[Path]:
     folders = [path.parent / path.stem / logs.subagents_folder for logs in _LOGS if logs.subagents_folder]
     return sorted(file for folder in folders for file in folder.rglob("*.jsonl"))
 
