@@ -30,9 +30,9 @@ _numbers = itertools.count()
 
 class Conversation:
     def __init__(self, marker, deltas=1, pause=0.0):
-        self.marker = marker
+        self.marker, self.deltas, self.pause = marker, deltas, pause
         self._plan = f"{marker} {deltas} {pause}"
-        self._messages, self._size = [], 0
+        self._messages, self.size = [], 0
         self._add("user", f"Review every file. {marker}")
 
     def add_round(self, reply, result):
@@ -40,7 +40,7 @@ class Conversation:
         self._add("user", [{"type": "tool_result", "tool_use_id": reply[-1]["id"], "content": result}])
 
     def grow_to(self, size, results):
-        while self._size < size:
+        while self.size < size:
             number = len(self._messages)
             call = {"type": "tool_use", "id": f"seed_{number}", "name": "read", "input": {"part": number}}
             self.add_round([call], next(results))
@@ -52,7 +52,7 @@ class Conversation:
 
     def _add(self, role, content):
         self._messages.append(msgspec.Raw(msgspec.json.encode({"role": role, "content": content})))
-        self._size += len(self._messages[-1])
+        self.size += len(self._messages[-1])
 
 
 def streamed_content(stream):
