@@ -82,6 +82,8 @@ class _Driver:
             return self._steps.throw(error) if error else self._steps.send(answer)
         except StopIteration:
             return None
+        finally:
+            del error  # its traceback holds this frame: a cycle, which would keep the body in memory
 
     def _upstream_request(self, send: Send) -> httpx2.Request:
         url, extensions = self._request.url, self._request.extensions

@@ -58,13 +58,15 @@ class Redactor:
 
     def value(self, value: Any, *, withhold: bool = False) -> Any:
         """Of a message, or anything else that is made of JSON."""
+        if not self:
+            return value
 
         def change(text: str, _: str) -> str:
             text = self.text(text, withhold=withhold)
             # An escape in nested JSON would hide a match from a pattern that was written for plain text.
             return ("\\" in text and texts.changed_inside(text, change)) or text
 
-        return texts.changed(value, change) if self else value
+        return texts.changed(value, change)
 
     def body(self, body: bytes) -> bytes:
         """The same bytes, unless some text in them changes."""

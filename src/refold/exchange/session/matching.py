@@ -6,7 +6,6 @@ reply that it echoes. Strangers can send the same words, so a match is worth as 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from refold.exchange.engine import Engine
 from refold.memory.sources import message_of
@@ -56,7 +55,7 @@ class Matcher:
     ) -> None:
         self._engine, self._connection, self._branch = engine, connection, branch
         self._preamble, self._label = preamble, label
-        self._echoes = cache(self._with_echo)
+        self._echoed: dict[int, list[KeyedEntry]] = {}
 
     def find(self, stop: int) -> Match | None:
         """By the messages before `stop`. Those after it are being said now, whoever said the same before."""
@@ -118,8 +117,11 @@ class Matcher:
         index = lineages.last_known_path(self._connection, keys)
         return None if index is None else self.exact(after + 1 + index)
 
-    def _with_echo(self, index: int) -> list[KeyedEntry]:
-        return lineages.with_echo(self._connection, echo_key(self._branch.scope, self._branch.shapes[index]))
+    def _echoes(self, index: int) -> list[KeyedEntry]:
+        if index not in self._echoed:
+            key = echo_key(self._branch.scope, self._branch.shapes[index])
+            self._echoed[index] = lineages.with_echo(self._connection, key)
+        return self._echoed[index]
 
     def _best(self, index: int, entries: list[KeyedEntry]) -> Match | None:
         """Strangers can get the same reply to the same words. What tells them apart decides."""
