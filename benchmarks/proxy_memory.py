@@ -21,7 +21,7 @@ SAMPLE = 4_000_000
 
 def largest_taken(shape):
     """The limit, or a little under the size at which this shape is refused for its memory."""
-    per_byte = footprint(heavy.body(shape, SAMPLE), 10**12) / SAMPLE
+    per_byte = footprint(heavy.body(shape, SAMPLE), "messages", 10**12) / SAMPLE
     if per_byte < 9:
         return MOST_BODY_BYTES
     return int(0.99 * CAPACITY / per_byte)

@@ -27,9 +27,10 @@ from refold.replay.received import ReceivedRequest
 from refold.replay.scores import Losses, Scorer
 from refold.replay.transcripts import find_transcripts, read_transcript
 from refold.window.activity.tracker import Activity
-from refold.window.branch import Branch, KnownMessages
+from refold.window.branch import Branch
 from refold.window.checkpoint.draft import Brief, write_checkpoint
 from refold.window.checkpoint.sections import Additions
+from refold.window.known_messages import KnownMessages
 from refold.wire.dialects import DIALECTS
 from refold.wire.shape import Cut
 

@@ -42,7 +42,7 @@ def test_the_footprint_bounds_what_the_exchange_takes(refold, shape):
     finally:
         tracemalloc.stop()
 
-    assert len(body) + peak < footprint(body, 10**12) + WHATEVER_THE_SIZE
+    assert len(body) + peak < footprint(body, "messages", 10**12) + WHATEVER_THE_SIZE
 
 
 def test_a_session_of_large_calls_is_not_kept_in_memory(refold):

@@ -3,9 +3,10 @@
 import msgspec
 
 from refold.window.activity.tracker import Activity
-from refold.window.branch import Branch, KnownMessages
+from refold.window.branch import Branch
 from refold.window.checkpoint.conversation import write_conversation
 from refold.window.checkpoint.sections import Additions, write_sections
+from refold.window.known_messages import KnownMessages
 from refold.wire.dialects import DIALECTS
 from tests.exchange.support import section
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from functools import lru_cache
 
 from refold.errors import InvalidInput
 
@@ -16,6 +17,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+@lru_cache
 def is_loopback(host: str) -> bool:
     address = ip_address(host)
     return address.is_loopback if address else host == "localhost"

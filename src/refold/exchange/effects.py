@@ -61,7 +61,11 @@ Steps = Generator[Effect, Any, T]
 
 
 def work(job: Callable[[], T]) -> Steps[T]:
-    result: T = yield Work(forking.deferred()(job))
+    def before_any_fork() -> T:
+        with forking.deferred():
+            return job()
+
+    result: T = yield Work(before_any_fork)
     return result
 
 

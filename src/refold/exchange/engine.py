@@ -6,59 +6,25 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import msgspec
-from cachetools import LRUCache
 
-from refold import forking
 from refold.billing.cost import Cost
 from refold.billing.prices import Catalog
 from refold.memory.service import Memory
+from refold.shared_cache import SharedCache
 from refold.store.database import Database
 from refold.store.ledger import PassRow
 from refold.store.lessons import Lesson
 from refold.store.lineage import Lineage
 from refold.store.log import CallRow
 from refold.window.activity.tracker import Activity
-from refold.window.branch import KnownMessages
+from refold.window.known_messages import KnownMessages
 from refold.window.policy import Decision, Policy, Steer
 from refold.window.steering import OnFold
 from refold.wire.dialect import Dialect, Piece, Raw
 
 logger = logging.getLogger("refold")
-
-V = TypeVar("V")
-
-
-class SharedCache(Generic[V]):
-    def __init__(self, capacity: int, weigh: Callable[[V], int] = lambda _: 1) -> None:
-        self._items: LRUCache[str, V] = LRUCache(capacity, weigh)
-        self._lock = forking.lock()
-
-    def get(self, key: str) -> V | None:
-        with self._lock:
-            return self._items.get(key)
-
-    def take(self, key: str) -> V | None:
-        with self._lock:
-            return self._items.pop(key, None)
-
-    def put(self, key: str, value: V) -> None:
-        with self._lock:
-            if self._items.getsizeof(value) <= self._items.maxsize:
-                self._items[key] = value
-
-    def claim(self, key: str, value: V) -> bool:
-        """False if it is there already."""
-        with self._lock:
-            is_free = key not in self._items
-            self._items.setdefault(key, value)
-            return is_free
-
-    def clear(self) -> None:
-        with self._lock:
-            self._items.clear()
 
 
 @dataclass(frozen=True)

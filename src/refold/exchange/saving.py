@@ -66,8 +66,7 @@ class Bills(NamedTuple):
 def both_bills(first: BilledPass, last: BilledPass, paid: float, headers: Mapping[str, str]) -> Bills:
     """`paid` is for the whole request. `first` and `last` differ if it had hidden turns."""
     turn, shadow = first.turn, first.turn.engine.policy.shadow
-    history = list(turn.branch.whole(0, len(turn.branch)))
-    bare = _Layout(turn, Window(history, profile=turn.server.profile, extras=False), 0)
+    bare = _Layout(turn, Window(turn.branch.outline(), profile=turn.server.profile, extras=False), 0)
     managed = _Layout(turn, turn.window(), turn.tool_tokens)
     sent, other = (bare, managed) if shadow else (managed, bare)
     billed = first.answer.tokens if first.is_one_prompt else None

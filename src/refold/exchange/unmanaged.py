@@ -63,7 +63,7 @@ class Unmanaged:
         return in_place_of(self._original, branch.dialect.with_history(request, history))
 
 
-def _thoughtless(dialect: Dialect, raw: Raw) -> list[bytes | Raw]:
+def _thoughtless(dialect: Dialect, raw: bytes | Raw) -> list[bytes | Raw]:
     try:
         rest = dialect.without_thinking(msgspec.json.decode(raw)) if dialect.shape(raw).seal else raw
     except MALFORMED:

@@ -13,7 +13,8 @@ from refold.memory.service import Memory
 from refold.store import lineage as lineages
 from refold.store import log
 from refold.store.database import Connection
-from refold.window.branch import Branch, KnownMessages
+from refold.window.branch import Branch
+from refold.window.known_messages import KnownMessages
 from refold.wire.chain import path_key, ref_of
 from refold.wire.dialect import MALFORMED
 from refold.wire.dialects import dialect_of

@@ -50,7 +50,7 @@ class ClientBody(httpx2.AsyncByteStream):
             yield chunk
         self.has_arrived.set()
 
-    async def decoded(self, timeout: float) -> bytes:
+    async def decoded(self, timeout: float, history_field: str = "") -> bytes:
         """The whole body, once there is the memory to manage it."""
         encoding = self._request.headers.get("content-encoding", "identity").lower()
         if encoding != "identity" and encoding not in _OPENERS:
@@ -63,7 +63,7 @@ class ClientBody(httpx2.AsyncByteStream):
         if encoding != "identity":
             content = await self._decompressed(content, encoding)
         if len(content) > _SMALL:
-            await self._make_room_for(content)
+            await self._make_room_for(content, history_field)
         return content
 
     async def relax(self) -> None:
@@ -77,9 +77,9 @@ class ClientBody(httpx2.AsyncByteStream):
     async def _expect(self, size: int) -> None:
         await self._room.hold(self, PER_BYTE * size if size > _SMALL else size)
 
-    async def _make_room_for(self, content: bytes) -> None:
+    async def _make_room_for(self, content: bytes, history_field: str) -> None:
         capacity = self._room.capacity
-        needed = await anyio.to_thread.run_sync(footprint, content, capacity)
+        needed = await anyio.to_thread.run_sync(footprint, content, history_field, capacity)
         if needed > capacity:
             raise ProxyError(413, _TOO_COSTLY.format(needed // 10**6, capacity // 10**6))
         await self._room.hold(self, needed)

@@ -116,8 +116,8 @@ class Forwarding:
             headers = [*_without(headers, SCOPE_HEADER.encode()), (SCOPE_HEADER.encode(), scope.encode())]
         timeout = httpx2.Timeout(settings.timeout, connect=min(settings.timeout, _CONNECT_SECONDS))
         extensions = {"timeout": timeout.as_dict()}
-        if self._manages and request.method == "POST" and route(url.path):
-            content = await body.decoded(settings.timeout)
+        if self._manages and request.method == "POST" and (routed := route(url.path)):
+            content = await body.decoded(settings.timeout, routed[0].history_field)
             headers = [_readable(pair) for pair in _without(headers, b"content-encoding", b"content-length")]
             return httpx2.Request("POST", url, headers=headers, content=content, extensions=extensions)
         if "transfer-encoding" in request.headers:

@@ -5,7 +5,8 @@ import msgspec
 from refold.hosts.logs.transcript import Transcript
 from refold.window.activity.tracker import Activity
 from refold.window.activity.work_state import work_state_of
-from refold.window.branch import Branch, KnownMessages
+from refold.window.branch import Branch
+from refold.window.known_messages import KnownMessages
 from refold.wire.dialects import DIALECTS
 
 

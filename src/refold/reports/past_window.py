@@ -13,7 +13,8 @@ from refold.store import log
 from refold.store import sessions as stored
 from refold.store.database import Database
 from refold.store.log import CallRow, Entry
-from refold.window.branch import FORGOTTEN, Branch, KnownMessages
+from refold.window.branch import FORGOTTEN, Branch
+from refold.window.known_messages import KnownMessages
 from refold.window.policy import Decision
 from refold.window.view import DROPPED, View, recent_pieces
 from refold.wire.chain import ref_of

@@ -3,18 +3,18 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
-from refold.store.database import chunks, insert_new
+from refold.store.database import chunks, prepared_insert_new
 from refold.store.packing import Packed, pack, with_gap
+from refold.store.prepared import Prepared, with_all_columns
 from refold.store.schema import bodies, entries
 
 Row = dict[str, Any]
 
-_COUNTED = {"preserve_rowcount": True}
+_ADD_ENTRIES = prepared_insert_new(entries)
 _ENCODED_FILE = re.compile(rb'(?:"data": ?"|;base64,)([A-Za-z0-9+/=]{2048,})')
 
 _attached = bodies.alias("attached")
@@ -43,12 +43,12 @@ def add_entries(connection: sa.Connection, rows: Sequence[Row]) -> None:
     """An entry that is there already brings no body with it, since it may have been forgotten."""
     keyed = [row | {"body": row["body"] and key_of(row["scope"], row["body"])} for row in rows]
     new = {key: row for row, each in zip(rows, keyed, strict=True) if (key := each["body"])}
-    added = connection.execute(insert_new(connection, entries), keyed, execution_options=_COUNTED).rowcount
+    added = _ADD_ENTRIES.write(connection, keyed)
     if added != len(rows):
         held = sa.select(entries.c.body).where(entries.c.body.in_(sa.bindparam("keys", expanding=True)))
         found = (connection.scalars(held.distinct(), {"keys": some}) for some in chunks(list(new)))
         new = {key: new[key] for keys in found for key in keys}
-    _keep(connection, rows_for({key: (row["scope"], row["body"]) for key, row in new.items()}))
+    _add_or_lock.write(connection, rows_for({key: (row["scope"], row["body"]) for key, row in new.items()}))
     for some in chunks(list(new)) if added != len(rows) else ():
         release(connection, some)  # on PostgreSQL, an entry may have been forgotten since it was found
 
@@ -61,7 +61,9 @@ def replace(connection: sa.Connection, scope: str, new: Mapping[str, bytes | Non
         old = connection.scalars(sa.select(entries.c.body).where(entries.c.id.in_(some))).all()
         change = entries.update().where(entries.c.id == sa.bindparam("entry"))
         connection.execute(change, [{"entry": id_, "body": key} for id_, key in keys.items()])
-        _keep(connection, rows_for({key: (scope, some[id_] or b"") for id_, key in keys.items() if key}))
+        _add_or_lock.write(
+            connection, rows_for({key: (scope, some[id_] or b"") for id_, key in keys.items() if key})
+        )
         release(connection, old)
 
 
@@ -92,14 +94,11 @@ def rows_for(messages: Mapping[bytes, tuple[str, bytes]]) -> list[Row]:
     return [rows[key] for key in sorted(rows)]  # so that writers take their locks in one order
 
 
-def _keep(connection: sa.Connection, rows: list[Row]) -> None:
-    if rows:
-        is_sqlite = connection.dialect.name == "sqlite"
-        connection.execute(insert_new(connection, bodies) if is_sqlite else _insert_or_lock(), rows)
-
-
-@cache
-def _insert_or_lock() -> sa.Executable:
+@Prepared
+def _add_or_lock(dialect: str) -> sa.Insert:
+    if dialect == "sqlite":
+        return with_all_columns(bodies.insert().prefix_with("OR IGNORE"))
     from sqlalchemy.dialects.postgresql import insert
 
-    return insert(bodies).on_conflict_do_update(index_elements=["id"], set_={"size": 0}, where=sa.false())
+    locking = insert(bodies).on_conflict_do_update(index_elements=["id"], set_={"size": 0}, where=sa.false())
+    return with_all_columns(locking)

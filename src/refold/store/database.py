@@ -16,6 +16,7 @@ from refold import forking
 from refold.errors import StoreError
 from refold.store import engines, migrations, redaction
 from refold.store.location import default_location
+from refold.store.prepared import Prepared, prepared, with_all_columns
 
 Connection = sa.Connection  # for callers, who only pass it back to the queries here
 
@@ -24,6 +25,7 @@ _OPEN_WAIT_SECONDS = 15.0
 _LONGEST_PAUSE = 0.1  # SQLite's longest sleep between two tries at a lock
 _IDS_PER_QUERY = 500
 _Key = TypeVar("_Key", str, bytes)
+_BEGIN_TO_WRITE = prepared(sa.text("BEGIN IMMEDIATE"))
 _adopting = forking.lock()
 
 
@@ -68,7 +70,7 @@ class Database:
                 if connection.info.get("durable", False) != durable:
                     connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     connection.info["durable"] = durable
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _BEGIN_TO_WRITE.rows(connection)
             yield connection
 
     @contextmanager
@@ -171,6 +173,10 @@ def chunks(ids: Sequence[_Key]) -> Iterator[Sequence[_Key]]:
 def insert_new(connection: sa.Connection, table: sa.Table) -> sa.Insert:
     """An insert that passes over rows which are already there."""
     return _insert_new(connection.dialect.name, table)
+
+
+def prepared_insert_new(table: sa.Table) -> Prepared:
+    return Prepared(lambda dialect: with_all_columns(_insert_new(dialect, table)))
 
 
 @cache

@@ -53,6 +53,7 @@ def sqlite_engine(path: Path, lock_seconds: float) -> sa.Engine:
         connect_args={"timeout": lock_seconds, "isolation_level": None, "factory": _SqliteConnection},
         hide_parameters=True,
         max_overflow=-1,
+        pool_use_lifo=True,  # a connection drops its cache of pages whenever another has written
     )
 
     @sa.event.listens_for(engine, "connect")

@@ -6,6 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from refold.store.log import storable
+from refold.store.prepared import prepared, with_all_columns
 from refold.store.schema import passes
 
 
@@ -25,9 +26,8 @@ class PassRow(msgspec.Struct, frozen=True):
 
 
 SELECT_PASSES = sa.select(*(passes.c[name] for name in PassRow.__struct_fields__))
-_INSERT = passes.insert()
+_INSERT = prepared(with_all_columns(passes.insert()))
 
 
 def add(connection: sa.Connection, rows: Sequence[PassRow]) -> None:
-    if rows:
-        connection.execute(_INSERT, [storable(row) for row in rows])
+    _INSERT.write(connection, [storable(row) for row in rows])

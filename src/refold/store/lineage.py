@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from refold.store.database import insert_new
 from refold.store.log import delete_among, read_entries, rows_among
+from refold.store.prepared import prepared
 from refold.store.schema import abandoned, calls, entries
 
 _MOST_TWINS = 30
@@ -34,18 +35,18 @@ class Lineage(NamedTuple):
 
 
 _KEYED = sa.select(*(entries.c[name] for name in KeyedEntry._fields)).order_by(entries.c.seq.desc())
-_WITH_PATH = _KEYED.where(entries.c.path == sa.bindparam("key")).limit(_MOST_TWINS)
-_WITH_ECHO = _KEYED.where(entries.c.echo == sa.bindparam("key")).limit(_MOST_TWINS)
+_WITH_PATH = prepared(_KEYED.where(entries.c.path == sa.bindparam("key")).limit(_MOST_TWINS))
+_WITH_ECHO = prepared(_KEYED.where(entries.c.echo == sa.bindparam("key")).limit(_MOST_TWINS))
 _IS_FORGOTTEN = entries.c.body.is_(None)
 
 
 def with_path(connection: sa.Connection, key: int) -> list[KeyedEntry]:
     """Newest first."""
-    return [KeyedEntry(*row) for row in connection.execute(_WITH_PATH, {"key": key})]
+    return [KeyedEntry(*row) for row in _WITH_PATH.rows(connection, key=key)]
 
 
 def with_echo(connection: sa.Connection, key: int) -> list[KeyedEntry]:
-    return [KeyedEntry(*row) for row in connection.execute(_WITH_ECHO, {"key": key})]
+    return [KeyedEntry(*row) for row in _WITH_ECHO.rows(connection, key=key)]
 
 
 def last_known_path(connection: sa.Connection, keys: Sequence[int]) -> int | None:

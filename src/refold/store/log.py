@@ -3,14 +3,14 @@
 import hashlib
 import re
 from collections.abc import Generator, Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from refold.store import bodies
-from refold.store.database import chunks, insert_new, redactor_of
+from refold.store.database import chunks, insert_new, prepared_insert_new, redactor_of
+from refold.store.prepared import prepared
 from refold.store.schema import blobs, calls, counters, entries
 
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -70,10 +70,11 @@ SELECT_ENTRIES = sa.select(
 SELECT_CALLS = sa.select(*(calls.c[name] for name in CallRow.__struct_fields__))
 
 _WITH_IDS = SELECT_ENTRIES.where(entries.c.id.in_(sa.bindparam("ids", expanding=True)))
-_ERASURES = sa.select(counters.c.value).where(counters.c.name == "erasures")
+_ERASURES = prepared(sa.select(counters.c.value).where(counters.c.name == "erasures"))
+_ADD_CALL = prepared_insert_new(calls)
 _NEWEST_CALLS = SELECT_CALLS.order_by(calls.c.seq.desc())
 _CALLS_WITH_REPLY = _NEWEST_CALLS.where(calls.c.reply == sa.bindparam("reply")).limit(20)
-_LATEST_CALL = _NEWEST_CALLS.where(calls.c.session == sa.bindparam("session")).limit(1)
+_LATEST_CALL = prepared(_NEWEST_CALLS.where(calls.c.session == sa.bindparam("session")).limit(1))
 _CALL_WITH_REQUEST = _NEWEST_CALLS.where(
     calls.c.request == sa.bindparam("request"), calls.c.preamble == sa.bindparam("preamble")
 ).limit(1)
@@ -120,13 +121,7 @@ def append(connection: sa.Connection, new_entries: Sequence[Entry], new_blobs: S
 
 def add_call(connection: sa.Connection, call: CallRow) -> bool:
     """False if it is there already, as after a commit whose answer was lost."""
-    row = redactor_of(connection).row(storable(call))
-    return connection.execute(_returning_seq(insert_new(connection, calls)), row).first() is not None
-
-
-@cache
-def _returning_seq(insert: sa.Insert) -> sa.Executable:
-    return insert.returning(calls.c.seq)
+    return bool(_ADD_CALL.write(connection, [redactor_of(connection).row(storable(call))]))
 
 
 def storable(row: msgspec.Struct) -> dict[str, object]:
@@ -145,7 +140,7 @@ def delete_blobs(connection: sa.Connection, ids: Sequence[str]) -> None:
 
 
 def erasures(connection: sa.Connection) -> int:
-    return int(connection.execute(_ERASURES).scalar_one())
+    return int(_ERASURES.rows(connection)[0][0])
 
 
 def entries_with_ref(connection: sa.Connection, ref: str) -> list[Entry]:
@@ -212,8 +207,7 @@ def calls_with_link(connection: sa.Connection, key: str) -> list[CallRow]:
 
 
 def latest_call(connection: sa.Connection, session: str) -> CallRow | None:
-    row = connection.execute(_LATEST_CALL, {"session": session}).first()
-    return CallRow(*row) if row else None
+    return next((CallRow(*row) for row in _LATEST_CALL.rows(connection, session=session)), None)
 
 
 def last_known_reply(connection: sa.Connection, ids: Sequence[str]) -> str | None:

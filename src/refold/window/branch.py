@@ -1,26 +1,24 @@
 """A request's history as a branch of the log: an id and a shape for each message, decoded only on demand."""
 
 import json
-import secrets
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress, count, repeat
+from operator import not_
 from typing import NamedTuple
 
 import msgspec
-import xxhash
 
 from refold.window.alignment import Alignment
-from refold.wire.chain import chain_id, chain_seed, ref_of
+from refold.window.known_messages import KnownMessages
+from refold.wire.chain import chain_id, chain_seed, chained, ref_of
 from refold.wire.dialect import Dialect, Piece, Raw
 from refold.wire.dialects import DIALECTS
+from refold.wire.history import Held, History, cut_from
 from refold.wire.message import Json, Message, Text
 from refold.wire.shape import Shape
 
 FORGOTTEN = "[forgotten at the user's request]"
-_GENERATION_SECONDS = 45
-_FEW_MESSAGES = 10_000
 
-Link = tuple[str, Shape]
 # In place of a message that the client no longer sends. No cut falls before a system message.
 _TRIMMED = Shape(b"", False, "system", 0, 0, 0, (), (), (), "", (), False)
 
@@ -33,43 +31,6 @@ class ClientChange(NamedTuple):
     sent_at: int  # its index among the client's messages
     piece: Piece
     stands_for: str | None
-
-
-class KnownMessages:
-    """Remembers each message's path and shape by its bytes, so that a request decodes only what is new.
-
-    It holds no text. Two generations bound it without any bookkeeping on a hit. Once it is large they also
-    turn over with time, so that a busy server holds only the sessions that are running.
-    """
-
-    def __init__(self, capacity: int = 120_000) -> None:
-        self._capacity = capacity
-        self._born = time.monotonic()
-        self._secret = secrets.randbits(64)
-        self._young: dict[tuple[str, str, int], Link] = {}
-        self._old: dict[tuple[str, str, int], Link] = {}
-
-    def links(
-        self, dialect: Dialect, parent: str, raws: Sequence[bytes | Raw], shapes: Sequence[Shape]
-    ) -> list[Link]:
-        is_aged = time.monotonic() - self._born > _GENERATION_SECONDS
-        if len(self._young) > max(_FEW_MESSAGES if is_aged else self._capacity, 4 * len(raws)):
-            self._young, self._old, self._born = {}, self._young, time.monotonic()
-        young, links = self._young, list[Link]()
-        for raw in raws:
-            key = (dialect.name, parent, xxhash.xxh3_128_intdigest(raw, self._secret))
-            link = young.get(key)
-            if link is None:
-                if (link := self._old.get(key)) is None:
-                    anywhere = (dialect.name, "", key[2])  # for a client whose window slides
-                    met = young.get(anywhere) or self._old.get(anywhere)
-                    shape = met[1] if met else shapes[len(links)] if shapes else dialect.shape(raw)
-                    link = young[anywhere] = chain_id(parent, shape.digest), shape
-                young[key] = link
-            links.append(link)
-            if not link[1].incidental:
-                parent = link[0]
-        return links
 
 
 class Branch:
@@ -90,7 +51,8 @@ class Branch:
         self.changes: list[ClientChange] = []
         # Applied to what is read from a message, before an excerpt can cut or escape what it must find.
         self.redact: Callable[[Json], Json] = lambda message: message
-        self._raws: list[bytes | Raw] = []
+        self._raws: list[Held] = []
+        self._body = b""  # of the request
         self._incidental: dict[int, list[Piece]] = {}
         self._root = ""  # what the ids descend from, once that is not the scope
 
@@ -110,17 +72,16 @@ class Branch:
 
     def extend(self, raws: Sequence[bytes | Raw], known: KnownMessages, shapes: Sequence[Shape] = ()) -> None:
         """`shapes` are those of `raws`, if the caller has them."""
-        links = known.links(
-            self.dialect, self.paths[-1] if self.paths else chain_seed(self.scope), raws, shapes
-        )
-        for raw, (path, shape) in zip(raws, links, strict=True):
-            if shape.incidental:
-                self._incidental.setdefault(len(self.ids), []).append(Piece(raw, shape))
-            else:
-                self.ids.append(chain_id(self._parent(len(self)), shape.digest) if self._root else path)
-                self.paths.append(path)
-                self.shapes.append(shape)
-                self._raws.append(raw)
+        history, start = raws if isinstance(raws, History) else History.of(raws), len(self)
+        shapes, self._body = shapes or known.shapes(self.dialect, history), self._body or history.body
+        placed = [not shape.incidental for shape in shapes]
+        for earlier, index in enumerate(compress(count(), map(not_, placed))):
+            self._incidental.setdefault(start + index - earlier, []).append(Piece(raws[index], shapes[index]))
+        self.shapes += compress(shapes, placed)
+        self._raws += compress(history.held, placed)
+        digests = [shape.digest for shape in self.shapes[start:]]
+        self.paths += chained(self.paths[-1], digests) if start else known.paths(self.scope, digests)
+        self.ids += chained(self._parent(start), digests) if self._root else self.paths[start:]
 
     def set_prefill_aside(self) -> None:
         """Clients do not keep the words that they put in the model's mouth, so those are incidental."""
@@ -130,8 +91,8 @@ class Branch:
             all(isinstance(part, Text) for part in self.message(len(self) - 1).parts)
             and not self.shapes[-1].seal
         ):
-            del self.ids[-1], self.paths[-1]
-            self._incidental.setdefault(len(self.ids), []).append(Piece(self._raws.pop(), self.shapes.pop()))
+            self._incidental.setdefault(len(self) - 1, []).append(self._piece(-1))
+            del self.ids[-1], self.paths[-1], self.shapes[-1], self._raws[-1]
 
     def erase(self, left: Mapping[int, bytes | None]) -> None:
         """Given what is `left` of messages. Each keeps its digest, by which it is known when sent again."""
@@ -144,12 +105,11 @@ class Branch:
     def follow(self, logged: Sequence[str], root: str = "") -> None:
         """Its first messages are these entries, and the rest descend from them, or else from `root`."""
         self._root, self.ids = root or logged[0], list(logged)
-        for position in range(len(logged), len(self.shapes)):
-            self.ids.append(chain_id(self._parent(position), self.shapes[position].digest))
+        self.ids += chained(self._parent(len(logged)), [shape.digest for shape in self.shapes[len(logged) :]])
 
     def changes_by(self, logged: Sequence[str], alignment: Alignment) -> list[ClientChange]:
         def change(position: int, index: int, stands_for: str | None) -> ClientChange:
-            piece = Piece(self._raws[index], self.shapes[index])
+            piece = self._piece(index)
             entry_id = chain_id(f"beside {logged[position]}", piece.shape.digest)
             return ClientChange(entry_id, position, index, piece, stands_for)
 
@@ -164,7 +124,7 @@ class Branch:
         position_of = {index: at for at, index in enumerate([*slots, len(self)]) if index is not None}
         incidental: dict[int, list[Piece]] = {}
         for index, position in alignment.added:
-            own = [] if index in self.forgotten else [Piece(self._raws[index], self.shapes[index])]
+            own = [] if index in self.forgotten else [self._piece(index)]
             incidental.setdefault(position, []).extend([*self._incidental.pop(index, ()), *own])
         for index, pieces in self._incidental.items():
             incidental.setdefault(position_of[index], []).extend(pieces)
@@ -178,6 +138,12 @@ class Branch:
         self.shapes = [_TRIMMED if index is None else self.shapes[index] for index in slots]
         self._raws = [b"" if index is None else self._raws[index] for index in slots]
 
+    def _raw(self, position: int) -> bytes | Raw:
+        return cut_from(self._body, self._raws[position])
+
+    def _piece(self, position: int) -> Piece:
+        return Piece(self._raw(position), self.shapes[position])
+
     def _parent(self, position: int) -> str:
         return self.ids[position - 1] if position else self._root or chain_seed(self.scope)
 
@@ -186,18 +152,18 @@ class Branch:
 
     def holds(self, position: int, encoded: bytes) -> bool:
         """A quick look at a message's bytes, to pass over those that need no decoding."""
-        return encoded in bytes(self._raws[position])
+        return encoded in bytes(self._raw(position))
 
     def positions_with(self, text: str, stop: int) -> Iterator[int]:
         """The messages before `stop` that hold the text, the latest first, without decoding any."""
         forms = {text.encode(errors="replace"), json.dumps(text)[1:-1].encode()}
         for position in reversed(range(stop)):
-            raw = bytes(self._raws[position])
+            raw = bytes(self._raw(position))
             if position not in self.forgotten and any(form in raw for form in forms):
                 yield position
 
     def original(self, position: int) -> Json:
-        message = self.redact(msgspec.json.decode(self._raws[position], type=dict))
+        message = self.redact(msgspec.json.decode(self._raw(position), type=dict))
         if position not in self.forgotten:
             return message
         return self.dialect.rewrite(message, lambda _: FORGOTTEN, attachments=False)
@@ -217,13 +183,20 @@ class Branch:
             return self.incidental(position)
         if position in self.forgotten:
             return [*self.incidental(position), self.dialect.piece(self.original(position))]
-        piece = Piece(self._raws[position], self.shapes[position])
+        piece = self._piece(position)
         return [*self.incidental(position), piece] if self._incidental else [piece]
 
     def whole(self, start: int, stop: int) -> Iterator[Piece]:
         """For positions that are not `irregular`, what `pieces` gives, and much faster."""
-        pieces = map(Piece, self._raws[start:stop], self.shapes[start:stop])
+        pieces = map(
+            Piece, map(cut_from, repeat(self._body), self._raws[start:stop]), self.shapes[start:stop]
+        )
         return (piece for piece in pieces if piece.shape is not _TRIMMED) if self.trimmed else pieces
+
+    def outline(self) -> list[Piece]:
+        """The client's messages without their text, for their sizes and cache markers."""
+        shapes = [shape for shape in self.shapes if shape is not _TRIMMED] if self.trimmed else self.shapes
+        return list(map(Piece, repeat(b""), shapes))
 
     @property
     def irregular(self) -> set[int]:
@@ -235,7 +208,7 @@ class Branch:
             for piece in self._incidental.get(position, ()):
                 yield chain_id(self._parent(position), piece.shape.digest), position, piece
             if position < len(self) and position not in self.trimmed:
-                yield self.ids[position], position, Piece(self._raws[position], self.shapes[position])
+                yield self.ids[position], position, self._piece(position)
 
     def turn_start(self, end: int) -> int:
         """Where the client's messages that end before `end` begin."""

@@ -36,5 +36,6 @@ def all_answered(branch: Branch, view: View) -> bool:
     """A server's call can wait for its result across turns, and nothing may come between them."""
     unanswered: set[str] = set()
     for shape in branch.shapes[view.cut :]:
-        unanswered = (unanswered | set(shape.opens)).difference(shape.closes, shape.leaves_running)
+        unanswered.update(shape.opens)
+        unanswered.difference_update(shape.closes, shape.leaves_running)
     return not unanswered

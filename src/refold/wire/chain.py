@@ -5,6 +5,8 @@ a chain over the log, from a root of its own, so two sessions that begin alike h
 """
 
 import hashlib
+from collections.abc import Iterable
+from itertools import accumulate
 
 from refold.wire.shape import Shape
 
@@ -17,6 +19,10 @@ def chain_seed(scope: str) -> str:
 
 def chain_id(parent: str, digest: bytes) -> str:
     return hashlib.sha256(parent.encode() + digest).hexdigest()[:32]
+
+
+def chained(parent: str, digests: Iterable[bytes]) -> list[str]:
+    return list(accumulate(digests, chain_id, initial=parent))[1:]
 
 
 def path_key(path: str) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from refold.wire.history import History
 from refold.wire.images import is_large
 from refold.wire.message import (
     Attachment,
@@ -81,7 +82,7 @@ class SideCall(msgspec.Struct, frozen=True):
 
 class Request(msgspec.Struct, frozen=True):
     fields: dict[str, Raw]  # everything but the history
-    history: list[Raw]
+    history: History
     preamble: Preamble
     model: str
     stream: bool = False

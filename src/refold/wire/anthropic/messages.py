@@ -27,13 +27,13 @@ from refold.wire.dialect import (
     canonical,
     field,
     split_list,
-    split_object,
     thinking_type,
     with_fields,
 )
 from refold.wire.message import Attachment, Json, Message, Result, Summary, Text, ToolCall, input_text
 from refold.wire.openai import errors as openai_errors
 from refold.wire.size import tokens_in
+from refold.wire.splitting import split_messages
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _TOO_LONG = re.compile(r"prompt is too long(?:: (\d+) tokens > (\d+))?|prompt_too_long|Input is too long")
@@ -55,8 +55,7 @@ class AnthropicMessages(Dialect):
         return "count" if path.endswith("/v1/messages/count_tokens") else None
 
     def parse(self, content: bytes, path: str) -> Request:
-        fields = split_object(content)
-        history = split_list(fields.pop("messages"))
+        fields, history = split_messages(content)
         thread = field(fields, "thread", {})
         fields.pop("thread", None)  # a thread is append-only, so it could never be folded
         return Request(

@@ -16,8 +16,6 @@ from refold.wire.dialect import (
     Request,
     Window,
     field,
-    split_list,
-    split_object,
     thinking_type,
 )
 from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
@@ -26,6 +24,7 @@ from refold.wire.openai.base import OpenAIDialect, is_structured, model_of, tool
 from refold.wire.openai.chat_stream import ChatRelay
 from refold.wire.openai.content import appended, with_text, write_arguments, write_content
 from refold.wire.openai.preamble import preamble_of, split_lead
+from refold.wire.splitting import split_messages
 
 _ATTACHMENT_TYPES = ("image_url", "file", "input_audio", "video_url")
 _FULL_TOOL_LISTS = range(126, 129)  # OpenAI takes 128 tools, and refold adds up to three
@@ -38,8 +37,8 @@ class ChatCompletions(OpenAIDialect):
         return "generate" if path.endswith("/chat/completions") else None
 
     def parse(self, content: bytes, path: str) -> Request:
-        fields = split_object(content)
-        lead, history = split_lead(split_list(fields.pop("messages")))
+        fields, messages = split_messages(content)
+        lead, history = split_lead(messages)
         preamble = preamble_of(fields, "messages", lead)
         has_room = len(preamble.tool_names) not in _FULL_TOOL_LISTS
         return Request(

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from refold.wire.dialect import Preamble, Raw, canonical
+from refold.wire.history import History
 from refold.wire.message import Json, input_text
 from refold.wire.openai import gateway
 from refold.wire.openai.content import plain
@@ -34,8 +35,8 @@ class EntryKind(msgspec.Struct, gc=False):
 head_of = msgspec.json.Decoder(EntryKind).decode
 
 
-def split_lead(entries: list[Raw]) -> tuple[list[Raw], list[Raw]]:
-    lead = list(takewhile(lambda raw: head_of(raw).instructs, entries))
+def split_lead(entries: History) -> tuple[list[Raw], History]:
+    lead = list(map(Raw, takewhile(lambda raw: head_of(raw).instructs, entries)))
     return lead, entries[len(lead) :]
 
 

@@ -20,10 +20,10 @@ from refold.wire.dialect import (
     Window,
     canonical,
     field,
-    split_list,
     split_object,
     with_fields,
 )
+from refold.wire.history import History
 from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
 from refold.wire.openai import item_edits, items, responses_reply
 from refold.wire.openai.base import (
@@ -37,6 +37,7 @@ from refold.wire.openai.content import appended, write_arguments, write_content
 from refold.wire.openai.preamble import head_of, preamble_of, split_lead
 from refold.wire.openai.responses_stream import ResponsesRelay
 from refold.wire.shape import Shape
+from refold.wire.splitting import split_body
 
 _COMPACT_FIELDS = ("model", "instructions", "tools", "prompt_cache_key")
 _ATTACHMENT_TYPES = ("input_image", "input_file", "input_audio", "input_video")
@@ -56,8 +57,8 @@ class Responses(OpenAIDialect):
         return "count" if path.endswith("/responses/input_tokens") else None
 
     def parse(self, content: bytes, path: str) -> Request:
-        fields = split_object(content)
-        lead, history = split_lead(_split_input(fields.pop("input", Raw(b"null"))))
+        fields, listed = split_body(content, "input")
+        lead, history = split_lead(listed or _lone_input(fields.pop("input", Raw(b"null"))))
         bare = [head_of(raw) for raw in history if len(raw) < _BARE_ITEM_BYTES]
         kinds = {head.type or head.role or "item_reference" for head in bare}
         conversation = field(fields, "conversation", "")
@@ -227,11 +228,9 @@ def _overlaid(earlier: Any, later: Any) -> Any:
     return earlier | {name: _overlaid(earlier.get(name), value) for name, value in later.items()}
 
 
-def _split_input(raw: Raw) -> list[Raw]:
-    first = bytes(memoryview(raw)[:1])
-    if first == b'"':
-        return [Raw(msgspec.json.encode({"role": "user", "content": raw}))]
-    return [] if first == b"n" else split_list(raw)
+def _lone_input(raw: Raw) -> History:
+    text = msgspec.json.decode(raw, type=str | None)
+    return History.of([] if text is None else [msgspec.json.encode({"role": "user", "content": raw})])
 
 
 def _content(parts: Sequence[Text | Attachment]) -> Any:
