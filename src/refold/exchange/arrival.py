@@ -24,6 +24,7 @@ from refold.exchange.flow import Exchange
 from refold.exchange.options import OWN_HEADER_PREFIX, Options, read_options
 from refold.exchange.planner import Planner
 from refold.exchange.server import ModelServer
+from refold.exchange.session.erased_prompts import erased_from_prompts, without_erased
 from refold.exchange.session.state import Session
 from refold.exchange.spans import Spans
 from refold.exchange.turn import Turn
@@ -111,6 +112,8 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
         )
         session.on_subscription = options.on_subscription
         view, server = session.resume(), ModelServer(session, request, target.host, target.path)
+        if engine.erasures:
+            request, original = _without_erased_instructions(session, original)
         turn = Turn(session, request, server, view).with_cache_checked()
         planner = Planner(turn, options.steer, Spans(turn, original.header_values))
         planner.prepare(original.header_values)
@@ -119,6 +122,14 @@ def _open(engine: Engine, target: Target, original: Send, options: Options) -> S
         logger.exception("refold failed to manage a request, and passed it on unchanged.")
         return _unmanaged(engine, target, original, options)
     return exchange.count() if target.endpoint == "count" else exchange.steps()
+
+
+def _without_erased_instructions(session: Session, original: Send) -> tuple[Request, Send]:
+    engine, branch, erased = session.engine, session.branch, frozenset[str]()
+    with session.using_store():
+        erased = erased_from_prompts(engine, branch.scope, may_read=not session.failure)
+    session.request, send = without_erased(branch.dialect, branch.scope, erased, session.request, original)
+    return session.request, original if engine.policy.shadow else send
 
 
 def _unmanaged(engine: Engine, target: Target, original: Send, options: Options) -> Steps[None]:

@@ -79,6 +79,7 @@ class Engine:
         self.lessons: SharedCache[tuple[float, dict[str, Lesson]]] = SharedCache(1_000)  # and when read
         self.faulted: SharedCache[bool] = SharedCache(1_000)  # requests that an upstream answered with a 500
         self.erasures = 0
+        self.erased_from_prompts: SharedCache[frozenset[str]] = SharedCache(10_000)
         self.host_settings: Mapping[str, str] = {}  # of the program that `refold run` has started
         self.simulated = False  # the upstream is the stand-in, so nobody pays the bill
         # What `Refold.steer` has asked of the calls made in its block.

@@ -9,6 +9,7 @@ from refold.exchange.effects import Send, Steps, receive_all, relay, relay_body,
 from refold.exchange.engine import Engine, logger
 from refold.exchange.outgoing import in_place_of
 from refold.exchange.session.erased import leave_out
+from refold.exchange.session.erased_prompts import erased_from_prompts, without_erased
 from refold.exchange.session.matching import Matcher
 from refold.store import log
 from refold.window.branch import Branch
@@ -36,9 +37,11 @@ class Unmanaged:
                 if stop:
                     matcher = Matcher(engine, connection, branch, "", None)
                     leave_out(connection, branch, matcher, matcher.find(stop), None)
+            erased = erased_from_prompts(engine, scope)
+            self._request, self._original = without_erased(dialect, scope, erased, request, original)
         except StoreError as error:
             logger.error("%s.", error)
-        self.send = self._without_thinking() if branch.forgotten or branch.amended else original
+        self.send = self._without_thinking() if branch.forgotten or branch.amended else self._original
 
     @property
     def _is_whole(self) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 from refold.errors import InvalidInput
 from refold.memory import inputs
 from refold.memory.files import check_path
+from refold.memory.fingerprints import FINGERPRINT
 from refold.memory.scopes import check_scope
 from refold.store import records, transfer
 from refold.store.records import Author, Source
@@ -114,5 +115,6 @@ def _check(table: str, row: Row) -> None:
             msgspec.json.decode(row[column], type=msgspec.Raw)
     elif table == "tombstones":
         of_a_record = row["kind"] == "record" and _RECORD_ID.fullmatch(row["id"])
-        if not of_a_record and row["kind"] not in ("session", "scope", "text"):
+        of_a_prompt = row["kind"] == "prompt" and FINGERPRINT.fullmatch(row["id"])
+        if not (of_a_record or of_a_prompt) and row["kind"] not in ("session", "scope", "text"):
             raise ValueError("a tombstone is that of a record, a session, a scope or a text")

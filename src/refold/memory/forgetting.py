@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from refold.errors import InvalidInput, NotFound, StoreError
 from refold.memory import echoes, files, inputs, lookup
+from refold.memory.fingerprints import fingerprint
 from refold.memory.literals import Literals
 from refold.memory.service import Memory
 from refold.memory.versions import RecordContent
@@ -17,7 +18,10 @@ from refold.store.log import Entry
 from refold.store.records import Author, Record
 from refold.store.sessions import named as named_sessions
 from refold.system import spool
+from refold.wire import texts
 from refold.wire.chain import chain_id, ref_of
+from refold.wire.dialect import MALFORMED
+from refold.wire.dialects import DIALECTS
 
 logger = logging.getLogger("refold")
 
@@ -65,6 +69,7 @@ def forget(memory: Memory, scope: str | None, ref: object, author: Author = "per
             if not erase.was_erased(connection, scope, inputs.check_ref(ref)):
                 raise
         if isinstance(found, Entry):
+            _mark_turns_of_thinking(connection, [found])
             outcome = erase_entries(memory, connection, found.scope, erase.kept_versions(connection, found))
         elif found:
             lookup.check_own(found, scope)
@@ -87,6 +92,7 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
         seen = log.last_seq(connection)
         suspects = [entry.id for entry in echoes.suspects(connection, scope, literal)]
     with _erasing(memory) as connection:
+        erase.mark(connection, "prompt", scope, _in_prompts(connection, scope, literal), memory.clock())
         held = [*log.read_entries(connection, suspects), *echoes.suspects(connection, scope, literal, seen)]
         new = {entry.id: body for entry in held if (body := literal.blanked_body(entry.body or b""))}
         copies = amend_entries(memory, connection, scope, new)
@@ -102,6 +108,15 @@ def forget_text(memory: Memory, text: str, scope: str) -> Forgotten:
             erase.mark(connection, "text", scope, [""], memory.clock())
         nested = tuple(name for name in scopes.holding_text(connection, scope) if name != scope)
     return Forgotten(len(amended), len(new), copies, remaining_scopes=nested, scrubbed=scrub(memory))
+
+
+def _in_prompts(connection: Connection, scope: str, literal: Literals) -> list[str]:
+    """A fingerprint for each way in which the scope's system prompts and tools spell it."""
+    found: set[bytes] = set()
+    for body in filter(literal.may_be_in, amending.preambles(connection, scope)):
+        with suppress(ValueError):  # a damaged one
+            found |= literal.spellings_in(texts.instructions_in(body))
+    return [fingerprint(scope, each) for each in found]
 
 
 def check_text(text: str) -> str:
@@ -183,8 +198,21 @@ def erase_entries(memory: Memory, connection: Connection, scope: str, ids: Seque
 def amend_entries(memory: Memory, connection: Connection, scope: str, new: dict[str, bytes]) -> int:
     """Returns the number of copies that went."""
     memory.index.remove(connection, list(new))
+    _mark_turns_of_thinking(connection, list(log.read_entries(connection, list(new))))
     amending.amend_entries(connection, scope, new)
     return _delete_copies(connection, scope, list(new))
+
+
+def _mark_turns_of_thinking(connection: Connection, erased: Sequence[Entry]) -> None:
+    """So that a client which sends the thinking again has it left out."""
+    for entry in erased:
+        with suppress(*MALFORMED):
+            if (
+                entry.body
+                and entry.role == "assistant"
+                and DIALECTS[entry.dialect].shape(entry.body).incidental
+            ):
+                amending.mark_turn_of(connection, entry)
 
 
 def amend_record(memory: Memory, connection: Connection, old: Record, new: Record) -> bool:

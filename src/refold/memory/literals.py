@@ -26,6 +26,9 @@ class Literals:
     def may_be_in(self, body: bytes) -> bool:
         return self._either.search(body) is not None
 
+    def spellings_in(self, text: bytes) -> set[bytes]:
+        return set(self._or_the_note.findall(text)) - {NOTE}
+
     def blanked(self, text: str, _field: str = "") -> str:
         blanked: bytes = self._or_the_note.sub(NOTE, text.encode(errors="surrogatepass"))
         return blanked.decode(errors="surrogatepass")
@@ -40,6 +43,7 @@ class Literals:
             return self.blanked(body.decode(errors="replace")).encode()
         if (new := texts.changed(old, self.blanked)) == old:
             return None
+        new = texts.unsealed(old, new)
         # A lone surrogate goes back to the escape that it came from.
         return json.dumps(new, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 

@@ -29,8 +29,22 @@ def amend_entries(connection: sa.Connection, scope: str, new: dict[str, bytes]) 
         connection.execute(unindexed.insert().from_select(["seq", "scope"], queued))
 
 
+def mark_turn_of(connection: sa.Connection, thinking: Entry) -> None:
+    """Thinking that is an entry of its own is in no lineage, so its reply counts as amended."""
+    later = entries.c.seq > sa.select(entries.c.seq).where(entries.c.id == thinking.id).scalar_subquery()
+    beside = entries.c.session == thinking.session, entries.c.parent == thinking.parent, later
+    ids = connection.scalars(sa.select(entries.c.id).where(*beside, entries.c.digest.is_not(None))).all()
+    marked = entries.c.id.in_(ids or [thinking.parent]), entries.c.body.is_not(None)
+    connection.execute(entries.update().where(*marked).values(amended=True))
+
+
 def amend_record(connection: sa.Connection, record: Record) -> None:
     connection.execute(records.update().where(records.c.id == record.id).values(to_row(record)))
+
+
+def preambles(connection: sa.Connection, scope: str) -> Iterator[bytes]:
+    query = sa.select(blobs.c.body).where(blobs.c.scope == scope, blobs.c.session.is_(None))
+    return iter(connection.scalars(query.execution_options(yield_per=_AT_A_TIME)))
 
 
 def amend_copies(connection: sa.Connection, scope: str, change: Callable[[bytes], bytes | None]) -> int:

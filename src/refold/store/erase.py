@@ -61,6 +61,11 @@ def mark(connection: sa.Connection, kind: str, scope: str, ids: Sequence[str], a
         connection.execute(insert_new(connection, tombstones), rows)
 
 
+def marked(connection: sa.Connection, kind: str, scope: str) -> Sequence[str]:
+    these = (tombstones.c.kind == kind, tombstones.c.scope == scope)
+    return connection.scalars(sa.select(tombstones.c.id).where(*these)).all()
+
+
 def was_erased(connection: sa.Connection, scope: str | None, ref: str) -> bool:
     """Whether it names a record or a session that was erased, or an entry that went with its scope."""
     homes = connection.scalars(sa.select(tombstones.c.scope).where(tombstones.c.id == ref)).all()
@@ -72,7 +77,8 @@ def was_erased(connection: sa.Connection, scope: str | None, ref: str) -> bool:
 
 
 def conceal_scope(connection: sa.Connection, scope: str) -> None:
-    """Take its name off the rows that outlast it."""
+    """Take its name off the rows that outlast it. Fingerprints of its texts do not."""
+    connection.execute(tombstones.delete().where(tombstones.c.kind == "prompt", tombstones.c.scope == scope))
     if (digest := concealed(scope)) == scope:
         return
     connection.execute(entries.update().where(entries.c.scope == scope).values(scope=digest))

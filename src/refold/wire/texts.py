@@ -14,6 +14,11 @@ _STRUCTURE = frozenset(
 )
 _ENCODED = frozenset({"base64", "redacted_thinking", "reasoning.encrypted"})  # types whose `data` is no text
 _FREE_FORM = frozenset({"input", "arguments", "args", "metadata"})
+_SEALED = ("thinking", "reasoning", "reasoning.text", "compaction")
+_WORDING = frozenset(
+    {"system", "instructions", "content", "text"}
+    | {"description", "title", "enum", "const", "default", "examples"}
+)
 _SHORTEST_NUMBER = 10_000
 
 
@@ -37,6 +42,44 @@ def changed(value: Any, change: Change, name: str = "", free_form: bool = False)
     if free_form and isinstance(value, int) and abs(value) >= _SHORTEST_NUMBER:
         return value if (text := change(str(value), name)) == str(value) else text
     return value
+
+
+def unsealed(old: Any, new: Any) -> Any:
+    """A changed message without the signatures that no longer fit it, and that hold its old text."""
+    if old == new or not isinstance(new, dict | list):
+        return new
+    if isinstance(new, list):
+        return list(map(unsealed, old, new))
+    if new.get("type") == "compaction" and new.get("signature"):  # which the provider takes only as it was
+        return {"type": "text", "text": new.get("content")}
+    if new.get("type") in _SEALED:
+        return {key: item for key, item in new.items() if key not in ("signature", "encrypted_content")}
+    return {key: unsealed(old.get(key, item), item) for key, item in new.items()}
+
+
+def changed_instructions(preamble: dict[str, Any], change: Change) -> dict[str, Any]:
+    """Of a request's system prompt and tools, only the wording, so that each schema stays valid."""
+
+    def if_worded(text: str, name: str) -> str:
+        return change(text, name) if name in _WORDING else text
+
+    # A stored prompt's variables have names of the user's choosing.
+    return {
+        name: changed(each, change if name == "prompt" else if_worded, name)
+        for name, each in preamble.items()
+    }
+
+
+def instructions_in(preamble: bytes) -> bytes:
+    """All that `changed_instructions` would change."""
+    found: list[str] = []
+
+    def gather(text: str, _: str) -> str:
+        found.append(text)
+        return text
+
+    changed_instructions(json.loads(preamble), gather)
+    return "\0".join(found).encode(errors="replace")
 
 
 def changed_inside(text: str, change: Change) -> str | None:

@@ -57,7 +57,7 @@ class Session:
         self.follows_summary = False  # the host has just compacted the session into this history
         self.prefix_holds = True  # the client has changed nothing in the window since its last call
         self.lost_its_fold = False  # because the client changed what was folded
-        self._request = request
+        self.request = request
         self._match: Match | None = None
         self._archived = 0
         self._logged_changes: set[str] = set()
@@ -128,7 +128,7 @@ class Session:
     def _begin(self, connection: Connection | None, match: Match | None) -> View:
         """A root of its own, in a new session or in one that it is known to belong to."""
         view, session = View(), ""
-        if connection and self._request.continues:
+        if connection and self.request.continues:
             view, session = self._after_stored_response(connection)
         elif connection:
             proven = (
@@ -223,9 +223,7 @@ class Session:
         ), call.session
 
     def _after_stored_response(self, connection: Connection) -> tuple[View, str]:
-        calls = log.calls_with_link(
-            connection, links.response_key(self.branch.scope, self._request.continues)
-        )
+        calls = log.calls_with_link(connection, links.response_key(self.branch.scope, self.request.continues))
         if not calls:
             return View(), ""
         old = view_of(calls[0].view) or View()
@@ -372,7 +370,7 @@ class Session:
             or previous.preamble != self.preamble_id
             or not (self._match and self._match.was_saved)
         ):
-            blobs.append(Blob(self.preamble_id, scope, None, None, self._request.preamble.body))
+            blobs.append(Blob(self.preamble_id, scope, None, None, self.request.preamble.body))
         return blobs
 
     @contextmanager

@@ -194,6 +194,8 @@ def rewrite(block: Json, change: Callable[[str], str], attachments: bool) -> Jso
         if text == block["text"]:
             return block
         return {key: value for key, value in block.items() if key != "citations"} | {"text": text}
+    if kind == "compaction" and block.get("content") and not attachments:  # it may be signed or encrypted
+        return text_block(change(block["content"]))
     if kind == "tool_use":
         return {**block, "input": map_strings(block.get("input"), change)}
     if kind == "tool_result":
