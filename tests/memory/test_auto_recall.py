@@ -47,6 +47,8 @@ def rf(location, clock):
             "My dog was sick all night, should I call a vet?",
         ),
         ("I'm allergic to peanuts.", "I want to cook a satay with peanuts for my friends, any good recipe?"),
+        ("I am allergic to peanuts, and my dog is called Biscuit.", "Can I eat peanuts?"),
+        ("We moved house in spring. I take warfarin daily.", "Can I drink wine with warfarin?"),
         ("I live in York.", "Where do I live?"),
         ("Mein Hund heißt Keks.", "Weißt du noch, wie mein Hund heißt?"),
         ("我的狗叫饼干。", "你还记得我的狗叫什么名字吗？"),

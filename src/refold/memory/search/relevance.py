@@ -22,7 +22,7 @@ _FAINTEST = 0.25  # of the best score
 _PRIOR_PASSAGES = 500  # rarity means little among a few
 _SMALL_SCOPE, _USUALLY_FAMILIAR = 100, 0.85  # nor does it mean much that they lack a word
 _LEAST_IF_IMPERSONAL = 1.3  # rare terms: a general question that shares one word is about something else
-_SHORT_STATEMENT = 4  # terms
+_SHORT_STATEMENT, _BRIEF_MESSAGE, _BRIEF_QUESTION = 4, 8, 3  # terms
 _FEW_MENTIONS = 5
 
 _FRAMING = 0.25  # the weight of a word that only frames a question
@@ -35,6 +35,7 @@ _LOOKING_BACK = re.compile(
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 _OWNED = re.compile(r"\b(?:my|our) (\w+)", re.IGNORECASE)
 _FIRST_PERSON = re.compile(r"\b(?:i|my)\b", re.IGNORECASE)
+_CLAUSE_BREAK = re.compile(r"[.,;!\n]| (?:and|but) (?=(?:i|my)\b)", re.IGNORECASE)
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -103,6 +104,20 @@ def _tells_of_the_user(query: Query, item: FoundPassage) -> bool:
     counts = item.frequencies.counts
     telling = {term for term in item.shared if _telling(term) == 1 and counts[term] <= _FEW_MENTIONS}
     owned = [set(terms(" ".join(_OWNED.findall(text)))) for text in (query.text, item.text)]
-    said = {term for term in terms(item.text) if _telling(term) == 1}
-    is_short = item.text == item.message.text.rstrip() and len(said) <= _SHORT_STATEMENT
-    return bool(telling.intersection(*owned) or (telling and is_short))
+    statements = _short_statements(query, item)
+    return bool(telling.intersection(*owned) or any(telling & said for said in statements))
+
+
+def _short_statements(query: Query, item: FoundPassage) -> list[set[str]]:
+    """Each one's terms. A clause about the user counts too, where there is little to match by chance."""
+    if item.text != item.message.text.rstrip():
+        return []
+    said = [_telling_terms(item.text)]
+    are_brief = len(said[0]) <= _BRIEF_MESSAGE and len(_telling_terms(query.text)) <= _BRIEF_QUESTION
+    if are_brief and item.frequencies.total <= _SMALL_SCOPE:
+        said += map(_telling_terms, filter(_FIRST_PERSON.search, _CLAUSE_BREAK.split(item.text)))
+    return [each for each in said if len(each) <= _SHORT_STATEMENT]
+
+
+def _telling_terms(text: str) -> set[str]:
+    return {term for term in terms(text) if _telling(term) == 1}
