@@ -110,3 +110,23 @@ def test_a_credential_is_masked_also_where_a_passage_ends_inside_it(acme):
     assert "ghp_" not in shown
     assert "zdWIi" not in shown
     assert [acme.read(ref) for ref in refs] == messages
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_what_a_host_injects_is_not_the_users_and_ranks_last(acme, joined):
+    reminder = "<system-reminder>\ngitStatus: 0122bb0 deploy day fix\n</system-reminder>"
+    skill = "Base directory for this skill: /skills/deploy\nPick a day, then deploy."
+    typed = "On which day should the next big release deploy?"
+    blocks = [{"type": "text", "text": text} for text in (reminder, typed)]
+    mixed, _ = acme.ingest([user(f"{reminder}\n{typed}" if joined else blocks), assistant("Tuesday.")])
+    injected = [acme.ingest([user(text)])[0] for text in (reminder, skill)]
+
+    first, *rest = [hit for hit in acme.recall("deploy day") if hit.match != "context"]
+
+    assert (first.ref, first.source, first.text) == (mixed, "user", typed)
+    assert {hit.ref: hit.source for hit in rest} == dict.fromkeys(injected, "host")
+    assert {(hit.match, hit.source) for hit in acme.recall('"deploy day"')} == {("exact", "host")}
+    assert [(hit.source, hit.text) for ref in (mixed, injected[1]) for hit in acme.recall(ref)] == [
+        ("user", typed),
+        ("host", skill),
+    ]

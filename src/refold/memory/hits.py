@@ -24,7 +24,7 @@ class Hit:
     text: str
     kind: RecordKind | Literal["passage"]
     at: float
-    source: Literal["user", "assistant", "agent", "tool", "system"]
+    source: Literal["user", "assistant", "agent", "tool", "system", "host"]
     session: str | None
     score: float  # orders the records, and the passages, of one recall
     record: Record | None = field(default=None, repr=False)

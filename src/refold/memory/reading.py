@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 from refold.errors import InvalidInput, NotFound
+from refold.hosts.authorship import split_message
 from refold.memory import framing, inputs, lookup
 from refold.memory.caller import Caller
 from refold.memory.masking import mask
-from refold.memory.search.passages import Source
+from refold.memory.search.passages import Source, source_of
 from refold.memory.service import Memory
 from refold.memory.sources import message_of
 from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.wire.chain import ref_of
-from refold.wire.message import Attachment, Message, Result
+from refold.wire.message import Attachment, Message, Result, Text
 from refold.wire.size import ATTACHMENT_TOKENS, BYTES_PER_TOKEN, tokens_in
 
 # Fixed, so that a page is the same part of the text however much room is left when it is asked for.
@@ -45,7 +46,13 @@ def read_page(memory: Memory, caller: Caller, ref: object, page: int = 1) -> Ori
 
 
 def speaker(message: Message) -> Source:
-    return "tool" if message.role == "user" and message.of(Result) else message.role
+    """It is the user's if a person typed any of it."""
+    if message.role != "user":
+        return message.role
+    if message.of(Result):
+        return "tool"
+    sources = [source_of(author) for author, _ in split_message(message.of(Text))]
+    return "user" if "user" in sources or not sources else sources[0]
 
 
 def _record_page(record: Record, successor: Record | None, page: int, tokens: int) -> OriginalPage:

@@ -13,7 +13,7 @@ from refold.memory.hits import Hit
 from refold.memory.masking import mask, may_hold_secrets
 from refold.memory.reading import speaker
 from refold.memory.scopes import readable_scopes
-from refold.memory.search.passages import PASSAGE_LENGTH, split
+from refold.memory.search.passages import PASSAGE_LENGTH, spans, split
 from refold.memory.search.query import Query, parse
 from refold.memory.search.records import FoundRecord
 from refold.memory.search.terms import terms
@@ -244,10 +244,11 @@ def _named(
 
 def _opening(entry: Entry, *, own: bool) -> Iterator[Hit]:
     if (own or entry.scope) and (message := message_of(entry)):
-        text = message.text[:PASSAGE_LENGTH] if own else mask(message.text, 0, PASSAGE_LENGTH)
-        yield Hit(
-            ref_of(entry.id), text, PASSAGE, entry.at, speaker(message), entry.session, 0.0, match="ref"
-        )
+        source = speaker(message)
+        typed = (span for span in spans(message, ()) if source == "user" == span.kind)
+        start, stop = next(((span.start, span.stop) for span in typed), (0, PASSAGE_LENGTH))
+        text = message.text[start:stop] if own else mask(message.text, start, stop)
+        yield Hit(ref_of(entry.id), text, PASSAGE, entry.at, source, entry.session, 0.0, match="ref")
 
 
 def _records(

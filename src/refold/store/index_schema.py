@@ -69,7 +69,7 @@ passages = Table(
     "passages",
     metadata,
     Column("id", Serial, primary_key=True, autoincrement=False),
-    Column("kind", String, nullable=False),  # a role, "call" or "tool"
+    Column("kind", String, nullable=False),  # a role, "call", "tool" or "host"
     Column("start", Integer, nullable=False),  # in the message's text
     Column("stop", Integer, nullable=False),
     Column("asks", Boolean, nullable=False),  # it is a question or a call, which the next turn answers

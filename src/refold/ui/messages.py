@@ -69,7 +69,9 @@ class Typesetter:
 
     def card(self, message: Message, ref: str | None, origin: str = "log", tokens: int | None = None) -> Card:
         blocks = [block for part in message.parts for block in self._blocks(part, origin == "checkpoint")]
-        return Card(speaker(message), blocks, ref, origin, tokens)
+        whose = speaker(message)
+        is_refolds = whose == "host" and origin != "log"
+        return Card(message.role if is_refolds else whose, blocks, ref, origin, tokens)
 
     def block(self, kind: str, text: str, label: str = "") -> ShownBlock:
         end = len(text) if self._whole else _end_of_head(text)

@@ -6,9 +6,21 @@ from typing import Literal
 
 import msgspec
 
-from refold.wire.message import Attachment, Json, Message, Other, Part, Result, Summary, ToolCall, part_text
+from refold.hosts.authorship import Author, split_message
+from refold.wire.message import (
+    Attachment,
+    Json,
+    Message,
+    Other,
+    Part,
+    Result,
+    Summary,
+    Text,
+    ToolCall,
+    part_text,
+)
 
-Source = Literal["user", "assistant", "tool", "system"]
+Source = Literal["user", "assistant", "tool", "system", "host"]  # a host also writes in the user's role
 Kind = Source | Literal["call"]
 
 PROSE = ("user", "assistant")
@@ -18,6 +30,7 @@ PASSAGE_LENGTH = 400
 _BREAKS = (("\n\n",), ("\n",), (". ", "? ", "! ", "。"), (" ", "\t"), tuple(',;)]}>"、，'))
 _SPEAKER_PREFIX = re.compile(r"(?:\[[^\]\n]{1,40}\] )?(\w[\w.'-]{0,30}(?: \w[\w.'-]{0,30}){0,2}): ")
 _LONGEST_NAME = 64
+_SOURCES: dict[Author, Source] = {"person": "user", "tool": "tool", "report": "tool"}
 
 
 class PassageSpan(msgspec.Struct, frozen=True, gc=False):
@@ -31,15 +44,19 @@ def is_own_tool(name: str) -> bool:
     return "refold_" in name
 
 
+def source_of(author: Author) -> Source:
+    return _SOURCES.get(author, "host")
+
+
 def spans(message: Message, own_calls: Container[str]) -> Iterator[PassageSpan]:
     """Spans of `message.text`, without refold's own calls or the results of `own_calls`."""
     offset = 0
     for part in message.parts:
         if text := part_text(part):
-            if _is_searchable(part, own_calls):
-                kind = _kind(message, part)
-                for start, stop in split(text):
-                    yield PassageSpan(offset + start, offset + stop, kind, _call_id(part, start))
+            for first, piece, kind in _pieces(message, part, text) if _is_searchable(part, own_calls) else ():
+                at = offset + first
+                for start, stop in split(piece):
+                    yield PassageSpan(at + start, at + stop, kind, _call_id(part, start))
             offset += len(text) + 1
 
 
@@ -60,6 +77,18 @@ def speaker(original: Json, message: Message) -> str:
         return name[:_LONGEST_NAME]
     match = _SPEAKER_PREFIX.match(message.text)
     return match[1] if match and not any(word[0].islower() for word in match[1].split()) else ""
+
+
+def _pieces(message: Message, part: Part, text: str) -> Iterator[tuple[int, str, Kind]]:
+    """A part's text, cut where its author changes, each piece with its start."""
+    if message.role != "user" or not isinstance(part, Text):
+        yield 0, text, _kind(message, part)
+        return
+    start = 0
+    for author, piece in split_message([part]):
+        start = text.index(piece, start)
+        yield start, piece, source_of(author)
+        start += len(piece)
 
 
 def _next_cut(text: str, start: int) -> int:

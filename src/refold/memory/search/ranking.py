@@ -35,6 +35,7 @@ OPENING = 1.2
 DATED_EVENT = 1.2
 ASSISTANT_PROSE = {"user": 0.35, None: 0.6, "assistant": 1.0}  # by whom the query is about
 REPEAT = 0.3
+BOILERPLATE = {"host": 0.2, "system": 0.2}  # by the kind of passage: each session is sent much the same
 
 REACH = max(FROM_NEIGHBOUR)
 _TIME_TERMS = frozenset(terms(TIME_WORDS))
@@ -73,7 +74,8 @@ def weigh(
         for item in scored:
             item.score += unit * meaning.get(item.passage.id, 0.0)
     best: dict[int, Evidence] = {}
-    for item in sorted(scored, key=lambda item: (-item.score, item.passage.id)):
+    scored.sort(key=lambda item: (-item.score * BOILERPLATE.get(item.passage.kind, 1), item.passage.id))
+    for item in scored:
         first = best.setdefault(item.passage.id >> PASSAGE_BITS, item)
         if first is not item and (elsewhere := item.terms - first.terms):
             first.score += ELSEWHERE_IN_TURN * sum(weights[term] for term in sorted(elsewhere))
@@ -134,7 +136,7 @@ def _in_context(
 
 
 def _prior(query: Query, turn: IndexedTurn, item: Evidence, named: Collection[str]) -> float:
-    factor = 1.0
+    factor = BOILERPLATE.get(item.passage.kind, 1.0)
     if turn.speaker in named:
         factor *= NAMED_SPEAKER
     elif item.passage.kind == "assistant" and (query.about or not turn.speaker):

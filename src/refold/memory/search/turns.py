@@ -10,7 +10,7 @@ from refold.memory.search import exact, outputs, ranking, shortlist
 from refold.memory.search.exact import ExactPlace
 from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import PROSE, Source, speaker
-from refold.memory.search.query import Query, in_first_person
+from refold.memory.search.query import Query, in_first_person, is_literal
 from refold.memory.search.ranking import Evidence
 from refold.memory.search.shortlist import Frequencies, Shortlist
 from refold.store import index_reads, index_writes
@@ -163,7 +163,10 @@ def _verbatim(
     else:
         ids = sorted(index_reads.turns_at(connection, search.branch, search.only), reverse=True)[:read]
         ids = [seq << PASSAGE_BITS for seq in ids]
-    return exact.confirmed(connection, query, ids, size)
+    places = exact.confirmed(connection, query, ids, size)
+    if query.demanded or is_literal(query.text):
+        return places
+    return {seq: place for seq, place in places.items() if place.kind not in ranking.BOILERPLATE}
 
 
 def _outputs(
