@@ -90,9 +90,17 @@ class Refold(ScopedMemory):
         finally:
             self.engine.steering.reset(token)
 
-    def sessions(self, limit: int = 50, *, scope: str | None = None) -> list[session_reports.SessionReport]:
-        """The scope's latest sessions, each with its true bill and its estimated saving."""
-        return session_reports.sessions(self.engine.database, self._chosen(scope), limit)
+    def sessions(
+        self, limit: int = 50, offset: int = 0, *, scope: str | None = None
+    ) -> list[session_reports.SessionReport]:
+        """The latest sessions of exactly this scope, each with its true bill and its estimated saving."""
+        return session_reports.sessions(self.engine.database, self._chosen(scope), limit, offset)
+
+    def price(
+        self, session: session_reports.SessionReport | str, *, scope: str | None = None
+    ) -> float | None:
+        """A chat's bill in dollars, by its `x-refold-session` or refold's id. None if a price is unknown."""
+        return session_reports.price(self.engine.database, self._chosen(scope), session)
 
     def calls(
         self, session: session_reports.SessionReport | str, *, scope: str | None = None
@@ -136,5 +144,6 @@ class AsyncRefold(AsyncMemory):
     def __init__(self, refold: Refold) -> None:
         super().__init__(refold)
         self.sessions = on_a_thread(refold.sessions)
+        self.price = on_a_thread(refold.price)
         self.calls = on_a_thread(refold.calls)
         self.outcome = on_a_thread(refold.outcome)

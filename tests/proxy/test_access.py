@@ -108,3 +108,13 @@ def test_a_bad_tokens_file_is_refused_without_quoting_a_token(tmp_path, text):
     with pytest.raises(InvalidInput) as raised:
         read_grants(path)
     assert TOKEN not in str(raised.value)
+
+
+def test_metrics_take_a_bearer_token_but_a_model_call_does_not(start_proxy):
+    url, bearer = start_proxy(grants=[ANN]), {"authorization": f"Bearer {TOKEN}"}
+    of_a_balancer = {"authorization": "Bearer other"}
+
+    assert "refold_" in http.get(f"{url}/metrics", headers=bearer).raise_for_status().text
+    assert http.get(f"{url}/metrics", headers=of_a_balancer).status_code == 401
+    assert http.get(f"{url}/metrics", headers=of_a_balancer | {"x-refold-token": TOKEN}).status_code == 200
+    assert post_message(url, bearer).status_code == 401

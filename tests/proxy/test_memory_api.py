@@ -142,3 +142,33 @@ def test_an_outcome_is_recorded_by_either_id_of_a_session_in_the_callers_scope(
     post("outcome", session=unscoped.id, score=1, status=404)
     http.post(f"{start_proxy()}/refold/v1/outcome", json={"session": "chat-7", "score": 1}).raise_for_status()
     assert [each.outcome for each in session_reports.sessions(refold.engine.database)] == [1, 0.5]
+
+
+def test_an_app_lists_and_prices_its_chats_by_its_own_ids(post, refold, standin):
+    client = httpx2.Client(transport=refold.transport(standin), base_url="http://stand-in.invalid/v1")
+
+    def chat(scope, name, text, model="gpt-5"):
+        request = {"model": model, "messages": [{"role": "user", "content": text}]}
+        headers = {"x-refold-scope": scope, "x-refold-session": name}
+        client.post("/chat/completions", json=request, headers=headers).raise_for_status()
+
+    chat("acme/ann", "chat-7", "Hello.")
+    chat("acme/ann", "chat-7", "Name this chat.")
+    chat("acme/ann", "chat-8", "Hello.", "unpriced")
+    chat("acme/bob", "chat-7", "Hello.")
+    chat("acme/bob", "chat-9", "Hello.")
+    latest, *earlier = post("sessions")
+    assert (latest["label"], latest["calls"], latest["dollars"]) == ("chat-8", 1, None)
+    assert sum(each["calls"] for each in earlier if each["label"] == "chat-7") == 2
+    bill = pytest.approx(sum(each["dollars"] for each in earlier))
+    assert 0 < post("price", session="chat-7") == bill == refold.price("chat-7", scope="acme/ann")
+    assert post("price", session="chat-8") is None
+    assert post("sessions", limit=1, offset=1) == earlier[:1]
+    assert post("sessions", ACME) == []
+    for bobs in ("chat-9", post("sessions", ACME, "acme/bob")[0]["id"]):
+        post("price", session=bobs, status=404)
+    for name, arguments in (("sessions", {}), ("price", {"session": "chat-7"})):
+        post(name, scope="acme/bob", status=403, **arguments)
+        post(name, AGENT, "acme/bob", status=403, **arguments)
+    for arguments in ({"limit": 0}, {"limit": 1_001}, {"offset": -1}, {"offset": 2**63}):
+        post("sessions", status=400, **arguments)

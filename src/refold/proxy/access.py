@@ -81,6 +81,12 @@ class Gate:
             raise ProxyError(401, f"this proxy needs an access token, in {TOKEN_HEADER} or in the base URL")
         return grant
 
+    def grant_for_own_call(self, headers: Headers, path_token: str | None) -> Grant | None:
+        """What goes to no provider carries no provider's key, so a bearer token there is refold's."""
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        is_given = scheme.lower() == "bearer" and TOKEN_HEADER not in headers
+        return self.grant(headers, path_token or (bearer if is_given else None))
+
 
 def asked_scope(headers: Headers) -> str | None:
     asked = headers.get(SCOPE_HEADER)

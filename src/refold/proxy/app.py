@@ -137,7 +137,7 @@ class Proxy:
         if request.method not in ("GET", "HEAD") or path not in ("/health", "/metrics"):
             return None
         if path == "/metrics":
-            self._gate.grant(request.headers, token)
+            self._gate.grant_for_own_call(request.headers, token)
             page = prometheus_client.generate_latest(self._metrics.registry)
             return Response(page, media_type=prometheus_client.CONTENT_TYPE_LATEST)
         try:

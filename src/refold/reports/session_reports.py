@@ -36,7 +36,7 @@ class SessionReport(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     scope: str
     label: str | None
-    title: str  # the user's first telling words; empty if there are none, or they were forgotten
+    title: str  # the user's first words; empty if there are none, or they were forgotten
     first_at: float
     last_at: float
     model: str  # of the last call
@@ -97,6 +97,15 @@ def named(database: Database, scope: str | None, name: str) -> list[SessionRepor
         return _reports(connection, stored.spans(connection, scope, None, 0, [name, *ids]))
 
 
+def price(database: Database, scope: str, chat: SessionReport | str) -> float | None:
+    """Of every session that has this name, since a caller's id also covers its side calls and restarts."""
+    name = _name_of(chat)
+    bills = [report.dollars for report in named(database, scope, name)]
+    if not bills:
+        raise NotFound(f"unknown session {name!a}")
+    return None if None in bills else sum(filter(None, bills), 0.0)
+
+
 def begun(database: Database, scope: str | None, period: TimeRange) -> list[SessionReport]:
     """The sessions that began in a period, in a scope and those nested in it or in all. The latest first."""
     with database.read() as connection:
@@ -126,9 +135,7 @@ def with_ids(connection: Connection, ids: list[str]) -> dict[str, SessionReport]
 
 def in_scope(database: Database, scope: str | None, named: SessionReport | str) -> SessionReport:
     """By its id, or else by the caller's own, which a host's subagents share with their longer parent."""
-    name = named.id if isinstance(named, SessionReport) else named
-    if not isinstance(name, str):
-        raise InvalidInput(f"a session is named by its id, not by {type(name).__name__}")
+    name = _name_of(named)
     with database.read() as connection:
         for id_ in stored.named(connection, scope or "", name):
             return _reports(connection, stored.spans(connection, None, None, 0, [id_]))[0]
@@ -175,6 +182,13 @@ def calls(database: Database, session: str) -> list[CallSummary]:
 def prompt_passes(passes: Sequence[PassRow]) -> list[PassRow]:
     """Those that were sent the window."""
     return [row for row in passes if row.kind in _PROMPT_KINDS]
+
+
+def _name_of(session: SessionReport | str) -> str:
+    name = session.id if isinstance(session, SessionReport) else session
+    if not isinstance(name, str):
+        raise InvalidInput(f"a session is named by its id, not by {type(name).__name__}")
+    return name
 
 
 def _prompt(row: PassRow) -> int:

@@ -11,15 +11,19 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 
 import msgspec
 
+from refold.errors import InvalidInput
 from refold.memory.forgetting import Forgotten
+from refold.memory.inputs import check_count
 from refold.memory.pruning import Pruned
 from refold.memory.scoped import ScopedMemory
 from refold.memory.search.turns import MatchKind
+from refold.reports import session_reports
 from refold.reports.holdout import record_outcome
 from refold.store.records import Author, Record, RecordKind, Source
 
 _ONLY_IN_PYTHON = (Record, datetime, date, timedelta)
 _GIVEN_BY_THE_SERVER = ("self", "scope", "path")
+_MOST_SESSIONS = 1_000
 
 
 class RecordVersion(msgspec.Struct):
@@ -64,7 +68,7 @@ class RecallHit(msgspec.Struct):
     text: str
     kind: RecordKind | Literal["passage"]
     at: float
-    source: Literal["user", "assistant", "agent", "tool", "system"]
+    source: Literal["user", "assistant", "agent", "tool", "system", "host"]
     session: str | None
     score: float
     record: RecordVersion | None
@@ -104,6 +108,21 @@ def outcome(self: ScopedMemory, session: str, score: float, scope: str | None) -
     record_outcome(self.database, scope, session, score)
 
 
+def sessions(
+    self: ScopedMemory, limit: int = 50, offset: int = 0, *, scope: str
+) -> list[session_reports.SessionReport]:
+    """The sessions of exactly this scope, the latest first. `label` is the caller's x-refold-session."""
+    check_count(limit, "limit", _MOST_SESSIONS)
+    if not 0 <= offset < 2**31:
+        raise InvalidInput(f"offset must be from 0 to {2**31 - 1:,}")
+    return session_reports.sessions(self.database, scope, limit, offset)
+
+
+def price(self: ScopedMemory, session: str, scope: str | None) -> float | None:
+    """A chat's bill in dollars, by its x-refold-session or refold's id. Null if a model has no price."""
+    return session_reports.price(self.database, scope or "", session)
+
+
 CALLS = {
     method.__name__: _call(method, result)
     for method, result in (
@@ -124,6 +143,8 @@ CALLS = {
         (ScopedMemory.prune, Pruned),
         (ScopedMemory.scopes, list[str]),
         (ScopedMemory.export, Path),
+        (sessions, list[session_reports.SessionReport]),
+        (price, float | None),
         (outcome, None),
     )
 }

@@ -62,8 +62,7 @@ class MemoryApi:
     async def _answer(self, request: Request, name: str, token: str | None, send: Send) -> None:
         if name == "openapi.json":
             return await _json(openapi.description(self._prefix))(request.scope, request.receive, send)
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        grant = self._gate.grant(request.headers, token or (bearer if scheme.lower() == "bearer" else None))
+        grant = self._gate.grant_for_own_call(request.headers, token)
         if grant and not grant.memory:
             raise ProxyError(403, "this token may not use the memory calls")
         if name != "mcp" and name not in CALLS:
@@ -74,7 +73,7 @@ class MemoryApi:
         if name == "mcp":
             return await self._speak_mcp(request, self._scope(grant, asked), send)
         # Without a scope, the list is of all that the token may use.
-        unscoped = name == "scopes" or (name == "outcome" and not self._has_scope(grant))
+        unscoped = name == "scopes" or (name in ("outcome", "price") and not self._has_scope(grant))
         scope = None if unscoped and asked is None else self._scope(grant, asked)
         body = ClientBody(request, self._settings.max_body, self._room)
         with ExitStack() as stack:
