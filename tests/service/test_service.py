@@ -173,3 +173,36 @@ def test_a_login_item_quotes_its_command(tmp_path):
 
     login.remove_from_login(files)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_status_shows_the_proxys_settings_and_where_each_came_from(user, monkeypatch, tmp_path):
+    config.user_file().parent.mkdir(parents=True)
+    config.user_file().write_text('fidelity = 0.7\nopenai_upstream = "http://127.0.0.1:9/v1?key=secret"')
+    (own := user.project / "refold.toml").write_text('keep_tools = ["Read", "Ask"]')
+    monkeypatch.setenv("REFOLD_CEILING", "60000")
+    monkeypatch.setenv("REFOLD_STORE", str(tmp_path / "proxys.db"))
+    assert "ceiling = 60,000, from REFOLD_CEILING\n" in user.refold("status")
+    user.refold("on", "claude")
+    assert "differs" not in user.refold("status")
+
+    monkeypatch.delenv("REFOLD_CEILING")
+    monkeypatch.setenv("REFOLD_CHECKPOINT_BUDGET", "9000")
+    monkeypatch.setenv("REFOLD_STORE", str(tmp_path / "shells.db"))
+    shown = user.refold("status")
+    for line in (
+        "ceiling = 60,000, from REFOLD_CEILING at `refold on`",
+        f"fidelity = 0.7, from {config.user_file()}",
+        f"keep_tools = Read,Ask, from {own}",
+        "REFOLD_CEILING, REFOLD_CHECKPOINT_BUDGET and REFOLD_STORE. To apply this shell's: refold on",
+        f"Store     {tmp_path / 'proxys.db'}",
+    ):
+        assert line in shown
+    assert "checkpoint_budget" not in shown and "secret" not in shown
+
+    own.write_text("celing = 1000")
+    config.user_file().write_text("fidelity =")
+    shown = user.refold("status", code=1)
+    assert "is on for Claude Code" in shown and "fidelity = 0.7" in shown and "keep_tools" not in shown
+    assert f"Ignored   {own}, line 1: there is no setting 'celing'" in shown
+    found = json.loads(user.refold("status", "--json", code=1))
+    assert (found["policy"]["ceiling"], len(found["faults"])) == (60_000, 2)

@@ -10,7 +10,7 @@ from refold import __version__, config
 from refold.errors import RefoldError
 from refold.figures import printable
 
-_READ_SETTINGS_THEMSELVES = ("on", "off", "doctor", "hook", "statusline", "service")
+_READ_SETTINGS_THEMSELVES = ("on", "off", "status", "doctor", "hook", "statusline", "service")
 
 
 def made_of(*modules: str, only: str | None = None) -> typer.Typer:

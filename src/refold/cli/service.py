@@ -113,7 +113,7 @@ def _keep_awake(folder: ServiceFolder) -> None:
 
 def _users_settings(folder: ServiceFolder) -> dict[str, Any]:
     """A slip in the user's file must neither stop every session nor change where its data goes."""
-    last_good = folder.path / "settings.json"
+    last_good = folder.good_settings
     try:
         settings = config.read_user_file()
         write_privately(last_good, json.dumps(settings, default=list).encode())

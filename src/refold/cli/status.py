@@ -10,12 +10,13 @@ import typer
 
 from refold import __version__, config
 from refold.cli.common import JsonOption, StoreOption, print_json
-from refold.cli.memory_options import ScopeOption, named_or_repository, opened, say
+from refold.cli.memory_options import ScopeOption, named_or_repository, opened, say, usual_scope
 from refold.errors import NotFound
 from refold.figures import counted, dollars, duration, moment
 from refold.hosts.registry import HOSTS, listed
 
 if TYPE_CHECKING:
+    from refold.proxy.service.in_force import InForce
     from refold.reports.session_reports import SessionReport
     from refold.store.database import Database
 
@@ -25,12 +26,19 @@ _TITLE_COLUMNS = 50
 
 
 @commands.command()
-def status(scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Say whether refold is on, and what it has done in this repository."""
+def status(
+    scope: Annotated[str | None, typer.Option(help="Whose sessions. Default: this git repository's.")] = None,
+    store: Annotated[str | None, typer.Option(help="A path or a URL. Default: the proxy's.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say whether refold is on, with which settings, and what it has done in this repository."""
+    from refold.proxy.service.in_force import adopt_settings
     from refold.proxy.service.state import ServiceFolder
 
-    folder, scope = ServiceFolder(), named_or_repository(scope)
-    service, policy = folder.read(), config.policy_for(Path.cwd())
+    folder = ServiceFolder()
+    service = folder.read()
+    settings = adopt_settings(folder, service, Path.cwd())
+    scope = named_or_repository(usual_scope() if scope is None else scope)
     hosts = service.hosts if service else []
     proxies, open_sessions = folder.roll.present("proxy"), len(folder.roll.present("session"))
     state = "running" if proxies else "waiting for a call" if folder.is_running else "stopped"
@@ -44,9 +52,10 @@ def status(scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOp
         print_json(
             {"version": __version__, "on": bool(hosts), "hosts": hosts, "proxy": proxy}
             | {"open_sessions": open_sessions, "scope": scope, "store": database.name}
-            | {"settings": list(map(str, files)), "policy": policy, "latest": latest}
+            | {"settings": list(map(str, files)), "policy": settings.policy, "latest": latest}
+            | {"chosen": settings.chosen, "differing": settings.differing, "faults": settings.faults}
         )
-        return
+        raise typer.Exit(bool(settings.faults))
     titles = [host.title for host in HOSTS if host.name in hosts]
     say(
         f"refold {__version__} is " + (f"on for {listed(titles, 'and')}." if hosts else "off. Try: refold on")
@@ -56,7 +65,7 @@ def status(scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOp
         say(f"Proxy     {service.url}, {state}, {counted(open_sessions, 'open session')}")
         say(f"Log       {folder.log}")
     say(f"Scope     {scope}\nStore     {database.name}")
-    say(f"Settings  {', '.join(map(str, files)) or 'the defaults'}: a ceiling of {policy.ceiling:,} tokens")
+    _show_settings(settings, is_on=bool(service))
     if latest:
         figures = (
             f"{counted(latest.calls, 'call')}, {counted(latest.folds, 'fold')}, {dollars(latest.dollars)}"
@@ -65,6 +74,26 @@ def status(scope: ScopeOption = None, store: StoreOption = None, as_json: JsonOp
         say(f"Latest    {latest.id}, {ago} ago: {figures}, estimated saving {dollars(latest.saving)}")
     else:
         say("Latest    no call in this scope yet")
+    raise typer.Exit(bool(settings.faults))
+
+
+def _show_settings(settings: "InForce", *, is_on: bool) -> None:
+    lines = [f"{each.name} = {_in_words(each.value)}, from {each.origin}" for each in settings.chosen]
+    for number, line in enumerate(lines or ["the defaults"]):
+        say(f"{'' if number else 'Settings':10}{line}")
+    if settings.differing:
+        names = listed(settings.differing, "and")
+        say(f"Shell     differs from the proxy in {names}. To apply this shell's: refold on")
+    for fault in settings.faults:
+        say(f"{'Ignored' if is_on else 'Fault':10}{fault}")
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:,}" if isinstance(value, int) else " ".join(str(value).split())
 
 
 @commands.command()

@@ -68,6 +68,7 @@ class ServiceFolder:
         self.file = self.path / "service.json"
         self.log = self.path / "calls.log"
         self.errors = self.path / "errors.log"
+        self.good_settings = self.path / "settings.json"  # the user's, when their file was last sound
         self.last_words = self.state / "switched-off.txt"  # why it switched itself off
         self.roll = Roll(self.path / "running")  # of a "keeper", a "proxy" and each open "session"
 
