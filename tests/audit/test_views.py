@@ -106,5 +106,8 @@ def test_the_folds_of_a_session_that_ran_under_refold_are_not_broken_prefixes(tm
     found = audited(path, "--ledger")
     (session,) = found["sessions"]
     assert [each["is_fold"] for each in session["compactions"]] == [True] * managed.folds
+    screen = refold("audit", path, "--html", tmp_path / "a.html").stdout
+    assert "fold" in screen and "dropped" not in screen
+    assert "What each one dropped" not in (tmp_path / "a.html").read_text()
     assert (session["saving"], session["dollars"]) == pytest.approx((managed.saving, managed.dollars))
     assert not any(each["calls"] for each in found["total"]["cache"].values())

@@ -1,15 +1,18 @@
 import json
 import re
+import subprocess
 
 import anthropic
 import httpx2
 import pytest
 
 from refold import InvalidInput, NotFound, Refold
+from refold.hosts.logs.usage import UsageLog
 from refold.memory.scopes import repository_scope
 from refold.replay.standin import StandIn
 from refold.wire.size import tokens_in
 from tests.hosts.sessions import ERROR, FAILED_COMMAND, RULE, coding_session, step
+from tests.proxy.processes import REFOLD
 
 HOST_SUMMARY = "This session is being continued from a previous conversation that ran out of context.\n"
 
@@ -146,3 +149,27 @@ def test_secrets_are_masked_also_where_an_excerpt_would_cut_them(rf, command):
     assert key[:8] not in text and card not in text
     assert "push with GITHUB_TOKEN=[credential masked]" in text
     assert all(secret in command("handover", "--verbatim") for secret in (key, card))
+
+
+def test_a_session_is_titled_by_its_first_prompt_across_handovers(rf, command, store):
+    client, messages = rf.wrap(client_of(StandIn(thinking=False))), []
+    for text in ("/model opus", "env test", "Now repair the export."):
+        messages.append({"role": "user", "content": text})
+        messages.append({"role": "assistant", "content": send(client, messages).content})
+    assert rf.sessions()[0].title == "env test … Now repair the export."
+
+    send(client, [{"role": "user", "content": "Tidy up the parser."}])
+    for _ in range(2):
+        text = command("handover", rf.sessions()[0].id)
+        send(client, [{"role": "user", "content": text}])
+        (log := UsageLog(store, "claude-code")).note_prompt([text])
+        assert rf.sessions()[0].title == log.prompt == "(handover) Tidy up the parser."
+
+
+def test_a_long_handover_ends_its_line_before_the_note_on_stderr(rf, store, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    rf.ingest(coding_session(100))
+    output = subprocess.check_output(
+        [REFOLD, "handover", "--store", store], stderr=subprocess.STDOUT, text=True
+    )
+    assert re.search(r">\nrefold: session [^\n]+\n\Z", output)

@@ -55,7 +55,7 @@ def named_or_any(scope: str | None) -> str | None:
 
 
 def say(text: str) -> None:
-    print(printable(text))
+    print(printable(text), flush=True)  # or a note on stderr can land before its last newline
 
 
 def answer(as_json: bool, value: object, text: str) -> None:

@@ -40,6 +40,8 @@ _RELAYING_NOTE = re.compile(_ANY.relaying_note)
 _LAST_NOTE_ENDS = re.compile(rf"\n</({_ANY.note_tags})>\s{{0,9}}$")
 _CHATTER = re.compile(_ANY.chatter)
 _REJECTION = re.compile(_ANY.rejection)
+# Its heading and the label of its first turn, which may be an earlier handover.
+_HANDOVER = re.compile(r"(?:\[refold\] [^\n]{1,300}+\s{1,4}\[[0-9a-f]{8}[^\]\n]{0,300}+\] )++")
 
 
 def author_of(text: str, *, follows_action: bool = True) -> Author:
@@ -57,6 +59,12 @@ def author_of(text: str, *, follows_action: bool = True) -> Author:
     if _REPORT.match(text):
         return "report"
     return "tool" if (follows_action and text.startswith(_OBSERVATION)) or _OUTPUT.match(text) else "person"
+
+
+def as_first_prompt(text: str) -> str:
+    """A session that began with a handover is known by the words that the earlier one began with."""
+    heading = _HANDOVER.match(text)
+    return "(handover) " + re.split(r"\s\s[\[<]", text[heading.end() :], maxsplit=1)[0] if heading else text
 
 
 def asks_for_summary(text: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from refold.billing.usage import passes
+from refold.hosts.authorship import as_first_prompt
 from refold.hosts.logs.transcript import Json
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -76,7 +77,7 @@ class UsageLog(msgspec.Struct):
     prompt: str = ""  # the start of what the user typed first
 
     def note_prompt(self, typed: Iterable[str]) -> None:
-        self.prompt = self.prompt or " ".join(typed).strip()[:_PROMPT_KEPT]
+        self.prompt = self.prompt or as_first_prompt(" ".join(typed).strip())[:_PROMPT_KEPT]
 
     @property
     def usage(self) -> list[RecordedUsage]:

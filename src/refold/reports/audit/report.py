@@ -119,8 +119,11 @@ class Report:
 
     @property
     def read_conversations(self) -> bool:
-        """Whether the conversation around any compaction was there to be read."""
-        return any(session.has_history and each.mid_step is not None for session, each in self.compactions)
+        """Whether the conversation around any compaction was there to be read. A fold loses nothing."""
+        return any(
+            session.has_history and each.mid_step is not None and not each.is_fold
+            for session, each in self.compactions
+        )
 
     @property
     def saving(self) -> float | None:
