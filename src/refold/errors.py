@@ -19,3 +19,12 @@ class Conflict(RefoldError):
 
 class StoreError(RefoldError):
     """The store cannot be opened, read or written."""
+
+
+def missing_extra(name: str) -> str:
+    """pip does not reach the environment that pipx made for the command."""
+    package = f"'./refold[{name}]'"
+    return (
+        f"refold's `{name}` extra. Naming your clone, run `pipx install --force {package}` for the command, "
+        f"or `pip install {package}` for the library"
+    )

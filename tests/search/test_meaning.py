@@ -95,7 +95,9 @@ def test_a_missing_model_is_named(tmp_path, monkeypatch):
 
 def test_a_missing_extra_is_named(database, monkeypatch):
     monkeypatch.setitem(sys.modules, "refold.memory.search.meaning", None)
-    with pytest.raises(InvalidInput, match="`embeddings` extra"):
+    with pytest.raises(
+        InvalidInput, match=r"`embeddings` extra.*pipx install --force './refold\[embeddings]'"
+    ):
         Index(database, embeddings=True)
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from refold import forking
-from refold.errors import StoreError
+from refold.errors import StoreError, missing_extra
 
 # A server that has vanished is given up within about half a minute, and not after the system's two hours.
 _POSTGRESQL_TIMEOUTS = {
@@ -79,7 +79,7 @@ def postgresql_engine(location: str, lock_seconds: float) -> sa.Engine:
             url.set(query={**_POSTGRESQL_TIMEOUTS, **url.query}), pool_pre_ping=True, hide_parameters=True
         )
     except ImportError as error:
-        raise StoreError("a PostgreSQL store needs refold's `postgres` extra") from error
+        raise StoreError(f"a PostgreSQL store needs {missing_extra('postgres')}") from error
     lock_timeout = f"lock_timeout = {int(1000 * lock_seconds)}"
 
     @sa.event.listens_for(engine, "connect")

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from refold.errors import InvalidInput
+from refold.errors import InvalidInput, missing_extra
 from refold.memory.search import backlog, indexing, records
 from refold.memory.search.background import BackgroundIndexer
 from refold.memory.search.query import Query, parse
@@ -212,5 +212,5 @@ def _meaning(database: Database) -> "EmbeddingIndex":
     try:
         from refold.memory.search.meaning import EmbeddingIndex
     except ImportError as error:
-        raise InvalidInput("embeddings need refold's `embeddings` extra") from error
+        raise InvalidInput(f"embeddings need {missing_extra('embeddings')}") from error
     return EmbeddingIndex(database)
