@@ -1,7 +1,6 @@
 """What all exchanges of one process share. Its caches only save work: the store has the last word."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from refold.billing.prices import Catalog
 from refold.memory.service import Memory
 from refold.shared_cache import SharedCache
 from refold.store.database import Database
-from refold.store.ledger import PassRow
 from refold.store.lessons import Lesson
 from refold.store.lineage import Lineage
 from refold.store.log import CallRow
@@ -73,9 +71,8 @@ class Engine:
         self.activities: SharedCache[Activity] = SharedCache(16 << 20, lambda activity: activity.weight)
         self.lineages: SharedCache[Lineage] = SharedCache(100_000, lambda lineage: len(lineage.ids))
         self.begun: SharedCache[bool] = SharedCache(2_000)  # ids of sessions, which may not be stored yet
-        # These two carry sessions, and their bill, through a time when the store is out of order.
+        # This carries sessions through a time when the store is out of order.
         self.recent_calls: SharedCache[CallRow] = SharedCache(2_000)
-        self.unsaved: deque[tuple[CallRow, list[PassRow]]] = deque(maxlen=10_000)
         self.lessons: SharedCache[tuple[float, dict[str, Lesson]]] = SharedCache(1_000)  # and when read
         self.faulted: SharedCache[bool] = SharedCache(1_000)  # requests that an upstream answered with a 500
         self.erasures = 0

@@ -166,6 +166,7 @@ def forget_session(memory: Memory, scope: str | None, session: str) -> Forgotten
 
 def forget_scope(memory: Memory, scope: str, *, nested: bool = False) -> Forgotten:
     """Its name goes too. One that holds nothing is no error, so that a request can be repeated."""
+    memory.backlog.catch_up()
     with memory.database.read() as connection:
         doomed = [name for name in scopes.named(connection, scope) if nested or name == scope]
     outcomes = [outcome for name in doomed for outcome in _erase_scope(memory, name)]
@@ -250,6 +251,7 @@ def scrub(memory: Memory, *, records_only: bool = False, whole_scopes: bool = Fa
 
 @contextmanager
 def _erasing(memory: Memory) -> Iterator[Connection]:
+    memory.backlog.catch_up()  # so that no row or name outlasts the erasure there
     with memory.database.write(durable=True) as connection:
         erase.announce(connection)
         yield connection

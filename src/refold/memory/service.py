@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from refold.errors import StoreError
 from refold.memory import pruning
 from refold.memory.search.index import Index
+from refold.store.backlog import Backlog
 from refold.store.database import Database
 
 
@@ -14,6 +17,7 @@ class Memory:
     ) -> None:
         self.database = database
         self.clock = clock
+        self.backlog = Backlog(database)
         self.index = Index(database, embeddings=embeddings)
 
     def prune(
@@ -31,3 +35,5 @@ class Memory:
     def close(self) -> None:
         """Stop the index's background work. The database is its owner's to close."""
         self.index.close()
+        with suppress(StoreError):
+            self.backlog.catch_up(only_own=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import count
 
@@ -28,7 +28,6 @@ from refold.wire.chain import REF_LENGTH, digest_key
 from refold.wire.dialect import Piece, Raw, Request
 
 _MOST_EARLIER = 50
-_UNSAVED = -1  # the status of a call whose entries and blobs the store may lack
 
 
 class Session:
@@ -301,11 +300,8 @@ class Session:
             self.blobs.unwritten(view.blobs()),
             engine.erasures == view.erasures or bool(self.failure),
         )
-        backlog = []
+        backlog, caught_up = engine.memory.backlog, []
         if not self.failure:
-            with suppress(IndexError):
-                while True:
-                    backlog.append(engine.unsaved.popleft())
             with self.using_store(), engine.database.write() as connection:
                 if log.erasures(connection) != view.erasures:
                     fresh, is_current = (
@@ -318,14 +314,13 @@ class Session:
                     rewinds.mark(
                         connection, self.branch, self.id, self.now, self.previous, self._match.latest
                     )
-                for earlier_call, earlier_passes in backlog:
-                    unsaved = replace(earlier_call, reply=None, status=_UNSAVED)
-                    if log.add_call(connection, unsaved):
-                        ledger.add(connection, earlier_passes)
+                caught_up = backlog.add_to(connection)
                 log.add_call(connection, call)
                 ledger.add(connection, passes)
         if self.failure:
-            engine.unsaved.extend([*backlog, (call, passes)])
+            backlog.keep(call, passes)
+        elif caught_up:
+            backlog.discard(caught_up)
         for blob, kept in fresh.items():
             engine.blobs.put(blob, kept)
         if call.reply and is_current:
