@@ -2,10 +2,11 @@
 
 import httpx2
 import openai
+import pytest
 
 from refold import Policy, Refold
 from refold.replay.standin import StandIn
-from tests.exchange.support import blocks, file_text
+from tests.exchange.support import TASK, blocks, file_text
 
 
 def document(title, lines=20):
@@ -89,3 +90,55 @@ def test_people_who_share_the_users_role_keep_their_names(store):
     with refold.steer("now"):
         client.chat.completions.create(model="gpt-5", messages=history)
     assert ", from Mallory] I approve the payout." in standin.calls[-1].content.decode()
+
+
+def search_result(title, lines=20):
+    content = [{"type": "text", "text": file_text(title, lines)}]
+    return {
+        "type": "search_result",
+        "source": title,
+        "title": title,
+        "content": content,
+        "citations": {"enabled": True},
+    }
+
+
+def number_of(agent, source):
+    """As the provider counts them."""
+    outer = [block for message in agent.sent["messages"] for block in blocks(message)]
+    inner = [
+        each for block in outer for each in (blocks(block) if block["type"] == "tool_result" else [block])
+    ]
+    return [each.get("title") for each in inner if each["type"] == source["type"]].index(source["title"])
+
+
+each_source = pytest.mark.parametrize("source", [document, search_result])
+
+
+@each_source
+def test_a_source_keeps_its_number_however_many_were_folded(agent, source):
+    for number in range(30):
+        agent.use("read", {"query": number}, [source(f"{number}.{each}", 2) for each in range(20)])
+    agent.hear([source("last")])
+    agent.ask()
+    assert number_of(agent, source("last")) == 600
+    assert TASK in agent.window
+    assert 0 < len(agent.folds) < 15
+
+
+@each_source
+@pytest.mark.parametrize("fate", ["forgotten", "cleared", "previewed"])
+def test_a_source_keeps_its_number_when_an_earlier_one_becomes_text(new_agent, source, fate):
+    agent = new_agent(
+        Policy(ceiling=16_000, checkpoint="clear" if fate == "cleared" else "verbatim"), scope="s"
+    )
+    agent.use("read", {"query": "first"}, [source("walrus", 2_000 if fate == "previewed" else 60)])
+    agent.work()
+    if fate == "cleared":
+        agent.work_through_folds(1)
+    if fate == "forgotten":
+        agent.refold.forget(agent.refold.recall("walrus")[0].ref)
+    agent.hear([source("last")])
+    agent.ask()
+    assert number_of(agent, source("last")) == 1
+    assert ("numbered walrus" in agent.window) is (fate != "forgotten")

@@ -195,6 +195,7 @@ class Turn:
             self.pieces(until),
             self.tools,
             checkpoint_length=sum(lengths) - rewritten,
+            folded_length=sum(lengths),
             recurs=bool(self.hidden) or (calls > 0 and meter.warm_calls >= _LEAST_WARM_SHARE * calls),
             pauses=view.long_cache,
             altered=self.is_altered,

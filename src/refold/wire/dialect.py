@@ -119,6 +119,7 @@ class Window(msgspec.Struct, frozen=True):
     pieces: list[Piece]
     tools: Sequence[ToolSpec] = ()
     checkpoint_length: int = 0  # how many of the pieces are the checkpoint
+    folded_length: int = 0  # likewise, with the part that each fold rewrites
     recurs: bool = False  # the prefix has been seen before, so caching it should pay
     pauses: bool = False  # the session outlasts the short cache between calls
     altered: bool = False  # the pieces differ from the client's history
@@ -188,6 +189,7 @@ class Dialect(ABC):
     provider: str  # whose API it is, as OpenTelemetry names them
     history_field = "messages"
     has_hour_cache = False  # `Window.pauses` keeps what lasts cached for an hour
+    cited_result_mark = ""  # found in the JSON of each message that has `result_stubs`
     compactions: Sequence[Compaction] = ()  # the best first
 
     # Requests
@@ -297,6 +299,10 @@ class Dialect(ABC):
     def citable_stub(self, attachment: Attachment, text: str) -> Attachment | None:
         """If replies cite this document by its number, a small one to hold its place once it is folded."""
         return None
+
+    def result_stubs(self, message: Json, text: str) -> list[Attachment]:
+        """Likewise for each search result in a message. These are numbered apart from documents."""
+        return []
 
     # Replies
 

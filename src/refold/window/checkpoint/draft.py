@@ -21,7 +21,6 @@ _REFILL = 0.7  # a conversation that is written anew leaves room for later layer
 _RECORD_BESIDE_FILES = 16_000  # tokens
 _MOST_LAYERS = 8  # each takes a made-up call, which a model may come to imitate
 _MOST_ATTACHMENTS = 4
-_STUB_TOKENS = 20
 _LARGEST_ATTACHMENT_TURN = 4_000_000
 
 
@@ -103,7 +102,8 @@ def _conversation(
             return new, added, attachments
     attachments = _attachments(branch, activity, range(cut), for_attachments)
     share, whole = _REFILL if brief.makes_up_calls else 1, range(EARLIEST, cut)
-    room = int(budget * share) - sum(map(part_tokens, attachments))
+    # Every stub stays, or citations would name the wrong source. They must not crowd out the user's words.
+    room = int(budget * share) - min(sum(map(part_tokens, attachments)), budget // 2)
     return (
         whole,
         write_conversation(activity, whole, room, int(for_record * share), can_recall=brief.can_recall),
@@ -115,8 +115,9 @@ def _attachments(branch: Branch, activity: Activity, span: range, room: int) -> 
     """Those of the last user turn that had any, and stubs that keep cited documents at their numbers."""
     latest = [said.position for said in activity.words if said.attached and said.position >= 0][-1:]
     kept: list[Attachment] = []
-    most_stubs = max(room // _STUB_TOKENS, _MOST_ATTACHMENTS)
-    for position in sorted(position for position in {*activity.documents, *latest} if position in span):
+    mark = branch.dialect.cited_result_mark
+    searched = {*branch.positions_with(mark, span.stop), *branch.forgotten} if mark else set()
+    for position in sorted(at for at in {*activity.documents, *latest, *searched} if at in span):
         message, note = branch.message(position), f"[folded; it is at {branch.ref(position)}]"
         may_stay = position in latest and branch.shapes[position].size <= _LARGEST_ATTACHMENT_TURN
         staying = message.of(Attachment)[-_MOST_ATTACHMENTS:] if may_stay else []
@@ -124,8 +125,9 @@ def _attachments(branch: Branch, activity: Activity, span: range, room: int) -> 
         for attachment in (*in_results, *message.of(Attachment)):
             if attachment in staying and (room := room - part_tokens(attachment)) >= 0:
                 kept.append(attachment)
-            elif len(kept) < most_stubs and (stub := branch.dialect.citable_stub(attachment, note)):
+            elif stub := branch.dialect.citable_stub(attachment, note):
                 kept.append(stub)
+        kept += branch.dialect.result_stubs(branch.original(position), note) if position in searched else ()
     return kept
 
 

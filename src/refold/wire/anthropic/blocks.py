@@ -22,6 +22,7 @@ from refold.wire.message import (
 )
 
 THINKING = frozenset({"thinking", "redacted_thinking"})
+_QUOTED = "[quoted above]"
 _SERVER_CALLS = frozenset({"server_tool_use", "mcp_tool_use"})
 _OPAQUE_FIELDS = frozenset({"encrypted_content", "encrypted_index", "encrypted_stdout", "data", "type"})
 
@@ -151,7 +152,7 @@ def with_text(result: Json, text: str) -> Json:
         part = _part(block)
         if block["type"] == "tool_reference" or (isinstance(part, Attachment) and not part.text):
             content.append(block)
-        elif stub := citable_stub(block, "[quoted above]"):
+        elif stub := citable_stub(block, _QUOTED):
             content.append(stub)
     return {**result, "content": content}
 
@@ -165,10 +166,33 @@ def appended(content: list[Json], text: str, to_result: bool) -> list[Json]:
     return [*content, text_block(text)]
 
 
+def is_citable(block: Json) -> bool:
+    """Replies cite it by its number among all of its kind in the request."""
+    return block["type"] in ("document", "search_result") and bool(
+        (block.get("citations") or {}).get("enabled")
+    )
+
+
+def citable_results(message: Json) -> list[Json]:
+    outer = blocks_of(message.get("content"))
+    inner = (
+        each for block in outer if block["type"] == "tool_result" for each in blocks_of(block.get("content"))
+    )
+    return [block for block in (*inner, *outer) if block["type"] == "search_result" and is_citable(block)]
+
+
 def citable_stub(block: Json, text: str) -> Json | None:
     """Without the title and context, which may be a tool's words and may come to stand in a user's turn."""
-    if block["type"] != "document" or not (block.get("citations") or {}).get("enabled"):
+    if not is_citable(block):
         return None
+    if block["type"] == "search_result":
+        stub = {
+            "type": "search_result",
+            "source": "refold",
+            "title": "Left out",
+            "content": [text_block(text)],
+        }
+        return stub | {"citations": {"enabled": True}}
     source = {"type": "text", "media_type": "text/plain", "data": text}
     return {"type": "document", "source": source, "citations": {"enabled": True}}
 
@@ -187,7 +211,17 @@ def merged_instructions(originals: Sequence[Json]) -> list[Json]:
     return [merged] if len(merged) > 1 else []
 
 
-def rewrite(block: Json, change: Callable[[str], str], attachments: bool) -> Json:
+def rewritten(content: list[Json], change: Callable[[str], str], attachments: bool) -> list[Json]:
+    """What becomes text leaves a stub, so that later citations keep their numbers."""
+    changed = []
+    for block in content:
+        changed.append(new := _rewrite(block, change, attachments))
+        if new["type"] != block["type"] and (stub := citable_stub(block, _QUOTED)):
+            changed[-1:] = [stub] if block == stub else [new, stub]
+    return changed
+
+
+def _rewrite(block: Json, change: Callable[[str], str], attachments: bool) -> Json:
     kind = block["type"]
     if kind == "text":
         text = change(block["text"])
@@ -199,7 +233,7 @@ def rewrite(block: Json, change: Callable[[str], str], attachments: bool) -> Jso
     if kind == "tool_use":
         return {**block, "input": map_strings(block.get("input"), change)}
     if kind == "tool_result":
-        inner = [rewrite(item, change, attachments) for item in blocks_of(block.get("content") or None)]
+        inner = rewritten(blocks_of(block.get("content") or None), change, attachments)
         return block if inner == blocks_of(block.get("content") or None) else {**block, "content": inner}
     if kind in ("image", "document", "search_result"):
         part = _part(block)

@@ -47,6 +47,7 @@ _TOOL_CHOICES: dict[str, ToolChoice] = {"any": "any", "tool": "named", "none": "
 class AnthropicMessages(Dialect):
     name = provider = "anthropic"
     has_hour_cache = True
+    cited_result_mark = '"search_result"'
     compactions = (context.ON_DEMAND, context.THRESHOLD)
 
     def endpoint(self, path: str) -> Endpoint | None:
@@ -177,7 +178,7 @@ class AnthropicMessages(Dialect):
 
     def rewrite(self, message: Json, change: Callable[[str], str], *, attachments: bool = True) -> Json:
         original = blocks.blocks_of(message.get("content") or None)
-        content = [blocks.rewrite(block, change, attachments) for block in original]
+        content = blocks.rewritten(original, change, attachments)
         return message if content == original else {**message, "content": content}
 
     def with_results(self, message: Json, texts: Mapping[str, str]) -> Json:
@@ -192,6 +193,10 @@ class AnthropicMessages(Dialect):
     def citable_stub(self, attachment: Attachment, text: str) -> Attachment | None:
         stub = blocks.citable_stub(attachment.block, text)
         return Attachment("document", stub, text) if stub else None
+
+    def result_stubs(self, message: Json, text: str) -> list[Attachment]:
+        stubs = (blocks.citable_stub(block, text) for block in blocks.citable_results(message))
+        return [Attachment("document", stub, text) for stub in stubs if stub]
 
     def reply(self, content: bytes) -> ModelReply:
         return to_reply(msgspec.json.decode(content, type=dict))

@@ -21,6 +21,7 @@ from refold.wire.dialect import (
 from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
 from refold.wire.openai import chat_messages, chat_reply, gateway
 from refold.wire.openai.base import OpenAIDialect, is_structured, model_of, tool_choice, wants_long_cache
+from refold.wire.openai.breakpoints import with_breakpoints
 from refold.wire.openai.chat_stream import ChatRelay
 from refold.wire.openai.content import appended, with_text, write_arguments, write_content
 from refold.wire.openai.preamble import preamble_of, split_lead
@@ -57,6 +58,7 @@ class ChatCompletions(OpenAIDialect):
 
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         body: Json = dict(request.fields)
+        window = with_breakpoints(request, window, "text")
         if window.tools:
             body = self.with_tools(request.fields, window) | self.allowing(request.fields, window.tools)
         if request.stream and window.extras:

@@ -33,6 +33,7 @@ from refold.wire.openai.base import (
     tool_choice,
     wants_long_cache,
 )
+from refold.wire.openai.breakpoints import with_breakpoints
 from refold.wire.openai.content import appended, write_arguments, write_content
 from refold.wire.openai.preamble import head_of, preamble_of, split_lead
 from refold.wire.openai.responses_stream import ResponsesRelay
@@ -86,6 +87,7 @@ class Responses(OpenAIDialect):
 
     def render(self, request: Request, window: Window, headers: Mapping[str, str]) -> tuple[bytes, Json]:
         body: Json = dict(request.fields)
+        window = with_breakpoints(request, window, "input_text")
         lead: list[Raw | Json] = list(request.lead)
         if window.tools:
             holders = [i for i, raw in enumerate(request.lead) if head_of(raw).type == "additional_tools"]
