@@ -175,3 +175,35 @@ def test_recorded_usage_agrees_with_genai_prices_pass_by_pass(shared_data):
             compared += 1
     assert kinds == {"message", "compaction", "advisor_message"}
     assert compared >= 60
+
+
+def spoken(**details):
+    return {
+        "prompt_tokens": 1_000,
+        "completion_tokens": 500,
+        "prompt_tokens_details": {"audio_tokens": 600, **details},
+        "completion_tokens_details": {"audio_tokens": 400},
+    }
+
+
+def test_audio_costs_what_genai_prices_makes_it():
+    theirs = genai_prices.extract_usage(
+        {"model": "gpt-audio", "usage": spoken()}, provider_id="openai", api_flavor="chat"
+    )
+    assert cost(spoken(), "gpt-audio").total == 0.0468 == float(theirs.calc_price().total_price)
+
+
+def test_audio_without_a_known_price_is_not_taken_for_text():
+    assert cost(spoken(), "gpt-4o-audio-preview").total is None
+    assert cost(spoken(cached_tokens=500), "gpt-audio").total is None
+    assert cost(spoken(), "mine", {"mine": Price(input=1, output=2)}).total == 0.002
+
+
+def test_the_sum_of_a_tool_loops_prompts_does_not_buy_a_dearer_tier():
+    def searching(tokens):
+        return cost(
+            {"input_tokens": tokens, "server_tool_use": {"web_search_requests": 3}}, "claude-haiku-5-5"
+        )
+
+    assert searching(90_000).total == 0.039
+    assert searching(150_000).total is None

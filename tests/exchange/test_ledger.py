@@ -106,3 +106,86 @@ def test_a_cache_that_is_kept_for_a_day_is_not_taken_for_expired(store, model, a
             history.append(said)
             clock.now += 7_200
         assert refold.calls(refold.sessions()[0])[-1].decision.cold == cold
+
+
+def billed(store, url, request, reply):
+    """The kind and the price of each pass of one call."""
+    upstream = httpx2.MockTransport(lambda _: httpx2.Response(200, json=reply))
+    history = {"input" if url.endswith("responses") else "messages": [{"role": "user", "content": "Hello."}]}
+    with Refold(store, clock=Clock()) as refold:
+        httpx2.Client(transport=refold.transport(upstream)).post(url, json=history | request)
+        (session,) = refold.sessions()
+        prices = [each.dollars for each in refold.calls(session)[0].passes]
+    assert session.dollars == (None if None in prices else pytest.approx(sum(prices)))
+    return prices
+
+
+def claude(store, *blocks, host="api.anthropic.com", model="claude-sonnet-5", tools=(), usage=(), **reply):
+    usage = {"input_tokens": 10_000, "output_tokens": 100, **dict(usage)}
+    reply = {"role": "assistant", "content": blocks, "stop_reason": "end_turn", "usage": usage, **reply}
+    tools = [{"type": f"{name}_20260209", "name": name} for name in tools]
+    return billed(store, f"https://{host}/v1/messages", {"model": model, "tools": tools}, reply)
+
+
+def gpt(store, *items, host="api.openai.com", model="gpt-6.1-sol", **reply):
+    reply |= {"status": "completed", "output": items, "usage": {"input_tokens": 10_000, "output_tokens": 100}}
+    return billed(store, f"https://{host}/v1/responses", {"model": model}, reply)
+
+
+@pytest.mark.parametrize(
+    ("call", "host", "model", "dollars"),
+    [
+        (claude, "aiplatform.googleapis.com", "claude-sonnet-5", 0.021),
+        (claude, "us-east5-aiplatform.googleapis.com", "claude-sonnet-5", 0.0231),
+        (claude, "aiplatform.eu.rep.googleapis.com", "claude-sonnet-4-5@20250929", 0.03465),
+        (claude, "us-east5-aiplatform.googleapis.com", "claude-sonnet-4@20250514", 0.0315),
+        (gpt, "eu.api.openai.com", "gpt-6.1-sol", 0.0231),
+        (gpt, "eu.api.openai.com", "gpt-5", 0.0135),
+    ],
+)
+def test_newer_models_cost_a_tenth_more_in_a_region(store, call, host, model, dollars):
+    assert call(store, host=host, model=model) == [dollars]
+
+
+@pytest.mark.parametrize(("geo", "dollars"), [("us", 0.0331), ("global", 0.031), ("not_available", 0.031)])
+def test_the_premium_for_inference_in_the_us_is_on_tokens_alone(store, geo, dollars):
+    usage = {"inference_geo": geo, "server_tool_use": {"web_search_requests": 1}}
+    assert claude(store, usage=usage) == [dollars]
+
+
+@pytest.mark.parametrize(("reported", "searches"), [(None, 2), ({"web_search": {"num_requests": 1}}, 1)])
+def test_openais_searches_are_billed(store, reported, searches):
+    web = [
+        {"type": "web_search_call", "id": kind, "action": {"type": kind}}
+        for kind in ("search", "open_page", "search")
+    ]
+    files = {"type": "file_search_call", "id": "fs", "queries": ["terms"]}
+    assert gpt(store, *web, files, tool_usage=reported) == [pytest.approx(0.021 + 0.0025 + searches * 0.01)]
+
+
+@pytest.mark.parametrize("kind", ["code_interpreter_call", "image_generation_call"])
+def test_a_tool_whose_price_no_reply_gives_leaves_the_bill_unknown(store, kind):
+    assert gpt(store, {"type": kind, "id": "tool"}) == [0.021, None]
+
+
+@pytest.mark.parametrize(("beside", "prices"), [((), [0.021, None]), (["web_search"], [0.021])])
+def test_claudes_container_is_free_only_beside_its_web_tools(store, beside, prices):
+    call = {"type": "server_tool_use", "id": "s", "name": "bash_code_execution", "input": {}}
+    result = {"type": "bash_code_execution_tool_result", "tool_use_id": "s", "content": {}}
+    assert claude(store, call, result, tools=["code_execution", *beside], container={"id": "c"}) == prices
+
+
+@pytest.mark.parametrize(
+    ("category", "output", "dollars"),
+    [("cyber", 0, 0), (None, 0, 0), ("bio", 0, 0.02), ("cyber", 100, 0.021)],
+)
+def test_a_declined_attempt_is_billed_as_the_provider_does(tmp_path, category, output, dollars):
+    why, declined = (
+        {"type": "refusal", "category": category},
+        {"input_tokens": 10_000, "output_tokens": output},
+    )
+    answered = {"type": "fallback_message", "model": "claude-haiku-4-5", "input_tokens": 10_000}
+    usage = {"iterations": [{"type": "message", **declined}, answered]}
+
+    assert claude(tmp_path / "a.db", {"type": "fallback", "trigger": why}, usage=usage) == [dollars, 0.01]
+    assert claude(tmp_path / "b.db", usage=declined, stop_reason="refusal", stop_details=why) == [dollars]

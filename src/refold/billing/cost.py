@@ -1,12 +1,15 @@
 """What a reply cost: each of its passes, at the rates of the model that ran it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 
 import msgspec
+from msgspec.structs import astuple
 
-from refold.billing.prices import Catalog, Price
-from refold.billing.usage import Pass, Tokens, passes
+from refold.billing.prices import Catalog, Price, Rates
+from refold.billing.usage import UNPRICED_TOOL, Pass, Tokens, passes
 from refold.errors import InvalidInput
+from refold.wire.charges import NO_CHARGES, Charges
 
 _LIST_PRICES = Catalog()
 # Far below the price of one token, and enough to make 0.451 come out as 0.451.
@@ -57,26 +60,42 @@ def cost(
     if prices is None:
         prices = _LIST_PRICES
     catalog = prices if isinstance(prices, Catalog) else Catalog(prices)
-    return Cost(tuple([_priced(each, catalog, at) for each in passes(usage, model)]))
+    return cost_with(NO_CHARGES, usage, model, catalog, at)
 
 
-def _priced(billed: Pass, catalog: Catalog, at: float | None) -> PricedPass:
-    return PricedPass(
-        billed.kind,
-        billed.model,
-        billed.tokens,
-        billed.web_searches,
-        billed.speed,
-        billed.service_tier,
-        _dollars(billed, catalog, at),
-    )
+def cost_with(charges: Charges, usage: object, model: str, catalog: Catalog, at: float | None) -> Cost:
+    """For a caller who has the whole reply."""
+    found = passes(usage, model, charges)
+    priced = [(*astuple(each), _dollars(each, catalog, at)) for each in found]
+    return Cost(tuple(starmap(PricedPass, priced)))
 
 
 def _dollars(billed: Pass, catalog: Catalog, at: float | None) -> float | None:
-    rates = catalog.terms(billed.model, billed.speed, billed.service_tier, at).rates_for(billed.tokens.prompt)
-    if rates is None or (billed.web_searches and rates.web_search is None):
+    if billed.is_free:
+        return 0.0
+    terms = catalog.terms(billed.model, billed.speed, billed.service_tier, at, billed.regional)
+    rates = terms.rates_for(billed.tokens.prompt)
+    # A sum that reaches a dearer tier does not say which of its prompts did.
+    if rates is None or billed.kind == UNPRICED_TOOL or (billed.is_sum and rates != terms.rates[0]):
         return None
-    return round(rates.of(billed.tokens) + billed.web_searches * (rates.web_search or 0.0), _DECIMALS)
+    dollars = rates.of(billed.tokens)
+    if billed.web_searches or billed.file_searches or billed.media:
+        for count, rate in _surcharges(billed, rates):
+            if count and rate is None:
+                return None
+            dollars += count * (rate or 0.0)
+    return round(dollars, _DECIMALS)
+
+
+def _surcharges(billed: Pass, rates: Rates) -> Iterator[tuple[int, float | None]]:
+    """Counts, each with what it costs on top of the price of text."""
+    yield billed.web_searches, rates.web_search
+    yield billed.file_searches, rates.file_search
+    if billed.media and rates.media:
+        is_cached = billed.tokens.cache_read > 0  # and no usage says how much of that was text
+        sides = [(rates.input, is_cached), (rates.output, False)] * 2
+        for count, rate, (text, is_mixed) in zip(astuple(billed.media), rates.media, sides, strict=True):
+            yield count, None if rate is None or (is_mixed and rate != text) else rate - text
 
 
 def _sum_dollars(priced: Iterable[PricedPass]) -> float | None:

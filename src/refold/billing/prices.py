@@ -28,6 +28,10 @@ _READ_RATIO = 0.1
 _WRITE_RATIO = 1.25
 _LONG_WRITE_RATIO = 2.0
 
+# On a regional endpoint: from Claude 4.5, Gemini 3 and GPT-5.4 on.
+_REGIONAL_RATIO = 1.1
+_DEARER_IN_A_REGION = re.compile(r"claude-[a-z]+-(?:4-[5-9]|[5-9])|gemini-[3-9]")
+
 # Published prices for this model disagree, so only its window is given.
 _UNLISTED_WINDOWS = {"claude-mythos-preview": _MILLION}
 
@@ -78,7 +82,7 @@ class Price(msgspec.Struct, frozen=True):
 
 
 class Rates(msgspec.Struct, frozen=True, cache_hash=True):
-    """Dollars per token, and per search where that is known."""
+    """Dollars per token, and per search and for other media where that is known."""
 
     input: float
     output: float
@@ -86,6 +90,8 @@ class Rates(msgspec.Struct, frozen=True, cache_hash=True):
     cache_write: float
     cache_write_long: float
     web_search: float | None = None
+    file_search: float | None = None
+    media: tuple[float | None, ...] = ()  # in the order of `Media`; empty if all costs what text does
 
     def of(self, tokens: Tokens) -> float:
         return (
@@ -159,7 +165,12 @@ class Catalog:
         return _smallest_cached(model[:_LONGEST_ID])
 
     def terms(
-        self, model: str, speed: str | None = None, service_tier: str | None = None, at: float | None = None
+        self,
+        model: str,
+        speed: str | None = None,
+        service_tier: str | None = None,
+        at: float | None = None,
+        regional: bool = False,
     ) -> Terms:
         if len(model) > _LONGEST_ID:
             return Terms()
@@ -169,15 +180,19 @@ class Catalog:
             if changes is None
             else changes[bisect_right(changes, at, 1) - 1]
         )
-        return _terms(model, self._own(model) if self._prices else None, speed, service_tier, since)
+        return _terms(model, self._own(model) if self._prices else None, speed, service_tier, since, regional)
 
     def _own(self, model: str) -> Price | None:
         return next(filter(None, map(self._prices.get, spellings(model))), None)
 
 
 @lru_cache(maxsize=1024)
-def _terms(model: str, own: Price | None, speed: str | None, service_tier: str | None, since: float) -> Terms:
+def _terms(
+    model: str, own: Price | None, speed: str | None, service_tier: str | None, since: float, regional: bool
+) -> Terms:
     listed = _listed_terms(model, speed, service_tier, datetime.fromtimestamp(since, UTC))
+    if regional and _has_regional_premium(model):
+        listed = msgspec.structs.replace(listed, rates=tuple(map(_with_premium, listed.rates)))
     if own is None:
         return listed
     window = own.window or listed.window
@@ -186,16 +201,30 @@ def _terms(model: str, own: Price | None, speed: str | None, service_tier: str |
     read = own.input * _READ_RATIO if own.cache_read is None else own.cache_read
     write = own.input * _WRITE_RATIO if own.cache_write is None else own.cache_write
     long = max(write, own.input * _LONG_WRITE_RATIO) if own.cache_write_long is None else own.cache_write_long
-    web_search = listed.rates[0].web_search if listed.rates else None
+    searches = (listed.rates[0].web_search, listed.rates[0].file_search) if listed.rates else (None, None)
     rates = Rates(
         own.input / _MILLION,
         own.output / _MILLION,
         read / _MILLION,
         write / _MILLION,
         long / _MILLION,
-        web_search,
+        *searches,
     )
     return Terms((rates,), (), window)
+
+
+def _has_regional_premium(model: str) -> bool:
+    """A Bedrock id names its region, and is listed with the premium."""
+    name = spellings(model)[-1].replace(".", "-")
+    is_new = _gpt_version(model) >= (5, 4) or _DEARER_IN_A_REGION.match(name)
+    return bool(is_new) and "anthropic.claude" not in model.lower()
+
+
+def _with_premium(rates: Rates) -> Rates:
+    """On tokens, not on searches."""
+    per_token = {name: getattr(rates, name) * _REGIONAL_RATIO for name in Tokens.__struct_fields__}
+    media = tuple(rate and rate * _REGIONAL_RATIO for rate in rates.media)
+    return msgspec.structs.replace(rates, **per_token, media=media)
 
 
 def _listed_terms(model: str, speed: str | None, service_tier: str | None, when: datetime) -> Terms:
@@ -234,6 +263,13 @@ def _listed_rates(model: str, prices: Mapping[str, Any], prompt_tokens: int) -> 
         long = 2 * write
     elif write > fresh and "claude" in model.lower():
         long = _LONG_WRITE_RATIO * fresh
+    # Any model reads images at its price for text, unless it has another. Only Gemini also hears at that.
+    media = (
+        each("input_audio_mtok", fresh if "gemini" in model.lower() else 0.0),
+        each("output_audio_mtok"),
+        each("input_image_mtok", fresh),
+        each("output_image_mtok"),
+    )
     return Rates(
         input=fresh,
         output=each("output_mtok"),
@@ -241,6 +277,8 @@ def _listed_rates(model: str, prices: Mapping[str, Any], prompt_tokens: int) -> 
         cache_write=write,
         cache_write_long=each("cache_write_1h_mtok", long),
         web_search=each("web_searches_kcount", per=1000) or None,
+        file_search=each("storage_searches_kcount", per=1000) or None,
+        media=tuple(rate or None for rate in media),
     )
 
 

@@ -1,15 +1,18 @@
 """A reply's `usage`, in any dialect, as token counts per pass. Knows nothing of prices."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import msgspec
 
 from refold.errors import InvalidInput
+from refold.wire.charges import NO_CHARGES, Charges
 
 _Fields = Mapping[str, Any]
 
 ANSWER_KINDS = ("message", "fallback_message")
+UNPRICED_TOOL = "hosted_tool"  # the kind of a pass that has no tokens and no known price
 _COUNT_NAMES = frozenset(
     {
         "input_tokens",
@@ -46,6 +49,15 @@ class Tokens(msgspec.Struct, frozen=True):
         )
 
 
+class Media(msgspec.Struct, frozen=True):
+    """The part of a pass's tokens that is not text."""
+
+    audio_input: int = 0
+    audio_output: int = 0
+    image_input: int = 0
+    image_output: int = 0
+
+
 class Pass(msgspec.Struct, frozen=True):
     """One run of a model. A single reply can bill several: a compaction, an advisor, a server tool loop."""
 
@@ -55,26 +67,62 @@ class Pass(msgspec.Struct, frozen=True):
     web_searches: int = 0
     speed: str | None = None
     service_tier: str | None = None
+    regional: bool = False
+    file_searches: int = 0
+    media: Media | None = None
+    is_sum: bool = False  # of a server's tool loop, whose prompts are not reported one by one
+    is_free: bool = False  # the model declined before it wrote anything
 
 
-def passes(usage: object, model: str) -> list[Pass]:
+def passes(usage: object, model: str, charges: Charges = NO_CHARGES) -> list[Pass]:
     """Every billed pass of a reply, in order. `model` serves for those that name none of their own."""
     if not isinstance(model, str) or not model:
         raise InvalidInput(f"model must be a model id such as 'claude-sonnet-5', not {model!r}")
     fields = _usage_fields(usage)
     speed, service_tier = _text(fields, "speed"), _text(fields, "service_tier")
-    found = []
+    regional = charges.regional or is_regional(_text(fields, "inference_geo"))
+    searches = _count(_nested(fields, "server_tool_use"), "web_search_requests") or charges.web_searches
+    iterations, found = _iterations(fields), []
+    is_sum = bool(searches or charges.is_loop) and not iterations
     # The top level leaves out compaction and advisors, and repeats the rest: iterations replace it.
-    for entry in _iterations(fields) or [fields]:
+    for entry in iterations or [fields]:
         kind = _kind(entry)
         # An advisor is a separate model, which the request's fast mode does not cover.
         pass_speed = None if kind == "advisor_message" else speed
-        found.append(Pass(kind, _text(entry, "model") or model, _tokens(entry), 0, pass_speed, service_tier))
-    if searches := _count(_nested(fields, "server_tool_use"), "web_search_requests"):
+        name, tokens = _text(entry, "model") or model, _tokens(entry)
+        found.append(
+            Pass(kind, name, tokens, 0, pass_speed, service_tier, regional, 0, _media(entry), is_sum)
+        )
+    if searches or charges.file_searches:
         # Searches are reported for the whole reply, so they go on the pass that answered.
         answer = max((i for i, each in enumerate(found) if each.kind in ANSWER_KINDS), default=-1)
-        found[answer] = msgspec.structs.replace(found[answer], web_searches=searches)
-    return found
+        found[answer] = msgspec.structs.replace(
+            found[answer], web_searches=searches, file_searches=charges.file_searches
+        )
+    if charges.free_declines:
+        _waive(found, charges.free_declines)
+    return [*found, Pass(UNPRICED_TOOL, model, Tokens())] if charges.unpriced_tool else found
+
+
+def is_regional(inference_geo: str | None) -> bool:
+    return inference_geo == "us"
+
+
+def _waive(found: list[Pass], free_declines: Sequence[bool]) -> None:
+    """An attempt is a run of passes by one model. A refusal's own token is no output."""
+    answers = (index for index, each in enumerate(found) if each.kind in ANSWER_KINDS)
+    attempts = [list(run) for _, run in groupby(answers, lambda index: found[index].model)]
+    for (first, *later), is_free in zip(attempts, free_declines, strict=False):
+        if is_free and not later and found[first].tokens.output <= 1:
+            found[first] = msgspec.structs.replace(found[first], is_free=True)
+
+
+def _media(fields: _Fields) -> Media | None:
+    if "prompt_tokens_details" not in fields and "completion_tokens_details" not in fields:
+        return None
+    sides = _nested(fields, "prompt_tokens_details"), _nested(fields, "completion_tokens_details")
+    counts = [_count(side, name) for name in ("audio_tokens", "image_tokens") for side in sides]
+    return Media(*counts) if any(counts) else None
 
 
 def context_size(usage: object) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from refold.billing.cost import Cost, cost
+from refold.billing.cost import Cost, cost_with
 from refold.billing.usage import context_size
 from refold.errors import InvalidInput
 from refold.exchange.engine import CallReport, logger
@@ -38,9 +38,13 @@ class Accounts:
     def add(self, turn: Turn, decoded: DecodedReply, purpose: str, estimate: int | None = None) -> View:
         """Count one upstream response. `estimate` is refold's size for its prompt, to learn from."""
         view, reply, catalog = turn.view, decoded.reply, turn.engine.catalog
+        is_loop = any(call.by_server for call in decoded.of(ToolCall))
+        charges, regional = turn.dialect.charges(turn.request, reply), turn.server.profile.regional
+        if is_loop or regional:
+            charges = replace(charges, is_loop=is_loop, regional=regional)
         try:
             model = catalog.billed_as(turn.request.model, reply.body.get("model"))
-            priced = cost(turn.dialect.billed(reply), model, catalog, at=turn.session.now)
+            priced = cost_with(charges, turn.dialect.billed(reply), model, catalog, turn.session.now)
             size = context_size(reply.usage)
         except InvalidInput:
             turn.engine.say_once(
@@ -51,7 +55,7 @@ class Accounts:
         self._spans.answered(purpose, priced)
         view = view.metered(retention=turn.dialect.retention(turn.request, reply))
         # A server's tool loop reads the window once for each call, and may report only the sum.
-        summed = not reply.usage.get("iterations") and any(call.by_server for call in decoded.of(ToolCall))
+        summed = is_loop and not reply.usage.get("iterations")
         is_measured = bool(size) and not (priced.compaction or summed)
         billed = BilledPass(turn, priced, is_measured)
         self._paid += billed.dollars

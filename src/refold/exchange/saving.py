@@ -45,7 +45,9 @@ class BilledPass:
 
     def rates(self, size: int) -> Rates:
         answer, turn = self.answer, self.turn
-        terms = turn.engine.catalog.terms(answer.model, answer.speed, answer.service_tier, turn.session.now)
+        terms = turn.engine.catalog.terms(
+            answer.model, answer.speed, answer.service_tier, turn.session.now, answer.regional
+        )
         return terms.rates_for(size) or TYPICAL_RATES
 
     @property

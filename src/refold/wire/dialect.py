@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from refold.wire.charges import NO_CHARGES, Charges
 from refold.wire.history import History
 from refold.wire.images import is_large
 from refold.wire.message import (
@@ -319,6 +320,9 @@ class Dialect(ABC):
     def billed(self, reply: ModelReply) -> Json:
         """The reply's usage, with whatever else of the reply bears on its price."""
         return reply.usage
+
+    def charges(self, request: Request, reply: ModelReply) -> Charges:
+        return NO_CHARGES
 
     def retention(self, request: Request, reply: ModelReply) -> int:
         """How long the provider caches the whole prompt, in seconds, if either names a time; otherwise 0."""

@@ -23,6 +23,7 @@ class Profile(msgspec.Struct, frozen=True):
     needs_markers: bool = False  # it caches nothing without them, in whatever dialect it is reached
     strict_must_agree: bool = False  # among the tools of one request
     most_images_if_large: int = 0
+    regional: bool = False  # the endpoint is tied to a region, for which newer models cost more
 
 
 # Each pattern is sought in "host model". Every row that matches applies.
@@ -35,6 +36,9 @@ _PROFILES: dict[str, dict[str, bool | int]] = {
     r"(?:mis|mix|codes|devs|magis|minis|pix)tral": {
         "takes_made_up_calls": False,
         "takes_user_after_result": False,
+    },
+    r"^(?:[a-z0-9-]+-aiplatform|aiplatform\.[a-z]+\.rep)\.googleapis\.com|^[a-z]{2}\.api\.openai\.com": {
+        "regional": True
     },
     r"cerebras": {"strict_must_agree": True},
     r"claude": {"needs_markers": True, "most_images_if_large": 20},

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from refold.billing.usage import is_regional
 from refold.hosts.claude_code import HOME_VARIABLE
 from refold.hosts.claude_code.lines import (
     ClaudeLine,
@@ -56,6 +57,7 @@ class _ClaudeUsage(msgspec.Struct, gc=False):
     server_tool_use: _ServerTools | None = None
     speed: str | None = None
     service_tier: str | None = None
+    inference_geo: str | None = None
     iterations: "list[_ClaudeUsage] | None" = None
 
     def recorded(self, response_id: str | None, model: str | None, time: float | None) -> list[RecordedUsage]:
@@ -75,6 +77,7 @@ class _ClaudeUsage(msgspec.Struct, gc=False):
             speed=self.speed,
             service_tier=self.service_tier,
             web_searches=(self.server_tool_use.web_search_requests or 0) if self.server_tool_use else 0,
+            regional=is_regional(self.inference_geo),
         )
         return [usage]
 

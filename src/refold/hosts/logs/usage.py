@@ -34,6 +34,7 @@ class RecordedUsage(msgspec.Struct, gc=False, array_like=True, tag=0):
     service_tier: str | None = None
     web_searches: int = 0
     dollars: float | None = None  # where refold itself recorded the price
+    regional: bool = False
 
     @property
     def prompt(self) -> int:
@@ -112,6 +113,7 @@ def recorded_passes(
             speed=each.speed,
             service_tier=each.service_tier,
             web_searches=each.web_searches,
+            regional=each.regional,
         )
         for number, each in enumerate(passes(_with_numbers(usage), model or "?"))
     ]

@@ -22,9 +22,17 @@ class Prices:
 
     def rates(self, usage: RecordedUsage, prompt: int) -> Rates | None:
         """Those in force when the pass was made."""
-        key = (usage.model, usage.speed, usage.service_tier, usage.time and usage.time // PERIOD_SECONDS)
+        key = (
+            usage.model,
+            usage.speed,
+            usage.service_tier,
+            usage.regional,
+            usage.time and usage.time // PERIOD_SECONDS,
+        )
         if (terms := self._terms.get(key)) is None:
-            terms = self.catalog.terms(usage.model or "", usage.speed, usage.service_tier, usage.time)
+            terms = self.catalog.terms(
+                usage.model or "", usage.speed, usage.service_tier, usage.time, usage.regional
+            )
             self._terms[key] = terms
         rates = terms.rates_for(prompt)
         return rates if usage.dollars is None else _scaled(rates, usage, usage.dollars)

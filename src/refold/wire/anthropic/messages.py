@@ -10,6 +10,7 @@ import msgspec
 
 from refold.wire.anthropic import blocks, caching, context
 from refold.wire.anthropic.stream import AnthropicRelay, is_hidden, to_reply
+from refold.wire.charges import NO_CHARGES, Charges
 from refold.wire.dialect import (
     CacheMarks,
     Compaction,
@@ -41,6 +42,8 @@ _TOO_MANY_ATTACHMENTS = re.compile(r"too (?:many|much) (?:images|media)|maximum 
 _ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error"}
 _ERROR_TYPES |= {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
 
+_WITH_FREE_CODE = ("web_search", "web_fetch")  # beside these tools, code execution is not billed
+_FREE_DECLINES = (None, "cyber", "cryptanalysis", "general_harms")
 _TOOL_CHOICES: dict[str, ToolChoice] = {"any": "any", "tool": "named", "none": "none"}
 
 
@@ -200,6 +203,20 @@ class AnthropicMessages(Dialect):
 
     def reply(self, content: bytes) -> ModelReply:
         return to_reply(msgspec.json.decode(content, type=dict))
+
+    def charges(self, request: Request, reply: ModelReply) -> Charges:
+        body, content = reply.body, reply.body["content"] or ()
+        declines = [block.get("trigger") for block in content if block["type"] == "fallback"]
+        declines += [body.get("stop_details")] if body.get("stop_reason") == "refusal" else []
+        if not (declines or body.get("container")):
+            return NO_CHARGES
+        ran_code = any(block["type"].endswith("code_execution_tool_result") for block in content)
+        return Charges(
+            unpriced_tool=ran_code and request.preamble.tool_names.isdisjoint(_WITH_FREE_CODE),
+            free_declines=tuple(
+                isinstance(why, dict) and why.get("category") in _FREE_DECLINES for why in declines
+            ),
+        )
 
     def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         content = [

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from refold.wire.anthropic import caching
+from refold.wire.charges import NO_CHARGES, Charges
 from refold.wire.dialect import (
     CacheMarks,
     Endpoint,
@@ -133,6 +134,10 @@ class ChatCompletions(OpenAIDialect):
 
     def reply(self, content: bytes) -> ModelReply:
         return chat_reply.to_reply(msgspec.json.decode(content, type=dict))
+
+    def charges(self, request: Request, reply: ModelReply) -> Charges:
+        """A search model searches once for every call."""
+        return Charges(web_searches=1) if "-search-" in request.model else NO_CHARGES
 
     def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         return chat_reply.shown(passes, hidden)

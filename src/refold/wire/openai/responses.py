@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from refold.wire.charges import Charges
 from refold.wire.dialect import (
     Compaction,
     Endpoint,
@@ -194,6 +195,9 @@ class Responses(OpenAIDialect):
 
     def reply(self, content: bytes) -> ModelReply:
         return responses_reply.to_reply(msgspec.json.decode(content, type=dict))
+
+    def charges(self, request: Request, reply: ModelReply) -> Charges:
+        return responses_reply.charges(reply)
 
     def shown(self, passes: Sequence[ModelReply], hidden: Collection[str]) -> ModelReply:
         return responses_reply.shown(passes, hidden)

@@ -2,10 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
+from refold.wire.charges import NO_CHARGES, Charges
 from refold.wire.dialect import ModelReply
 from refold.wire.message import Json, Result, ToolCall
 from refold.wire.openai import items
 from refold.wire.openai.content import parts_of
+
+# Billed by a container's time, or by an image model that the reply does not name.
+_UNPRICED_TOOLS = ("code_interpreter_call", "shell_call_output", "image_generation_call")
+_BILLED_TOOLS = ("web_search_call", "file_search_call", *_UNPRICED_TOOLS)
 
 
 def to_reply(body: Json) -> ModelReply:
@@ -45,3 +50,23 @@ def _visible(reply: ModelReply, hidden: Collection[str]) -> list[Json]:
         while visible and visible[-1].get("type") == "reasoning":
             visible.pop()
     return visible
+
+
+def charges(reply: ModelReply) -> Charges:
+    hosted = [item for item in reply.messages if item.get("type") in _BILLED_TOOLS]
+    if not hosted:
+        return NO_CHARGES
+    kinds = [item["type"] for item in hosted]
+    match reply.body.get("tool_usage"):
+        case {"web_search": {"num_requests": int(searches)}}:
+            pass
+        case _:  # opening a page, or looking in one, is free
+            actions = (item.get("action") for item in hosted if item["type"] == "web_search_call")
+            searches = sum(
+                not isinstance(action, dict) or action.get("type") == "search" for action in actions
+            )
+    return Charges(
+        web_searches=searches,
+        file_searches=kinds.count("file_search_call"),
+        unpriced_tool=any(kind in _UNPRICED_TOOLS for kind in kinds),
+    )
