@@ -34,6 +34,15 @@ def test_a_restart_sends_what_one_process_sends(new_agent, tmp_path):
     assert len(steady.folds) > 1
 
 
+def test_processes_that_take_turns_each_hold_one_copy_of_the_lineage(agent):
+    processes = [(agent.refold, agent.client)]
+    agent.restart()
+    processes.append((agent.refold, agent.client))
+    for agent.refold, agent.client in processes * 4:
+        agent.work()
+    assert [len(refold.engine.lineages._items) for refold, _ in processes] == [1, 1]
+
+
 def test_a_retry_sends_the_same_bytes_and_folds_once(new_agent):
     folds = []
     agent = new_agent(on_fold=folds.append)

@@ -333,8 +333,9 @@ class Session:
             self.branch,
             self._match.lineage if self._match else Lineage([], [], [], frozenset(), frozenset(), {}),
         )
-        if old.ids:
-            self.engine.lineages.take(old.ids[-1])
+        for tip in reversed(old.ids):  # an earlier one, if other proxies have taken the calls since
+            if self.engine.lineages.take(tip):
+                break
         new = range(len(old.ids), len(branch))
         return Lineage(
             branch.ids,
