@@ -2,11 +2,13 @@
 
 import asyncio
 import ctypes
+import gc
 import logging
 import platform
 import socket
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,7 +22,10 @@ from refold.proxy.app import Proxy
 _KEEP_ALIVE_SECONDS = 620
 _LAST_WORDS_SECONDS = 10  # after the drain, to record the calls that it has cut short
 # While one thread folds or indexes, every socket read and query of the others waits this long for its turn.
-_THREAD_SWITCH_SECONDS = 0.0003
+_THREAD_SWITCH_SECONDS = 0.00005
+# A full collection stops every stream. By Python's own rule, each large fold would set one off.
+_FULL_COLLECTION_SECONDS = 60
+_NEVER = 2**31 - 1
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 # The proxy's own line already covers a refused upgrade and a broken stream.
 _ALREADY_LOGGED = (
@@ -92,9 +97,21 @@ class _Draining(uvicorn.Server):
 def tune_process() -> None:
     """For a process that does nothing but serve."""
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    gc.freeze()  # the modules, which are most of what a collection would visit
+    gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
+    glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
     # With a heap for each thread, each would stay as large as the largest fold that it has made.
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    if glibc:
+        glibc.mallopt(_M_ARENA_MAX, 1)
+    threading.Thread(target=_tidy_memory, args=(glibc,), name="refold-tidying", daemon=True).start()
+
+
+def _tidy_memory(glibc: ctypes.CDLL | None) -> None:
+    while True:
+        time.sleep(_FULL_COLLECTION_SECONDS)
+        gc.collect()
+        if glibc:  # by itself it gives back only the top of the heap
+            glibc.malloc_trim(0)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
