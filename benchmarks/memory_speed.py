@@ -133,6 +133,7 @@ def by_command(rf: Refold, material: Material) -> Cases:
     record, export, copy = rf.remember(material.sentence()).id, f"{store}.jsonl", store.with_suffix(".copy")
     copy.unlink(missing_ok=True)
     commands: dict[str, list[str]] = {
+        "--help": [],
         "remember": [material.sentence()],
         "recall": [material.query()],
         "correct": [record, material.sentence()],

@@ -1,9 +1,11 @@
 """How long recall and a write take: as a scope grows, and beside Mem0.
 
 python benchmarks/recall_speed.py scale longmemeval_s.json --passages 100000 [--store postgresql://...]
+python benchmarks/recall_speed.py compare longmemeval_s.json STORE...    (each filled by `scale`)
 python benchmarks/recall_speed.py mem0 locomo10.json MODEL_FOLDER    (where Mem0 is installed too)
 
 `scale` fills a scope with LongMemEval's sessions, repeated, and asks its questions, without embeddings.
+`compare` asks each question of several such stores in turn.
 
 `mem0` needs mem0ai, fastembed, spacy and en_core_web_sm, and MODEL_FOLDER is a download of
 Xenova/all-MiniLM-L6-v2. Mem0 runs without extraction, on local Qdrant, with its BM25 and spaCy extras.
@@ -17,6 +19,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -80,6 +83,19 @@ def scale(data: Path, passages: int, store: str) -> None:
             print(f"the store takes {Path(store).stat().st_size / 1e6:.0f} MB")
 
 
+def compare(data: Path, stores: Sequence[str]) -> None:
+    questions = [question.text for history in longmemeval(data) for question in history.questions]
+    times = defaultdict(list)
+    with ExitStack() as stack:
+        opened = {store: stack.enter_context(Refold(store, "large")) for store in stores}
+        for question in questions * 2:
+            for store, rf in opened.items():
+                times[store].append(milliseconds(partial(rf.recall, question)))
+    for store, measured in times.items():
+        ratio = statistics.median(measured) / statistics.median(times[stores[0]])
+        report(f"{store[-40:]}: {ratio:.1f} times", measured)
+
+
 def open_mem0(folder: str, model: Path) -> Any:
     """Without extraction, and with MiniLM, BM25 and spaCy. Nothing is downloaded."""
     os.environ |= {"MEM0_TELEMETRY": "False", "MEM0_DIR": folder}
@@ -139,16 +155,20 @@ def beside_mem0(data: Path, model: Path, folder: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    growing, peer = commands.add_parser("scale"), commands.add_parser("mem0")
+    growing, filled, peer = map(commands.add_parser, ("scale", "compare", "mem0"))
     growing.add_argument("data", type=Path)
     growing.add_argument("--passages", type=int, default=100_000)
     growing.add_argument("--store", help="empty, or filled by an earlier run; by default a temporary file")
+    filled.add_argument("data", type=Path)
+    filled.add_argument("stores", nargs="+")
     peer.add_argument("data", type=Path)
     peer.add_argument("model", type=Path, help="a download of Xenova/all-MiniLM-L6-v2")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.command == "scale":
             scale(options.data, options.passages, options.store or f"{folder}/store.db")
+        elif options.command == "compare":
+            compare(options.data, options.stores)
         else:
             beside_mem0(options.data, options.model, folder)
 

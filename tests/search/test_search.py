@@ -4,6 +4,7 @@ import pytest
 
 from refold.memory.search import shortlist
 from refold.memory.search.passages import PASSAGE_LENGTH
+from refold.memory.search.query import parse
 from refold.wire.dialects import DIALECTS
 from tests.search.logbook import assistant, call, result, user
 
@@ -102,6 +103,7 @@ def test_folded_turns_rank_above_those_in_view_and_those_above_other_sessions(in
 
 def test_filters_apply_before_anything_is_cut_off(index, log, monkeypatch):
     monkeypatch.setattr(shortlist, "_POSTINGS_PER_TERM", 20)
+    monkeypatch.setattr(shortlist, "_POSTINGS_IN_ALL", 20)
     early = log.add(assistant("walrus"), session="early", at=1.0)
     log.add(*["walrus"] * 200, at=5.0)
     late = log.add("a walrus among many other words", at=9.0)
@@ -110,11 +112,16 @@ def test_filters_apply_before_anything_is_cut_off(index, log, monkeypatch):
     assert ids(index.search("walrus", "team", since=9.0)) == late
 
 
-def test_an_old_meeting_of_common_words_is_found(index, log, monkeypatch):
+@pytest.mark.parametrize("in_all", [0, 60, 15_000], ids=["all common", "one rare", "all rare"])
+@pytest.mark.parametrize("said", ["harbour, and a walrus", "walrus harbour ferry"])
+def test_an_old_meeting_of_common_words_is_found(index, log, monkeypatch, in_all, said):
     monkeypatch.setattr(shortlist, "_POSTINGS_PER_TERM", 20)
-    (wanted,) = log.add("walrus harbour")
-    log.add_apart(*["walrus", "harbour"] * 50)
-    assert index.search("harbour walrus", "team")[0].entry_id == wanted
+    monkeypatch.setattr(shortlist, "_POSTINGS_IN_ALL", in_all)
+    (wanted,) = log.add(said)
+    log.add_apart(*["walrus"] * 50, *["ferry"] * 55, *["harbour"] * 60)
+    for query in ("ferry harbour walrus", f'"{said}"'):
+        for role in (None, "user"):
+            assert index.search(parse(query), "team", role=role)[0].entry_id == wanted
 
 
 def test_neither_a_huge_entry_nor_repeats_crowd_out_the_rest(index, log):

@@ -118,9 +118,10 @@ def recall(
         passages = _without_repeats(
             passages + _passages(memory, scope, parsed, limit * page, filters, caller)
         )
-    with memory.database.read() as connection:
-        left = lineages.abandoned_among(connection, [hit.ref for hit in recorded])
-    recorded = [replace(hit, rewound=True) if hit.ref in left else hit for hit in recorded]
+    if recorded:
+        with memory.database.look_up() as connection:
+            left = lineages.abandoned_among(connection, [hit.ref for hit in recorded])
+        recorded = [replace(hit, rewound=True) if hit.ref in left else hit for hit in recorded]
     shown: list[Hit] = []
     for _ in range(page):
         earlier = {hit.ref for hit in shown}
@@ -133,7 +134,7 @@ def recall(
 
 def list_records(memory: Memory, scope: str, filters: RecallFilters = NO_FILTERS) -> list[Record]:
     """Oldest first."""
-    with memory.database.read() as connection:
+    with memory.database.look_up() as connection:
         found = records.matching(connection, readable_scopes(scope), filters.on_records(memory))
     return lookup.seen_from(scope, found)
 
@@ -147,7 +148,7 @@ def matching_records(
     )
     if not found:
         return []
-    with memory.database.read() as connection:
+    with memory.database.look_up() as connection:
         named = records.with_ids(connection, [item.record_id for item in found])
     by_id = {record.id: record for record in lookup.seen_from(scope, named.values())}
     return [(by_id[item.record_id], item) for item in found if item.record_id in by_id]
@@ -181,7 +182,7 @@ def passage_hits(
     corrected: dict[str, str] = {}
     left: set[str] = set()
     if ids := [item.entry_id for item in found]:
-        with memory.database.read() as connection:
+        with memory.database.look_up() as connection:
             corrected = records.corrected_sources(connection, ids) if corrections else {}
             left = lineages.abandoned_among(connection, ids)
     return [
@@ -232,7 +233,7 @@ def _named(
 ) -> Iterator[Hit]:
     """What the refs and ids in a query stand for, as far as the caller could read them."""
     for ref in _REF.findall(query.text)[:_MOST_REFS]:
-        with suppress(NotFound, InvalidInput), memory.database.read() as connection:
+        with suppress(NotFound, InvalidInput), memory.database.look_up() as connection:
             found = lookup.find(connection, ref, scope)
             if isinstance(found, Entry):
                 if filters.wants_passages:
@@ -271,7 +272,7 @@ def _records(
         found.append(hit if item.by_words else replace(hit, match="meaning"))
     if filters.as_of is not None or not found:
         return found
-    with memory.database.read() as connection:
+    with memory.database.look_up() as connection:
         sides = lookup.other_sides(
             connection, [hit.record for hit in found if hit.record], scope, memory.clock()
         )

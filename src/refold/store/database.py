@@ -60,6 +60,17 @@ class Database:
             yield connection
 
     @contextmanager
+    def look_up(self) -> Iterator[sa.Connection]:
+        """A read that streams no rows. PostgreSQL is spared the two round trips of a transaction.
+
+        Its driver also keeps the prepared statements, which it drops at every rollback.
+        """
+        with self.read() as connection:
+            if not self.path and not connection.info["pooled"]:  # there, timeouts are set by transaction
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            yield connection
+
+    @contextmanager
     def write(self, *, durable: bool = False) -> Iterator[sa.Connection]:
         """One transaction, committed unless the block raises.
 

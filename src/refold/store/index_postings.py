@@ -5,24 +5,34 @@ rewritten, but those of an erased scope mean nothing once its shelves are gone.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from refold.store.database import Database
 from refold.store.index_lists import among, texts
-from refold.store.index_schema import shelves
 
 _PAGES_PER_MERGE = 500
 _QUERY = sa.literal_column("queries.value", sa.Text)
-_SALT = sa.select(shelves.c.salt).where(shelves.c.id == sa.bindparam("shelf"))
 _TOKEN_LENGTH = 7  # 35 bits: a rare collision only adds a candidate, since ranking reads the terms
 _AS_DIGITS = b"0123456789abcdefghijklmnopqrstuv" * 8
 
 
 def is_sqlite(connection: sa.Connection) -> bool:
     return connection.dialect.name == "sqlite"
+
+
+class Shelf(msgspec.Struct, frozen=True):
+    id: int
+    size: int
+    revision: int
+    languages: str
+    stale: bool
+    salt: bytes | None
 
 
 class TermMatch(msgspec.Struct, frozen=True):
@@ -45,45 +55,65 @@ class Postings:
         self.rowid: sa.ColumnClause[int] = sa.column("rowid", sa.BigInteger)
         self._table = sa.table(self._name, self.rowid)
         self._counting = {sqlite: self._count_statement(sqlite) for sqlite in (True, False)}
-        self._listing = {sqlite: self._list_statement(sqlite, None) for sqlite in (True, False)}
+        self._listing = {kind: self._list_statement(*kind) for kind in product((True, False), (True, False))}
 
-    def add(self, connection: sa.Connection, shelf: int, rows: Sequence[tuple[int, str]]) -> None:
+    def add(self, connection: sa.Connection, shelf: Shelf, rows: Sequence[tuple[int, str]]) -> None:
         values = "?, ?" if is_sqlite(connection) else "%s, array_to_tsvector(string_to_array(%s, ' '))"
         if rows:
             statement = f"INSERT INTO {self._name} (rowid, tokens) VALUES ({values})"
             connection.exec_driver_sql(statement, _ShelfTokens(connection, shelf).of_rows(rows))
 
-    def remove(self, connection: sa.Connection, shelf: int, rows: Sequence[tuple[int, str]]) -> None:
+    def remove(self, connection: sa.Connection, shelf: Shelf, rows: Sequence[tuple[int, str]]) -> None:
         if not is_sqlite(connection):
             connection.execute(self._table.delete().where(among(self.rowid, dict(rows))))
         elif rows:
             statement = f"INSERT INTO {self._name} ({self._name}, rowid, tokens) VALUES ('delete', ?, ?)"
             connection.exec_driver_sql(statement, _ShelfTokens(connection, shelf).of_rows(rows))
 
-    def counts(self, connection: sa.Connection, shelf: int, matches: Sequence[TermMatch]) -> dict[str, int]:
-        """How many rows each match has, by its term."""
-        queries = list(map(_ShelfTokens(connection, shelf).query, matches))
-        rows = connection.execute(self._counting[is_sqlite(connection)], {"queries": queries})
-        counts: dict[str, int] = dict(rows.all())
-        return {match.term: counts[query] for match, query in zip(matches, queries, strict=True)}
+    def counts(self, connection: sa.Connection, shelf: Shelf, matches: Sequence[TermMatch]) -> list[int]:
+        """How many rows each match has."""
+        return self._ask(connection, shelf, matches, self._counting[is_sqlite(connection)])
 
-    def newest(
+    def ids(
         self,
         connection: sa.Connection,
-        shelf: int,
+        shelf: Shelf,
         matches: Sequence[TermMatch],
-        limit: int,
+        newest: int | None = None,
         condition: sa.ColumnElement[bool] | None = None,
-    ) -> dict[str, list[int]]:
-        """The highest ids for each match, by its term. `condition` may refer to `self.rowid`."""
-        if not matches:
-            return {}
-        sqlite = is_sqlite(connection)
-        tokens = _ShelfTokens(connection, shelf)
-        terms = {tokens.query(match): match.term for match in matches}
-        statement = self._listing[sqlite] if condition is None else self._list_statement(sqlite, condition)
-        rows = connection.execute(statement, {"queries": terms, "limit": limit})
-        return {terms[query]: msgspec.json.decode(f"[{ids or ''}]") for query, ids in rows.all()}
+    ) -> list[list[int]]:
+        """Each match's ids, or its `newest` so many, in no order. `condition` may refer to `self.rowid`."""
+        kind = is_sqlite(connection), newest is not None
+        statement = self._listing[kind] if condition is None else self._list_statement(*kind, condition)
+        listed = self._ask(connection, shelf, matches, statement, limit=newest)
+        return [msgspec.json.decode(f"[{ids or ''}]") for ids in listed]
+
+    def counts_and_ids(
+        self,
+        connection: sa.Connection,
+        shelf: Shelf,
+        matches: Sequence[TermMatch],
+        wanted: Callable[[dict[str, int]], Mapping[str, int]],
+        condition: sa.ColumnElement[bool] | None,
+    ) -> tuple[dict[str, int], dict[str, list[int]]]:
+        """By term. Given the counts, `wanted` says how many of each term's newest ids to read.
+
+        `condition` narrows only the ids.
+        """
+        by_term = {match.term: match for match in matches}
+        if condition is None and not is_sqlite(connection):  # which visits every row even to count it
+            every = dict(zip(by_term, self.ids(connection, shelf, matches), strict=True))
+            counts = {term: len(ids) for term, ids in every.items()}
+            return counts, {term: sorted(every[term])[-most:] for term, most in wanted(counts).items()}
+        counts = dict(zip(by_term, self.counts(connection, shelf, matches), strict=True))
+        terms_by_limit = defaultdict(list)
+        for term, most in wanted(counts).items():
+            terms_by_limit[most if most < counts[term] else None].append(term)
+        found: dict[str, list[int]] = {}
+        for limit, terms in terms_by_limit.items():
+            listed = self.ids(connection, shelf, [by_term[term] for term in terms], limit, condition)
+            found.update(zip(terms, listed, strict=True))
+        return counts, found
 
     def compact(self, database: Database) -> None:
         """Rewrite the postings, which keep the tokens of removed rows until then."""
@@ -102,15 +132,34 @@ class Postings:
         count = sa.select(sa.func.count()).select_from(self._table).where(self._matching(sqlite))
         return sa.select(_QUERY, count.scalar_subquery()).select_from(texts("queries"))
 
-    def _list_statement(self, sqlite: bool, condition: sa.ColumnElement[bool] | None) -> sa.Executable:
-        # Without the sum, PostgreSQL may walk the primary key through every other shelf.
-        order = self.rowid if sqlite else self.rowid + sa.literal_column("0")
-        ids = sa.select(self.rowid).where(self._matching(sqlite)).order_by(order.desc())
-        ids = ids.limit(sa.bindparam("limit", type_=sa.Integer))
+    def _list_statement(
+        self, sqlite: bool, limited: bool, condition: sa.ColumnElement[bool] | None = None
+    ) -> sa.Executable:
+        ids = sa.select(self.rowid).where(self._matching(sqlite))
+        if limited:  # FTS5 takes over half as long again to read backwards
+            # Without the sum, PostgreSQL may walk the primary key through every other shelf.
+            order = self.rowid if sqlite else self.rowid + sa.literal_column("0")
+            ids = ids.order_by(order.desc()).limit(sa.bindparam("limit", type_=sa.Integer))
         found = (ids if condition is None else ids.where(condition)).subquery()
         # One value for all ids: a row for each would take longer than the search.
-        joined = sa.select(sa.func.aggregate_strings(sa.cast(found.c.rowid, sa.Text), ","))
+        text = found.c.rowid if sqlite else sa.cast(found.c.rowid, sa.Text)
+        joined = sa.select(sa.func.aggregate_strings(text, ","))
         return sa.select(_QUERY, joined.scalar_subquery()).select_from(texts("queries"))
+
+    def _ask(
+        self,
+        connection: sa.Connection,
+        shelf: Shelf,
+        matches: Sequence[TermMatch],
+        statement: sa.Executable,
+        **values: int | None,
+    ) -> list[Any]:
+        """The statement's answer for each match."""
+        if not matches:
+            return []
+        queries = list(map(_ShelfTokens(connection, shelf).query, matches))
+        answers: dict[str, Any] = dict(connection.execute(statement, {"queries": queries, **values}).all())
+        return [answers[query] for query in queries]
 
     def _merge(self, database: Database, pages: int) -> bool:
         changes = sa.select(sa.func.total_changes())
@@ -132,9 +181,9 @@ def rewrite_tables(database: Database, names: Sequence[str]) -> None:
 class _ShelfTokens(dict[str, str]):
     """A shelf's token for each term."""
 
-    def __init__(self, connection: sa.Connection, shelf: int) -> None:
-        self._prefix = f"{shelf}_"
-        self._salted = hashlib.blake2s(connection.scalar(_SALT, {"shelf": shelf}) or b"")
+    def __init__(self, connection: sa.Connection, shelf: Shelf) -> None:
+        self._prefix = f"{shelf.id}_"
+        self._salted = hashlib.blake2s(shelf.salt or b"")
         self._syntax = ('"', " AND ", " OR ") if is_sqlite(connection) else ("'", " & ", " | ")
 
     def __missing__(self, term: str) -> str:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from refold.store import bodies
 from refold.store.database import Database, insert_new
 from refold.store.index_lists import among, list_named
-from refold.store.index_postings import Postings, rewrite_tables
+from refold.store.index_postings import Postings, Shelf, rewrite_tables
 from refold.store.index_schema import indexed_entries, indexed_records, passages, shelves, unindexed, vectors
 from refold.store.log import SELECT_ENTRIES, Entry
 from refold.store.schema import entries
@@ -24,14 +24,6 @@ _REMOVED_AT_ONCE = 2_000
 
 PASSAGE_POSTINGS = Postings(passages)
 RECORD_POSTINGS = Postings(indexed_records)
-
-
-class Shelf(msgspec.Struct, frozen=True):
-    id: int
-    size: int
-    revision: int
-    languages: str
-    stale: bool
 
 
 class PassageRow(msgspec.Struct, frozen=True, gc=False):
@@ -150,7 +142,7 @@ def add_entries(
     connection.execute(indexed_entries.insert(), [_entry_row(shelf, item) for item in new])
     connection.execute(passages.insert(), list(map(msgspec.structs.asdict, rows)))
     if scope:  # without one, a search reads the passages of its own branch and needs no postings
-        PASSAGE_POSTINGS.add(connection, shelf.id, [(row.id, row.terms) for row in rows])
+        PASSAGE_POSTINGS.add(connection, shelf, [(row.id, row.terms) for row in rows])
     lock_shelf(connection, scope, "log", len(rows))
 
 
@@ -164,7 +156,7 @@ def add_record(
     if rowid is None:
         lock_shelf(connection, scope, "records", -1)
     else:
-        RECORD_POSTINGS.add(connection, shelf.id, [(rowid, terms)])
+        RECORD_POSTINGS.add(connection, shelf, [(rowid, terms)])
 
 
 def remove(connection: sa.Connection, ids: Collection[str]) -> None:
@@ -239,7 +231,7 @@ def _remove_entries(connection: sa.Connection, scope: str, seqs: Sequence[int]) 
         chosen = among(indexed_entries.c.seq, some)
         rows = terms_at(connection, passage_ids(connection, chosen))
         if scope:
-            PASSAGE_POSTINGS.remove(connection, shelf.id, list(rows.items()))
+            PASSAGE_POSTINGS.remove(connection, shelf, list(rows.items()))
         connection.execute(vectors.delete().where(among(vectors.c.passage, rows)))
         connection.execute(passages.delete().where(among(passages.c.id, rows)))
         connection.execute(indexed_entries.delete().where(chosen))
@@ -252,5 +244,5 @@ def _remove_records(connection: sa.Connection, scope: str, rowids: Sequence[int]
     delete = indexed_records.delete().where(among(indexed_records.c.id, rowids))
     removed = connection.execute(delete.returning(indexed_records.c.id, indexed_records.c.terms))
     rows = [(rowid, terms) for rowid, terms in removed]
-    RECORD_POSTINGS.remove(connection, shelf.id, rows)
+    RECORD_POSTINGS.remove(connection, shelf, rows)
     lock_shelf(connection, scope, "records", -len(rows))

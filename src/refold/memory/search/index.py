@@ -16,8 +16,8 @@ from refold.memory.search.records import FoundRecord
 from refold.memory.search.turns import FoundPassage, LogSearch, search_log
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection, Database
+from refold.store.index_postings import Shelf
 from refold.store.index_reads import TurnFilter
-from refold.store.index_writes import Shelf
 from refold.store.records import RecordFilter
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Index:
         with self._background.paused(), ExitStack() as stack:
             if self._prepare(scope, ancestors, parsed if hurried else None, awaits_vectors):
                 stack.callback(self.catch_up_soon, scope)
-            connection = stack.enter_context(self._database.read())
+            connection = stack.enter_context(self._database.look_up())
             shelf = index_writes.find_shelf(connection, scope, "log")
             if shelf is None:
                 return []
@@ -117,7 +117,7 @@ class Index:
             for scope in scopes:
                 if _unfinished(self._meaning.embed_records(scope), awaited):
                     self.catch_up_soon(scope)
-        with self._database.read() as connection:
+        with self._database.look_up() as connection:
             cosines = partial(self._meaning.record_cosines, connection) if self._meaning else None
             return records.search_records(connection, parsed, shelves, limit, cosines)
 
@@ -126,7 +126,7 @@ class Index:
     ) -> list[str]:
         """The ids of the newest few that have each term."""
         shelves = self._record_shelves(scopes, only) if terms else {}
-        with self._database.read() as connection:
+        with self._database.look_up() as connection:
             return records.newest_with(connection, terms, shelves, each)
 
     def remove(self, connection: Connection, ids: Collection[str]) -> None:
@@ -150,7 +150,7 @@ class Index:
         self, scopes: Sequence[str], only: RecordFilter | None
     ) -> dict[Shelf, RecordFilter | None]:
         """Brought up to date, and each with what the last of the scopes may find on it."""
-        with self._database.read() as connection:
+        with self._database.look_up() as connection:
             found = {scope: index_writes.find_shelf(connection, scope, "records") for scope in scopes}
         if stale := [scope for scope, shelf in found.items() if shelf and shelf.stale]:
             for scope in stale:
@@ -170,7 +170,7 @@ class Index:
     ) -> bool:
         """Whether work is left. A model's request never waits for vectors; other callers do."""
         branch = None if scope else ancestors
-        with self._database.read() as connection:
+        with self._database.look_up() as connection:
             waiting = index_writes.waiting(connection, scope, backlog.AWAITED_ENTRIES, branch)
         if hurried and backlog.is_large(waiting):
             waiting = backlog.most_promising(self._database, scope, branch, hurried)

@@ -13,8 +13,9 @@ from refold.memory.search.indexing import read_entry
 from refold.memory.search.passages import speaker
 from refold.store import index_vectors, index_writes
 from refold.store.database import Connection, Database
+from refold.store.index_postings import Shelf
 from refold.store.index_reads import TurnFilter
-from refold.store.index_writes import PASSAGE_BITS, Shelf
+from refold.store.index_writes import PASSAGE_BITS
 from refold.store.records import RecordFilter
 
 _PASSAGES_PER_STEP = 32

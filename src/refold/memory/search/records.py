@@ -1,5 +1,6 @@
 """Searching records. They are few and short, so each is scored whole."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
 import msgspec
@@ -10,8 +11,8 @@ from refold.memory.search.shortlist import rarity, totals
 from refold.memory.search.terms import VARIANT_MARK
 from refold.store import index_reads
 from refold.store.database import Connection
-from refold.store.index_postings import TermMatch
-from refold.store.index_writes import RECORD_POSTINGS, Shelf
+from refold.store.index_postings import Shelf, TermMatch
+from refold.store.index_writes import RECORD_POSTINGS
 from refold.store.records import RecordFilter
 
 _POSTINGS_PER_TERM = 2_000
@@ -42,18 +43,15 @@ def search_records(
 ) -> list[FoundRecord]:
     query = query.in_languages({name for shelf in shelves for name in shelf.languages.split()})
     matches = [TermMatch(query.spellings(term)) for term in query.terms]
-    counts = {shelf: RECORD_POSTINGS.counts(connection, shelf.id, matches) for shelf in shelves}
-    total = sum(shelf.size for shelf in shelves)
-    weights = {
-        term: _term_weight(term, sum(held[term] for held in counts.values()), total) for term in query.terms
-    }
+    counts: Counter[str] = Counter()
     postings: list[tuple[str, list[int]]] = []
     for shelf, only in shelves.items():
         condition = index_reads.on_record_postings(only) if only else None
-        present = [match for match in matches if counts[shelf][match.term]]
-        postings += RECORD_POSTINGS.newest(
-            connection, shelf.id, present, _POSTINGS_PER_TERM, condition
-        ).items()
+        held, ids = RECORD_POSTINGS.counts_and_ids(connection, shelf, matches, _newest_of_each, condition)
+        counts.update(held)
+        postings += [(term, ids[term]) for term in query.terms if term in ids]
+    total = sum(shelf.size for shelf in shelves)
+    weights = {term: _term_weight(term, counts[term], total) for term in query.terms}
     weight, rare = totals(weights, postings), _term_weight("", 1, total)
     closeness: dict[int, float] = {}
     if cosines:
@@ -76,9 +74,13 @@ def newest_with(
     matches, rows = [TermMatch([term]) for term in terms], set()
     for shelf, only in shelves.items():
         condition = index_reads.on_record_postings(only) if only else None
-        for ids in RECORD_POSTINGS.newest(connection, shelf.id, matches, each, condition).values():
+        for ids in RECORD_POSTINGS.ids(connection, shelf, matches, each, condition):
             rows.update(ids)
     return [record_id for _, record_id, _ in index_reads.records_at(connection, rows)]
+
+
+def _newest_of_each(counts: Mapping[str, int]) -> dict[str, int]:
+    return {term: _POSTINGS_PER_TERM for term, count in counts.items() if count}
 
 
 def _term_weight(term: str, count: int, total: int) -> float:

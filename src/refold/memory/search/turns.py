@@ -15,8 +15,9 @@ from refold.memory.search.ranking import Evidence
 from refold.memory.search.shortlist import Frequencies, Shortlist
 from refold.store import index_reads, index_writes
 from refold.store.database import Connection
+from refold.store.index_postings import Shelf
 from refold.store.index_reads import IndexedTurn, TurnFilter
-from refold.store.index_writes import PASSAGE_BITS, PassageRow, Shelf
+from refold.store.index_writes import PASSAGE_BITS, PassageRow
 from refold.store.log import Entry
 from refold.wire.message import Json, Message
 
