@@ -15,6 +15,7 @@ from refold.store.schema import bodies, entries
 Row = dict[str, Any]
 
 _ADD_ENTRIES = prepared_insert_new(entries)
+_MANY = 200  # messages; so many come with a history that is new to refold, while its call waits
 _ENCODED_FILE = re.compile(rb'(?:"data": ?"|;base64,)([A-Za-z0-9+/=]{2048,})')
 
 _attached = bodies.alias("attached")
@@ -90,7 +91,8 @@ def rows_for(messages: Mapping[bytes, tuple[str, bytes]]) -> list[Row]:
             if attachment not in rows:
                 data = pack(body[start:stop])
                 rows[attachment] = {"id": attachment, "size": stop - start, "attachment": None, "data": data}
-        rows[key] = {"id": key, "size": len(body), "attachment": attachment, "data": pack(rest)}
+        data = pack(rest, in_haste=len(messages) > _MANY)
+        rows[key] = {"id": key, "size": len(body), "attachment": attachment, "data": data}
     return [rows[key] for key in sorted(rows)]  # so that writers take their locks in one order
 
 
