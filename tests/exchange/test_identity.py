@@ -129,7 +129,7 @@ def test_a_last_message_that_the_client_does_not_keep(new_agent, model):
         del agent.history[-2]
         agent.give(file_text(number))
     assert len(agent.refold.sessions()) == 1
-    assert 1 < len(agent.folds) < 6
+    assert 1 < len(agent.folds) < 8
     assert "numbered 3" in json.dumps(agent.sent["messages"][-7:]) or agent.reports[-1].decision.fold
     assert not agent.standin.refused
     agent.ask(recall(query="line 59 of the file numbered 2"), "Seen.")
@@ -189,7 +189,7 @@ def test_a_loose_echo_keeps_the_session_and_its_folds(new_agent, echo):
         echo(agent.history[-2])
     bodies = [call.body for call in agent.standin.calls]
     assert sum(not extends(later, earlier) for earlier, later in pairwise(bodies)) == len(agent.folds)
-    assert 1 < len(agent.folds) < 6
+    assert 1 < len(agent.folds) < 8
     assert len(agent.refold.sessions()) == 1
 
 

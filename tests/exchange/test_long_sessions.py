@@ -1,5 +1,6 @@
 """Sessions that outgrow a checkpoint's budget, and sessions that are not about code."""
 
+import json
 import re
 from itertools import product
 
@@ -143,3 +144,33 @@ def test_a_research_agent_has_every_finding_for_its_report(new_agent, finding):
             agent.ask(extra_body={"messages": script.messages[: 2 * calls + 1]})
     assert agent.standin.calls[-1].prompt_tokens < 25_000
     assert [note for note in notes if note not in agent.window] == []
+
+
+def test_a_research_agent_pays_no_more_than_under_clearing(new_agent):
+    def played(way):
+        agent = new_agent(Policy(checkpoint=way), model=IGNORES_THINKING, provider={"thinking": False})
+        agent.settings |= {
+            "tools": tools("fetch"),
+            "system": f"You do research, by the {way} way.",
+            "thinking": None,
+        }
+        for number in range(100):
+            url = f"https://news.example/{number}"
+            note = FINDINGS["English"].format(firm=f"F{number}", figure=100 + number, url=url)
+            agent.use("fetch", {"url": url}, f"# F{number}\n{file_text(number, 270)}", says=note)
+        assert agent.window.count("had revenue of") == 99
+        return agent
+
+    agent, cleared = played("verbatim"), played("clear")
+
+    bill, cleared_bill = (sum(report.costs[0].total for report in each.reports) for each in (agent, cleared))
+    assert bill <= cleared_bill
+    assert max(json.dumps(call.body).count('"the conversation"') for call in agent.standin.calls) == 8
+    invited = [
+        call.usage
+        for call, report in zip(agent.standin.calls, agent.reports, strict=True)
+        if "invited" in report.decision.reason
+    ]
+    unwritten = [usage for usage in invited if not usage["cache_creation_input_tokens"]]
+    assert len(unwritten) > 25
+    assert all(usage["cache_read_input_tokens"] > usage["input_tokens"] for usage in unwritten)

@@ -33,6 +33,7 @@ def test_a_turn_stands_after_what_it_refers_to_and_before_its_answer():
             "hook ran\n[main 1a2b3c4] Add it\n 1 file changed",
             "→ [main 1a2b3c4] Add it",
         ),
+        ("git add a.py && git commit -m Fix", "[main 1a2b3c4] Fix", "$ git add; git commit → [main"),
         (
             "python x.py",
             "Traceback (most recent call last):\n  File x\nKeyError: 'a'\n",

@@ -3,6 +3,7 @@ import pytest
 from refold.hosts.authorship import split_by_author
 from refold.window.activity.calls import intent_of
 from refold.window.activity.edits import Change
+from refold.window.activity.envelopes import unwrap
 from refold.window.activity.outcomes import outcome_of
 from refold.wire.message import ToolCall
 
@@ -136,3 +137,8 @@ def test_a_push_is_a_receipt_and_a_fetch_is_not():
     output = " * branch main -> FETCH_HEAD\n   1a2b3c4..5d6e7f8  main -> main\n * [new branch]  fix -> fix"
     receipts = outcome_of(output, flagged=False, shows_a_file=False).receipts
     assert receipts == ("1a2b3c4..5d6e7f8  main -> main", "* [new branch]  fix -> fix")
+
+
+def test_an_envelope_that_was_cut_short_still_gives_its_output_and_its_code():
+    cut = '{"exit_code": 2, "stdout": "No such task.\\nTry \\'
+    assert unwrap(cut) == ("No such task.\nTry ", True, "")

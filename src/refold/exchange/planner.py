@@ -106,6 +106,8 @@ class Planner:
                 self._take(
                     Applied(invited, plan.declined("the agent was invited to choose the moment").decision)
                 )
+                # A fold that pays for itself in one call will hardly be put off again.
+                self.turn = changed(self.turn, folds_next=plan.decision.price <= plan.decision.saving)
             else:
                 self.decision = plan.decision
                 self._take(self._way.fold(self.turn, plan, headers))

@@ -39,6 +39,7 @@ class Turn:
     hidden: Sequence[Piece] = ()  # the turns that refold has answered itself, since the client's last
     cold: bool = False
     paused: bool = False  # cold, but an hour-long cache would have lasted
+    folds_next: bool = False  # so what is new will not be read again, and is not worth a cache write
 
     @property
     def engine(self) -> Engine:
@@ -190,13 +191,15 @@ class Turn:
         view, meter = self.view, self.view.meter
         lengths = [len(self.session.pieces(layer.blob)) for layer in view.layers]
         rewritten = lengths[-1] if view.layers and view.layers[-1].kind == "passing" else 0
-        calls = meter.warm_calls + meter.cold_calls
+        calls, previous = meter.warm_calls + meter.cold_calls, self.session.previous
+        is_last_look = self.folds_next and not self.hidden and until is None
         return Window(
             self.pieces(until),
             self.tools,
             checkpoint_length=sum(lengths) - rewritten,
             folded_length=sum(lengths),
             recurs=bool(self.hidden) or (calls > 0 and meter.warm_calls >= _LEAST_WARM_SHARE * calls),
+            read_again=len(self.pieces(previous.length)) if is_last_look and previous else None,
             pauses=view.long_cache,
             altered=self.is_altered,
             drop_stale_thinking=view.dropping,

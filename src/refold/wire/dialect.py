@@ -122,6 +122,7 @@ class Window(msgspec.Struct, frozen=True):
     checkpoint_length: int = 0  # how many of the pieces are the checkpoint
     folded_length: int = 0  # likewise, with the part that each fold rewrites
     recurs: bool = False  # the prefix has been seen before, so caching it should pay
+    read_again: int | None = None  # how many of the pieces are, if a fold will come before the rest is
     pauses: bool = False  # the session outlasts the short cache between calls
     altered: bool = False  # the pieces differ from the client's history
     drop_stale_thinking: bool = False

@@ -71,6 +71,13 @@ def apply(turn: Turn, plan: FoldPlan, note: str = "", *, settled: bool = False) 
     if fold.additions:
         brief = changed(brief, additions=changed(brief.additions, from_program=tuple(fold.additions)))
         draft = write_checkpoint(turn.branch, turn.session.activity, brief)
+    start = brief.kept_until if draft.extends else 0
+    if turn.checkpoint_is_cached and len(appendable_layers(turn)) < len(view.layers) - 1:
+        # This fold has merged layers, and the next will write only its own.
+        merged = (view.cut - start) / (plan.cut.position - start)
+        view = view.metered(
+            expected=written - int(merged * sum(each.shape.tokens for each in draft.appended))
+        )
     view = replace(view, records=records, note=turn.session.keep(note) if note else view.note)
     return Applied(_with_draft(turn.seeing(view), plan.cut, draft), decision)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from refold.wire.shape import Cut
 # In the middle of a step the agent has yet to use what it has just read.
 _TAIL_TOKENS, _TAIL_MID_STEP = 800, 6_000
 _FIRST_GUESS = 2_000  # tokens in a checkpoint; low, since a draft then gives the real figure
+_MOST_LAYERS = 8  # each takes a made-up call, which a model may come to imitate
 _CARE_WITHOUT_RECALL = 3  # what such an agent loses, it cannot look up
 
 
@@ -100,9 +102,12 @@ def care_of(turn: Turn) -> float:
 
 def appendable_layers(turn: Turn) -> list[Layer]:
     """Those that a fold can leave as they are."""
-    layers = turn.view.layers
-    count = next((index for index, layer in enumerate(layers) if layer.kind != "conversation"), len(layers))
-    return list(layers[:count]) if turn.may_make_up_calls else []
+    layers = list(takewhile(lambda layer: layer.kind == "conversation", turn.view.layers))
+    if len(layers) >= _MOST_LAYERS:  # the small ones become one, behind those that earlier merges made
+        sizes = [sum(piece.shape.tokens for piece in turn.session.pieces(layer.blob)) for layer in layers]
+        large = takewhile(lambda size: size > 2 * min(sizes), sizes[: _MOST_LAYERS // 2])
+        layers = layers[: len(list(large))]
+    return layers if turn.may_make_up_calls else []
 
 
 def split_at(turn: Turn, cut: int, *, appending: bool = True) -> tuple[int, int]:

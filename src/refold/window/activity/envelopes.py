@@ -1,6 +1,7 @@
 """A result's output, without the header or the JSON that tools put around it."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,10 +28,9 @@ class Unwrapped(NamedTuple):
 
 def unwrap(result: str) -> Unwrapped:
     if result[:20].lstrip()[:1] in ("{", "[") and len(result) < _LARGEST_JSON:
-        try:
-            return _from_json(msgspec.json.decode(result), result)
-        except (ValueError, RecursionError):
-            pass
+        for whole in (result, result.rstrip("\\") + '"}'):  # a host may have cut it short within its output
+            with suppress(ValueError, RecursionError):
+                return _from_json(msgspec.json.decode(whole), result)
     header = _HEADER.match(result, 0, 20_000)
     front, output = (header[0], result[header.end() :]) if header else ("", result)
     last_line = output[-200:].rstrip().rpartition("\n")[2]

@@ -94,7 +94,8 @@ def _script_text(step: Step) -> str:
     """Without its settings and what only trims its output, and with the ends of long paths."""
     commands = step.intent.commands
     if step.intent.acts and step.outcome.receipts:  # which say the rest
-        return "; ".join(map(_verb_of, filter(is_deed, commands))) + place_of(step)
+        told = (each for each in commands if is_deed(each) or each.words[:2] == ("git", "add"))
+        return "; ".join(map(_verb_of, told)) + place_of(step)
     if "<<" in step.intent.headline or len(step.intent.headline) > 500:
         return _LONG_PATH.sub(r"…/\1", step.intent.headline[:2_000])
     parts = [

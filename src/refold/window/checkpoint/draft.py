@@ -19,7 +19,6 @@ _CONVERSATION_SHARE = 0.8
 _REFILL = 0.7  # a conversation that is written anew leaves room for later layers
 # An agent that edits files keeps its work there, and its older remarks mostly report on them.
 _RECORD_BESIDE_FILES = 16_000  # tokens
-_MOST_LAYERS = 8  # each takes a made-up call, which a model may come to imitate
 _MOST_ATTACHMENTS = 4
 _LARGEST_ATTACHMENT_TURN = 4_000_000
 
@@ -67,7 +66,9 @@ def write_checkpoint(branch: Branch, activity: Activity, brief: Brief) -> Draft:
             msgspec.json.encode(tool): tool for position, tool in activity.loaded_tools if position < cut
         }
         back = compose.carried_messages(dialect, f"{tag}b", running, list(loaded.values()))
-        back += compose.as_data(dialect, f"{tag}c", "where things stand", sections, has_tools=True)
+        if sections or not (front or back):
+            stands = sections or "Nothing is open."
+            back += compose.as_data(dialect, f"{tag}c", "where things stand", stands, has_tools=True)
     else:
         user_is_next = branch.shapes[cut].role == "user"
         back = front + compose.text_only_messages(
@@ -92,8 +93,7 @@ def _conversation(
     cut, budget = brief.cut.position, int(brief.budget * _CONVERSATION_SHARE)
     for_record = min(int(_RECORD_BESIDE_FILES * brief.care), budget) if activity.works_on_files else budget
     new, for_attachments = range(brief.kept_until, cut), budget // 4 if brief.attachments else 0
-    is_short = sum(bool(piece.shape.opens) for piece in brief.kept) < _MOST_LAYERS
-    if brief.kept and is_short and not any(position in new for position, _ in activity.provider_summaries):
+    if brief.kept and not any(position in new for position, _ in activity.provider_summaries):
         attachments = _attachments(branch, activity, new, for_attachments)
         room = budget - sum(piece.shape.tokens for piece in brief.kept) - sum(map(part_tokens, attachments))
         recorded = sum(piece.shape.tokens for piece in brief.kept if piece.shape.closes)

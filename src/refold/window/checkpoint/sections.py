@@ -65,7 +65,7 @@ def write_sections(
         if text := _newest(lines, room, says_so=not section.is_material):
             parts.append(f"## {section.title}\n{text}")
             budget -= tokens_in(parts[-1])
-    return "\n".join(filter(None, parts))
+    return "\n".join(filter(None, parts)) if any(parts[1:]) else ""
 
 
 def _newest(lines: list[str], room: int, *, says_so: bool) -> str:

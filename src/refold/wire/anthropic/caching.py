@@ -55,7 +55,9 @@ def plan_markers(request: Request, window: Window) -> Plan:
     # Long markers must come before short ones.
     lifetime = LONG if window.pauses or LONG in later else SHORT
     plan.lengthen_preamble = lifetime == LONG and SHORT in in_preamble
-    last = _last_to_take_marker(pieces, len(pieces))
+    last = _last_to_take_marker(pieces, (not automatic and window.read_again) or len(pieces))
+    if window.read_again and not automatic:
+        plan.remove = {index for index in in_messages if index > last}
     if not automatic and last >= 0 and last not in in_messages:
         plan.add[last] = later[-1] if later else SHORT
     if 0 <= (checkpoint_end := _last_to_take_marker(pieces, window.checkpoint_length)) < last:
@@ -64,8 +66,9 @@ def plan_markers(request: Request, window: Window) -> Plan:
         plan.preamble = lifetime
 
     excess = len(in_preamble) + len(later) + len(plan.add) + bool(plan.preamble) - MAX_MARKERS
+    excess -= sum(len(in_messages[index]) for index in plan.remove)
     for index, markers in in_messages.items():
-        if excess > 0 and index != last:
+        if excess > 0 and index != last and index not in plan.remove:
             plan.remove.add(index)
             excess -= len(markers)
     for index in sorted(plan.add)[: max(excess, 0)]:
