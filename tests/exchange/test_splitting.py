@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refold.wire import splitting
-from refold.wire.history import History
+from refold.wire.history import EncodedHistory
 from refold.wire.splitting import split_body, split_messages
 
 texts = st.text('ab"\\,[]{} é', max_size=12)
@@ -26,7 +26,7 @@ def short_steps():
 def assert_is_split_rightly(content):
     fields, history = split_messages(content)
     assert json.loads(msgspec.json.encode({**fields, "messages": list(history)})) == json.loads(content)
-    assert history.hashes == History.of(history).hashes
+    assert history.hashes == EncodedHistory.of(history).hashes
 
 
 @settings(max_examples=150)

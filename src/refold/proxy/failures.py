@@ -4,9 +4,9 @@ import httpx2
 from starlette.responses import Response
 
 from refold.wire.dialect import Dialect, Preamble, Request
-from refold.wire.history import History
+from refold.wire.history import EncodedHistory
 
-_NO_REQUEST = Request({}, History.of([]), Preamble(b"{}", "", 0, frozenset()), model="", stream=True)
+_NO_REQUEST = Request({}, EncodedHistory.of([]), Preamble(b"{}", "", 0, frozenset()), model="", stream=True)
 
 
 class ProxyError(Exception):

@@ -11,7 +11,7 @@ import msgspec
 import xxhash
 
 from refold.shared_cache import SharedCache
-from refold.wire.history import SEED, History
+from refold.wire.history import SEED, EncodedHistory
 from refold.wire.splitting import split_body
 
 PER_BYTE = 6
@@ -73,7 +73,7 @@ def _count_in(step: bytes, in_string: bool) -> _Count:
     return _Count(values, in_string == len(pieces) % 2, b"\\" if step.endswith(b"\\") else b"")
 
 
-def _parts(body: bytes, history_field: str) -> list[History]:
+def _parts(body: bytes, history_field: str) -> list[EncodedHistory]:
     """The messages, and apart from them the tools and the other fields."""
     others: list[msgspec.Raw] = []
     try:
@@ -82,8 +82,8 @@ def _parts(body: bytes, history_field: str) -> list[History]:
             is_list = memoryview(field)[0] == ord("[")
             others += msgspec.json.decode(field, type=list[msgspec.Raw]) if is_list else [field]
     except (ValueError, RecursionError):
-        return [History.of([body])]
-    return [History.of(others), history or History.of([])]
+        return [EncodedHistory.of([body])]
+    return [EncodedHistory.of(others), history or EncodedHistory.of([])]
 
 
 def _width(part: bytes) -> int:

@@ -13,7 +13,7 @@ from refold.window.known_messages import KnownMessages
 from refold.wire.chain import chain_id, chain_seed, chained, ref_of
 from refold.wire.dialect import Dialect, Piece, Raw
 from refold.wire.dialects import DIALECTS
-from refold.wire.history import Held, History, cut_from
+from refold.wire.history import EncodedHistory, Held, cut_from
 from refold.wire.message import Json, Message, Text
 from refold.wire.shape import Shape
 
@@ -72,7 +72,7 @@ class Branch:
 
     def extend(self, raws: Sequence[bytes | Raw], known: KnownMessages, shapes: Sequence[Shape] = ()) -> None:
         """`shapes` are those of `raws`, if the caller has them."""
-        history, start = raws if isinstance(raws, History) else History.of(raws), len(self)
+        history, start = raws if isinstance(raws, EncodedHistory) else EncodedHistory.of(raws), len(self)
         shapes, self._body = shapes or known.shapes(self.dialect, history), self._body or history.body
         placed = [not shape.incidental for shape in shapes]
         for earlier, index in enumerate(compress(count(), map(not_, placed))):

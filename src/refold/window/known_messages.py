@@ -6,7 +6,7 @@ from typing import NamedTuple
 from refold.wire.chain import chain_seed, chained
 from refold.wire.dialect import Dialect
 from refold.wire.dialects import DIALECTS
-from refold.wire.history import History
+from refold.wire.history import EncodedHistory
 from refold.wire.shape import Shape
 
 _GENERATION_SECONDS = 45
@@ -37,7 +37,7 @@ class KnownMessages:
         self._capacity = capacity
         self._young, self._old = _Generation(), _Generation()
 
-    def shapes(self, dialect: Dialect, history: History) -> list[Shape]:
+    def shapes(self, dialect: Dialect, history: EncodedHistory) -> list[Shape]:
         is_aged = time.monotonic() - self._young.born > _GENERATION_SECONDS
         held = max(sum(map(len, self._young.shapes.values())), self._young.links)
         if held > max(_FEW_MESSAGES if is_aged else self._capacity, 2 * len(history)):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from refold.wire.charges import NO_CHARGES, Charges
-from refold.wire.history import History
+from refold.wire.history import EncodedHistory
 from refold.wire.images import is_large
 from refold.wire.message import (
     Attachment,
@@ -83,7 +83,7 @@ class SideCall(msgspec.Struct, frozen=True):
 
 class Request(msgspec.Struct, frozen=True):
     fields: dict[str, Raw]  # everything but the history
-    history: History
+    history: EncodedHistory
     preamble: Preamble
     model: str
     stream: bool = False

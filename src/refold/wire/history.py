@@ -12,12 +12,12 @@ SEED = secrets.randbits(64)
 Held = bytes | Raw | slice  # a message, or its place in the body
 
 
-class History(Sequence[bytes | Raw]):
+class EncodedHistory(Sequence[bytes | Raw]):
     def __init__(self, held: list[Held], hashes: list[int], body: bytes = b"") -> None:
         self.held, self.hashes, self.body = held, hashes, body
 
     @classmethod
-    def of(cls, messages: Iterable[bytes | Raw]) -> "History":
+    def of(cls, messages: Iterable[bytes | Raw]) -> "EncodedHistory":
         listed = list(messages)
         return cls([*listed], [xxhash.xxh3_128_intdigest(raw, SEED) for raw in listed])
 
@@ -34,11 +34,11 @@ class History(Sequence[bytes | Raw]):
     def __getitem__(self, index: int) -> bytes | Raw: ...
 
     @overload
-    def __getitem__(self, index: slice) -> "History": ...
+    def __getitem__(self, index: slice) -> "EncodedHistory": ...
 
-    def __getitem__(self, index: int | slice) -> "bytes | Raw | History":
+    def __getitem__(self, index: int | slice) -> "bytes | Raw | EncodedHistory":
         if isinstance(index, slice):
-            return History(self.held[index], self.hashes[index], self.body)
+            return EncodedHistory(self.held[index], self.hashes[index], self.body)
         return cut_from(self.body, self.held[index])
 
 

@@ -15,7 +15,7 @@ import xxhash
 
 from refold.shared_cache import SharedCache
 from refold.wire.dialect import Raw, split_list, split_object
-from refold.wire.history import SEED, History
+from refold.wire.history import SEED, EncodedHistory
 
 _STEP = 1 << 14  # the openings that are remembered are multiples of this
 _UNSETTLED = 4  # of the newest messages, on which clients move their cache markers
@@ -34,14 +34,14 @@ class _Opening(NamedTuple):
 _openings: SharedCache[_Opening] = SharedCache(_MOST_MESSAGES, lambda opening: len(opening.places) + 3)
 
 
-def split_messages(content: bytes) -> tuple[Fields, History]:
+def split_messages(content: bytes) -> tuple[Fields, EncodedHistory]:
     fields, history = split_body(content, "messages")
     if history is None:
         raise TypeError("the messages are no list")
     return fields, history
 
 
-def split_body(content: bytes, history_field: str) -> tuple[Fields, History | None]:
+def split_body(content: bytes, history_field: str) -> tuple[Fields, EncodedHistory | None]:
     """A history that is no list stays among the fields."""
     view, hasher, keys = memoryview(content), xxhash.xxh3_128(history_field.encode(), SEED), []
     for stop in range(_STEP, len(content), _STEP):
@@ -54,7 +54,7 @@ def split_body(content: bytes, history_field: str) -> tuple[Fields, History | No
         fields, listed = _split(content, history_field)
         if listed is None:
             return fields, None
-        history, places = History.of(listed), []
+        history, places = EncodedHistory.of(listed), []
     if keys and len(history) < _MOST_MESSAGES and (located := _located(content, history, places)):
         steps = located[-1].stop // _STEP
         if (count := bisect_right(located, steps * _STEP, key=attrgetter("stop"))) > len(places):
@@ -69,19 +69,19 @@ def _split(content: bytes, history_field: str) -> tuple[Fields, list[Raw] | None
     return fields, split_list(fields.pop(history_field)) if is_list else None
 
 
-def _split_after(content: bytes, history_field: str, known: _Opening) -> tuple[Fields, History] | None:
+def _split_after(content: bytes, history_field: str, known: _Opening) -> tuple[Fields, EncodedHistory] | None:
     """None unless the known messages prove to be the start of this body's history."""
     view = memoryview(content)
     with suppress(ValueError):
         rest = b"".join([view[: known.places[0].start], _STAND_IN, view[known.places[-1].stop :]])
         fields, listed = _split(rest, history_field)
         if listed and listed[0] == Raw(_STAND_IN):
-            new = History.of(listed[1:])
-            return fields, History([*known.places, *new.held], known.hashes + new.hashes, content)
+            new = EncodedHistory.of(listed[1:])
+            return fields, EncodedHistory([*known.places, *new.held], known.hashes + new.hashes, content)
     return None
 
 
-def _located(content: bytes, history: History, known: list[slice]) -> list[slice]:
+def _located(content: bytes, history: EncodedHistory, known: list[slice]) -> list[slice]:
     """The places of the settled messages. None are given if the first one's text also stands earlier."""
     places = list(known)
     for raw in history[len(known) : max(len(history) - _UNSETTLED, 0)]:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from refold.wire.dialect import Preamble, Raw, canonical
-from refold.wire.history import History
+from refold.wire.history import EncodedHistory
 from refold.wire.message import Json, input_text
 from refold.wire.openai import gateway
 from refold.wire.openai.content import plain
@@ -35,7 +35,7 @@ class EntryKind(msgspec.Struct, gc=False):
 head_of = msgspec.json.Decoder(EntryKind).decode
 
 
-def split_lead(entries: History) -> tuple[list[Raw], History]:
+def split_lead(entries: EncodedHistory) -> tuple[list[Raw], EncodedHistory]:
     lead = list(map(Raw, takewhile(lambda raw: head_of(raw).instructs, entries)))
     return lead, entries[len(lead) :]
 

@@ -24,7 +24,7 @@ from refold.wire.dialect import (
     split_object,
     with_fields,
 )
-from refold.wire.history import History
+from refold.wire.history import EncodedHistory
 from refold.wire.message import Attachment, Json, Message, Result, Text, ToolCall
 from refold.wire.openai import item_edits, items, responses_reply
 from refold.wire.openai.base import (
@@ -234,9 +234,9 @@ def _overlaid(earlier: Any, later: Any) -> Any:
     return earlier | {name: _overlaid(earlier.get(name), value) for name, value in later.items()}
 
 
-def _lone_input(raw: Raw) -> History:
+def _lone_input(raw: Raw) -> EncodedHistory:
     text = msgspec.json.decode(raw, type=str | None)
-    return History.of([] if text is None else [msgspec.json.encode({"role": "user", "content": raw})])
+    return EncodedHistory.of([] if text is None else [msgspec.json.encode({"role": "user", "content": raw})])
 
 
 def _content(parts: Sequence[Text | Attachment]) -> Any:
