@@ -1,14 +1,18 @@
 import asyncio
 import copy
+import json
 import stat
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import anthropic
 import httpx2
 import pytest
 
 from refold import InvalidInput, Policy, Refold
+from refold.adapters.langchain import http_clients
 from refold.replay.standin import StandIn, tool_call
 from tests.exchange.support import CHECKS_THINKING, SMALL, TOOLS, file_text, recall
 from tests.store.traces import readable_in
@@ -229,3 +233,30 @@ def test_a_system_prompt_that_changes_on_every_call_gets_no_markers(new_agent):
     for minute in range(4):
         agent.work(system=f"It is 12:0{minute}. {agent.settings['system']}")
     assert not any(b"cache_control" in call.content for call in agent.standin.calls)
+
+
+def test_langchains_clients_go_through_the_environments_proxy(store, monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(200)
+            self.end_headers()
+            said = {"role": "assistant", "content": [{"type": "text", "text": self.path}]}
+            self.wfile.write(json.dumps(said | {"usage": {"input_tokens": 1}}).encode())
+
+    url, body = (
+        "http://upstream.invalid/v1/messages",
+        {"model": "m", "messages": [{"role": "user", "content": "Hi."}]},
+    )
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy, Refold(store) as refold:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "localhost")
+        clients = http_clients(refold)
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        replies = [
+            clients["http_client"].post(url, json=body),
+            asyncio.run(clients["http_async_client"].post(url, json=body)),
+        ]
+        proxy.shutdown()
+        assert [reply.json()["content"][0]["text"] for reply in replies] == [url, url]
+        assert sum(session.calls for session in refold.sessions()) == 2

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import httpx2
 
+from refold.adapters.sdk import ThroughClient
 from refold.adapters.transport import AnyTransport, Transport
 from refold.exchange.options import SCOPE_HEADER
 
@@ -20,8 +21,10 @@ def http_clients(rf: _Refold, *, scope_key: str | None = None) -> dict[str, Any]
     With `scope_key`, the scope is that entry of the run's `configurable`. A run without it is refused,
     since falling back to a shared scope would mix people's memory.
     """
-    sync: httpx2.BaseTransport = rf.transport(httpx2.HTTPTransport())
-    asynchronous: httpx2.AsyncBaseTransport = rf.transport(httpx2.AsyncHTTPTransport())
+    # A bare transport would ignore HTTPS_PROXY, which LangChain's own clients follow.
+    inner: list[Any] = [ThroughClient(httpx2.Client()), ThroughClient(httpx2.AsyncClient())]
+    sync: httpx2.BaseTransport = rf.transport(inner[0])
+    asynchronous: httpx2.AsyncBaseTransport = rf.transport(inner[1])
     if scope_key is not None:
         sync, asynchronous = _ScopedByRun(sync, scope_key), _ScopedByRun(asynchronous, scope_key)
     return {

@@ -18,12 +18,12 @@ Client = TypeVar("Client")
 _CLOUDS = ("Bedrock", "Vertex", "AWS", "GoogleCloud", "Foundry")
 
 
-class _ThroughClient:
-    """A transport that sends with the original client, so its proxies, certificates and hooks still apply."""
+class ThroughClient:
+    """A transport that sends with an HTTP client, so its proxies, certificates and hooks still apply."""
 
-    def __init__(self, original: Any) -> None:
-        self._original = original  # an SDK client closes its connections when it is collected
-        self._http: Any = original._client
+    def __init__(self, http: Any, owner: object = None) -> None:
+        self._http = http
+        self._owner = owner  # an SDK client closes its connections when it is collected
 
     def handle_request(self, request: Any) -> Any:
         return self._http.send(request, stream=True, **_redirects(request))
@@ -74,7 +74,7 @@ def wrap(engine: Engine, client: Client) -> Client:
 
 def _http_client(engine: Engine, library: ModuleType, original: Any) -> Any:
     http = original._client
-    inner = http._transport if is_managed(http._transport) else _ThroughClient(original)
+    inner = http._transport if is_managed(http._transport) else ThroughClient(http, original)
     return (library.Client if isinstance(http, library.Client) else library.AsyncClient)(
         transport=managed(engine, library, inner),
         headers=http.headers,
