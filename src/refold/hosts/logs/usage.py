@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from refold.billing.usage import passes
+from refold.billing.usage import Media, passes
 from refold.hosts.authorship import as_first_prompt
 from refold.hosts.logs.transcript import Json
 
@@ -35,6 +35,7 @@ class RecordedUsage(msgspec.Struct, gc=False, array_like=True, tag=0):
     web_searches: int = 0
     dollars: float | None = None  # where refold itself recorded the price
     regional: bool = False
+    has_media: bool = False  # some of its tokens do not cost what text does
 
     @property
     def prompt(self) -> int:
@@ -114,6 +115,7 @@ def recorded_passes(
             service_tier=each.service_tier,
             web_searches=each.web_searches,
             regional=each.regional,
+            has_media=bool(each.media and each.media != Media(image_input=each.media.image_input)),
         )
         for number, each in enumerate(passes(_with_numbers(usage), model or "?"))
     ]

@@ -34,7 +34,7 @@ class Prices:
                 usage.model or "", usage.speed, usage.service_tier, usage.time, usage.regional
             )
             self._terms[key] = terms
-        rates = terms.rates_for(prompt)
+        rates = None if usage.has_media else terms.rates_for(prompt)
         return rates if usage.dollars is None else _scaled(rates, usage, usage.dollars)
 
 
