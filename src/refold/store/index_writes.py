@@ -12,6 +12,7 @@ from refold.store.index_lists import among, list_named
 from refold.store.index_postings import Postings, Shelf, rewrite_tables
 from refold.store.index_schema import indexed_entries, indexed_records, passages, shelves, unindexed, vectors
 from refold.store.log import SELECT_ENTRIES, Entry
+from refold.store.prepared import prepared, with_all_columns
 from refold.store.schema import entries
 
 ShelfName = Literal["log", "records"]
@@ -55,6 +56,7 @@ _REVISE_SHELF = (
     .returning(*_SHELF_FIELDS)
 )
 _ENTRIES_AT = SELECT_ENTRIES.add_columns(entries.c.seq).where(among(entries.c.seq, list_named("seqs")))
+_ADD_PASSAGE = prepared(with_all_columns(passages.insert()))
 _CLAIM = unindexed.delete().where(among(unindexed.c.seq, list_named("seqs"))).returning(unindexed.c.seq)
 _QUEUED = (
     sa.select(unindexed.c.seq)
@@ -140,7 +142,7 @@ def add_entries(
     note_languages(connection, shelf, spoken)
     rows = [row for item in new for row in item.passages]
     connection.execute(indexed_entries.insert(), [_entry_row(shelf, item) for item in new])
-    connection.execute(passages.insert(), list(map(msgspec.structs.asdict, rows)))
+    _ADD_PASSAGE.write(connection, list(map(msgspec.structs.asdict, rows)))
     if scope:  # without one, a search reads the passages of its own branch and needs no postings
         PASSAGE_POSTINGS.add(connection, shelf, [(row.id, row.terms) for row in rows])
     lock_shelf(connection, scope, "log", len(rows))

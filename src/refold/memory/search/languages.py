@@ -3,7 +3,7 @@
 A wrong guess costs little: it adds stems, and never takes a word's own term away.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -131,12 +131,13 @@ def detect(words: Collection[str]) -> list[str]:
     common = _COMMON.intersection(words)
     if english > 2 * len(common):
         return []
-    votes = Counter(language for word in common for language in _BY_WORD[word])
+    signs = [language for word in common for language in _BY_WORD[word]]
     for word in words:
         if word.endswith(_ENDINGS) or not word.isascii():
             marked = (language for letter in _BY_LETTER.keys() & word for language in _BY_LETTER[letter])
             ended = (language for size in range(2, 7) for language in _BY_ENDING.get(word[1:][-size:], ()))
-            votes.update({*marked, *ended})
+            signs += {*marked, *ended}
+    votes = {language: signs.count(language) for language in set(signs)}
     most = max(votes.values(), default=0)
     found = sorted(language for language, count in votes.items() if count == most)
     if most > max(english, 1) and most * _WORDS_PER_SIGN >= len(words):
