@@ -44,6 +44,28 @@ def test_only_the_latest_failure_of_a_test_is_open():
     assert "make test && make lint → failed (what failed in it was run" in script.status("Latest checks")
 
 
+@pytest.mark.parametrize("line", ["--- FAIL: Test{}", "FAILED a.py::test_{}"])
+def test_a_cause_is_not_given_as_open_once_its_test_has_moved_on(line):
+    both = f"error: no setup\n{line.format('Sum')}\n{line.format('Mean')}"
+    script = Script().run("make test", both, failed=True)
+    script.run("make test-one", f"error: off by one\n{line.format('Sum')}", failed=True)
+    first, second = script.status("Failed").splitlines()
+    assert first.endswith(f"not run again since: {line.format('Mean').split()[-1]}")
+    assert "off by one" in second
+    assert "$ make test →" not in script.run("make test-two", line.format("Mean"), failed=True).status(
+        "Failed"
+    )
+
+
+def test_an_amended_commit_and_a_place_that_a_file_has_left_are_not_named():
+    script = (
+        Script().run("git commit -m One", "[main 1111111] One").run("git commit -m Two", "[main 2222222] Two")
+    )
+    script.run("git commit --amend", "[main 3333333] Two").run("mv a.md b.md").run("mv b.md c.md")
+    assert re.findall(r"main (\d)", script.status("Already done")) == ["1", "3"]
+    assert "moved to c.md: {a.md, b.md}" in script.status("Files")
+
+
 def test_a_search_that_finds_nothing_leaves_nothing_open():
     script = Script().run("grep -r nothing src", "Exit code 1", failed=True)
     assert not script.status("Failed")

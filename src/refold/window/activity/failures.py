@@ -16,6 +16,7 @@ class OpenFailure:
     step: Step  # the latest attempt
     times: int
     uncovered: list[Check]  # of the script's checks, those that no later run has shown to pass
+    tests: frozenset[str]  # of those that failed in it, the ones that have not been run again
 
 
 def attempt_of(step: Step) -> str:
@@ -45,6 +46,9 @@ class FailureHistory:
             self.latest_checks[check] = step
             if len(self.latest_checks) > _MOST_OPEN:
                 del self.latest_checks[next(iter(self.latest_checks))]
+        if rerun := outcome.failed_tests | outcome.passed_tests:
+            for each in self.open.values():
+                each.tests -= rerun
         if not outcome.failed:
             if self.open:
                 self.open.pop(attempt_of(step), None)
@@ -54,7 +58,7 @@ class FailureHistory:
             before = self.open.pop(attempt_of(step), None)
             self.open = {key: each for key, each in self.open.items() if not _is_overtaken(each, step)}
             self.open[attempt_of(step)] = OpenFailure(
-                step, before.times + 1 if before else 1, list(intent.checks)
+                step, before.times + 1 if before else 1, list(intent.checks), outcome.failed_tests
             )
             if len(self.open) > _MOST_OPEN:
                 del self.open[next(iter(self.open))]
@@ -75,8 +79,8 @@ def _found_nothing(step: Step) -> bool:
 
 def _is_overtaken(failure: OpenFailure, later: Step) -> bool:
     """A later failure of the same checks, or of the same tests, says what is wrong now."""
-    checks, tests = later.intent.checks, failure.step.outcome.failed_tests
-    if tests and tests <= later.outcome.failed_tests:
+    checks = later.intent.checks
+    if failure.step.outcome.failed_tests and not failure.tests:
         return True
     return bool(checks) and set(checks) == set(failure.step.intent.checks)
 
@@ -85,8 +89,8 @@ def _closes(step: Step, failure: OpenFailure) -> bool:
     """It also strikes the checks that `step` covers off the failure."""
     failed, checks = failure.step, step.intent.checks
     if failed.intent.checks:
-        tests = failed.outcome.failed_tests
-        if tests and tests <= step.outcome.passed_tests.union(*(each.filters for each in checks)):
+        failure.tests = failure.tests.difference(*(each.filters for each in checks))
+        if failed.outcome.failed_tests and not failure.tests:
             return True
         packages = failed.outcome.failed_packages
         if packages and packages <= step.outcome.passed_packages and not any(each.filters for each in checks):

@@ -38,6 +38,8 @@ _PACKAGE_PASSED = re.compile(r"^ok {1,2}\t?(\S++)", re.MULTILINE)
 _PACKAGE_FAILED = re.compile(r"^FAIL\t(\S++)", re.MULTILINE)
 _TEST_PASSED = re.compile(r"^--- PASS: (\S++)", re.MULTILINE)
 _TEST_FAILED = re.compile(r"^--- FAIL: (\S++)", re.MULTILINE)
+_PYTEST_FAILED = re.compile(r"^FAILED (\S{1,300}::\S++)", re.MULTILINE)
+_LINTED = re.compile(r"\b\d{1,7} issues?\b|All checks passed")
 _NO_SUCH_PROGRAM = re.compile(
     r"command not found|no task \S{1,80} found|Missing script|No rule to make target"
     r"|\bcd:.{0,200}[Nn]o such file"
@@ -101,7 +103,7 @@ def outcome_of(result: str, *, flagged: bool, shows_a_file: bool, is_check: bool
         passed_packages=frozenset(packages),
         failed_packages=frozenset(_PACKAGE_FAILED.findall(end)),
         passed_tests=frozenset(_TEST_PASSED.findall(end)),
-        failed_tests=frozenset(_TEST_FAILED.findall(end)),
+        failed_tests=frozenset(_TEST_FAILED.findall(end) + _PYTEST_FAILED.findall(end)),
         never_started=failed and _NO_SUCH_PROGRAM.search(end, 0, 400) is not None,
         running_as=running_as,
     )
@@ -115,7 +117,8 @@ def _tally(end: str, packages: list[str]) -> str:
             else f"{len(tests)} tests passed"
         )
     if packages:
-        return f"{len(packages)} package{'s' * (len(packages) > 1)} ok"
+        passed = f"{len(packages)} package{'s' * (len(packages) > 1)} ok"
+        return "; ".join([*_LINTED.findall(end)[-1:], passed])
     lines = (line.strip("= \t\r") for line in reversed(end[-_EDGE:].split("\n")))
     return next((line for line in lines if len(line) < 160 and _TALLY.search(line)), "")
 

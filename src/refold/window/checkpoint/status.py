@@ -40,6 +40,10 @@ def open_failures(scene: Scene) -> list[str]:
     lines = []
     for failure in scene.activity.failures.open.values():
         step, times = failure.step, f" (×{failure.times})" * (failure.times > 1)
+        if failure.tests != step.outcome.failed_tests:  # its cause may be that of a test which has moved on
+            names = clip(", ".join(sorted(failure.tests)), 600)
+            lines.append(f"- [{step.ref}] {call_text(step, 160)} → failed, and not run again since: {names}")
+            continue
         whole = failure_text(step, 6_000)
         is_told = step.position >= scene.cut or whole in scene.in_view
         lines.append(f"- [{step.ref}] {failure_text(step, 160) if is_told else whole}{times}")
@@ -68,21 +72,27 @@ def latest_checks(scene: Scene) -> list[str]:
 
 
 def changed_files(scene: Scene) -> list[str]:
+    states = scene.activity.files.states
+
     def place(pair: tuple[str, FileState]) -> tuple[str, str]:
         path, state = pair
-        return f"moved to {state.to}" if state.to else _FATES.get(state.fate, state.fate), posixpath.dirname(
-            path
-        )
+        fate = f"moved to {_last_place(states, state.to)}" if state.to else _FATES.get(state.fate, state.fate)
+        return fate, posixpath.dirname(path)
 
-    groups = [
-        (key, list(found))
-        for key, found in groupby(sorted(scene.activity.files.states.items(), key=place), place)
-    ]
+    groups = [(key, list(found)) for key, found in groupby(sorted(states.items(), key=place), place)]
     groups.sort(key=lambda group: max(state.step.position for _, state in group[1]))
     return [
         clip(f"- {fate}: {_listed(folder, [path for path, _ in found])}", 1_500)
         for (fate, folder), found in groups
     ]
+
+
+def _last_place(states: dict[str, FileState], path: str) -> str:
+    passed = set()  # files can swap places
+    while path in states and states[path].to and path not in passed:
+        passed.add(path)
+        path = states[path].to
+    return path
 
 
 def _listed(folder: str, paths: list[str]) -> str:
@@ -96,8 +106,17 @@ def deeds(scene: Scene) -> list[str]:
         for step in scene.steps
         if step.intent.acts and not (step.outcome.failed or step.outcome.running_as)
     )
-    on_the_world = (step for step in done if step.intent.is_command or not step.intent.events)
-    return [f"- [{step.ref}] {_deed(step)}" for step in on_the_world][-200:]
+    standing: list[Step] = []
+    for step in (step for step in done if step.intent.is_command or not step.intent.events):
+        if any("--amend" in command.words for command in step.intent.commands):
+            amended = next((each for each in reversed(standing) if _commits(each)), None)
+            standing = [each for each in standing if each is not amended or len(each.outcome.receipts) > 1]
+        standing.append(step)
+    return [f"- [{step.ref}] {_deed(step)}" for step in standing[-200:]]
+
+
+def _commits(step: Step) -> bool:
+    return any(command.words[:2] == ("git", "commit") for command in step.intent.commands)
 
 
 def _deed(step: Step) -> str:
