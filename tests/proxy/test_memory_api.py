@@ -101,8 +101,15 @@ def test_a_bad_body_is_refused_with_its_cause(url, refold, body):
     assert (response.status_code, list(response.json()), refold.scopes()) == (400, ["error"], [])
 
 
-def test_without_tokens_a_call_names_its_scope_and_no_web_page_can_make_one(start_proxy):
-    url = f"{start_proxy()}/refold/v1/records"
+@pytest.mark.parametrize("name", ["records", "export", "forget_scope", "scopes", "sessions", "mcp"])
+def test_without_tokens_nobody_reads_or_erases(start_proxy, refold, name):
+    refold.remember("Ships to York.", scope="acme")
+    refused = http.post(f"{start_proxy()}/refold/v1/{name}", params={"scope": "acme"})
+    assert (refused.status_code, "--tokens" in refused.text, refold.scopes()) == (403, True, ["acme"])
+
+
+def test_a_call_names_its_scope_and_no_web_page_can_make_one(start_proxy):
+    url = f"{start_proxy(grants=[Grant(ACME, ('*',))])}{TOKEN_PATH}{ACME}/refold/v1/records"
     assert "needs a scope" in http.post(url).json()["error"]
     assert http.post(url, headers={"x-refold-scope": "acme"}).json() == []
     assert (

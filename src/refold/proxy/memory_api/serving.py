@@ -63,6 +63,8 @@ class MemoryApi:
         if name == "openapi.json":
             return await _json(openapi.description(self._prefix))(request.scope, request.receive, send)
         grant = self._gate.grant_for_own_call(request.headers, token)
+        if grant is None and name != "outcome":  # every user of the machine can reach a loopback port
+            raise ProxyError(403, "the memory calls need access tokens: start the proxy with --tokens FILE")
         if grant and not grant.memory:
             raise ProxyError(403, "this token may not use the memory calls")
         if name != "mcp" and name not in CALLS:
