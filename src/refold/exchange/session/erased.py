@@ -8,13 +8,13 @@ from functools import cache, partial
 
 import msgspec
 
-from refold.exchange.session.matching import Match, Matcher
+from refold.exchange.session.matching import ECHOES_TRIED, Match, Matcher
 from refold.store import lineage as lineages
 from refold.store import log, sessions
 from refold.store.database import Connection
 from refold.store.lineage import Lineage
 from refold.window.branch import Branch
-from refold.wire.chain import chain_id, digest_key, echo_key, path_key
+from refold.wire.chain import chain_id, digest_key, path_key
 from refold.wire.dialect import Dialect
 from refold.wire.dialects import DIALECTS
 from refold.wire.message import Json, Text, Thinking
@@ -22,7 +22,6 @@ from refold.wire.shape import Shape
 
 Erased = dict[int, bytes | None]  # by the index of the client's message: what is left of it
 
-_ECHOES_TRIED = 3
 _TELLING_REPLY = 12  # tokens; a shorter one is heard in many conversations
 
 
@@ -31,7 +30,7 @@ def leave_out(
 ) -> None:
     """Before the branch is placed, since a session that only began alike must not bring it back either."""
     is_known = match and match.continues and match.stop >= branch.last_reply().stop
-    erased = {} if is_known else _in_likest_lineage(connection, branch, matcher)
+    erased = {} if is_known else _in_likest_lineage(branch, matcher)
     if match and (match.continues or match.lineage.relayed):
         erased |= _in_second_try(connection, branch, match) | in_lineage(connection, branch, match)
     elif name and not branch.last_reply():
@@ -74,16 +73,16 @@ def _in_second_try(connection: Connection, branch: Branch, match: Match) -> Eras
     return _logged(connection, index_of)
 
 
-def _in_likest_lineage(connection: Connection, branch: Branch, matcher: Matcher) -> Erased:
+def _in_likest_lineage(branch: Branch, matcher: Matcher) -> Erased:
     """For a history that was changed too much to go on from the log, or that has moved to another API."""
     forms = cache(partial(_forms, branch))
     history = range(branch.last_reply().stop)
     replies = [index for index in history if branch.shapes[index].role == "assistant"]
     heard = [
         lineage
-        for index in replies[-_ECHOES_TRIED:]
+        for index in replies[-ECHOES_TRIED:]
         for _, shape in forms(index)
-        for entry in lineages.with_echo(connection, echo_key(branch.scope, shape))
+        for entry in matcher.echoes_of(shape)
         if (lineage := matcher.lineage_of(entry.id))
         and (
             shape.tokens >= _TELLING_REPLY

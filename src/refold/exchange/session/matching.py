@@ -18,10 +18,11 @@ from refold.window.alignment import Alignment, align
 from refold.window.branch import Branch
 from refold.wire.chain import chain_id, digest_key, echo_key, path_key
 from refold.wire.dialects import DIALECTS
+from refold.wire.shape import Shape
 
 _SETTLED_REPLIES = 4  # that two strangers are not taken to have in common
 _LONG_REPLY = 60  # tokens; no one guesses a text so long
-_ECHOES_TRIED = 3
+ECHOES_TRIED = 3
 _MOST_TEMPLATES = 3  # new ones in one request
 
 
@@ -91,8 +92,8 @@ class Matcher:
         branch = self._branch
         replies = [index for index in reversed(range(stop)) if branch.shapes[index].role == "assistant"]
         fallback = None
-        for index in replies[:_ECHOES_TRIED]:
-            found = self._best(index, self._echoes(index))
+        for index in replies[:ECHOES_TRIED]:
+            found = self._best(index, self.echoes_of(branch.shapes[index]))
             if found and found.continues:
                 return found if index == replies[0] else self._deepest(stop, after=index) or found
             fallback = fallback or found
@@ -117,11 +118,11 @@ class Matcher:
         index = lineages.last_known_path(self._connection, keys)
         return None if index is None else self.exact(after + 1 + index)
 
-    def _echoes(self, index: int) -> list[KeyedEntry]:
-        if index not in self._echoed:
-            key = echo_key(self._branch.scope, self._branch.shapes[index])
-            self._echoed[index] = lineages.with_echo(self._connection, key)
-        return self._echoed[index]
+    def echoes_of(self, reply: Shape) -> list[KeyedEntry]:
+        key = echo_key(self._branch.scope, reply)
+        if key not in self._echoed:
+            self._echoed[key] = lineages.with_echo(self._connection, key)
+        return self._echoed[key]
 
     def _best(self, index: int, entries: list[KeyedEntry]) -> Match | None:
         """Strangers can get the same reply to the same words. What tells them apart decides."""
@@ -207,7 +208,7 @@ class Matcher:
             return None
         unchanged = sorted((at for at in echoed if at not in alignment.changed), reverse=True)
         long_ones = [at for at in unchanged if at > proof and shapes[echoed[at]].tokens >= _LONG_REPLY]
-        proof = next((at for at in long_ones[:2] if len(self._echoes(echoed[at])) == 1), proof)
+        proof = next((at for at in long_ones[:2] if len(self.echoes_of(shapes[echoed[at]])) == 1), proof)
         unproven = frozenset(at for at in (*alignment.trimmed, *alignment.changed) if at > proof)
         is_settled = proof >= 0 or len(unchanged) >= _SETTLED_REPLIES
         if not is_settled and not any(
