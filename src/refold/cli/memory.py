@@ -15,6 +15,7 @@ from refold.cli.memory_options import (
     named_or_any,
     named_or_repository,
     opened,
+    opened_store,
     record_json,
     say,
 )
@@ -58,7 +59,7 @@ def show(
     from refold.store import log, sessions
 
     scope = named_or_any(scope)
-    with opened(store, create=False) as memory, memory.database.read() as connection:
+    with opened_store(store, create=False) as database, database.read() as connection:
         try:
             found = lookup.find(connection, ref, scope)
         except (InvalidInput, NotFound):

@@ -13,6 +13,7 @@ from refold.figures import printable
 
 if TYPE_CHECKING:
     from refold.memory.service import Memory
+    from refold.store.database import Database
     from refold.store.records import Record
 
 ScopeOption = Annotated[
@@ -30,13 +31,22 @@ EmbeddingsOption = Annotated[
 @contextmanager
 def opened(store: str | None, *, create: bool = True, embeddings: bool = False) -> Iterator["Memory"]:
     from refold.memory.service import Memory
+
+    with (
+        opened_store(store, create=create) as database,
+        closing(Memory(database, embeddings=embeddings)) as memory,
+    ):
+        yield memory
+
+
+@contextmanager
+def opened_store(store: str | None, *, create: bool) -> Iterator["Database"]:
     from refold.store.database import Database
 
     with closing(Database(store)) as database:
         if store and not create and database.path and not database.path.exists():
             raise StoreError(f"there is no store at {database.name}")
-        with closing(Memory(database, embeddings=embeddings)) as memory:
-            yield memory
+        yield database
 
 
 def named_or_repository(scope: str | None) -> str:

@@ -1,6 +1,6 @@
 """Recall by ref: one original, a page at a time."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from refold.errors import InvalidInput, NotFound
 from refold.hosts.authorship import split_message
@@ -8,13 +8,15 @@ from refold.memory import framing, inputs, lookup
 from refold.memory.caller import Caller
 from refold.memory.masking import mask
 from refold.memory.search.passages import Source, source_of
-from refold.memory.service import Memory
 from refold.memory.sources import message_of
 from refold.store.log import Entry, read_entries
 from refold.store.records import Record
 from refold.wire.chain import ref_of
 from refold.wire.message import Attachment, Message, Result, Text
 from refold.wire.size import ATTACHMENT_TOKENS, BYTES_PER_TOKEN, tokens_in
+
+if TYPE_CHECKING:  # `refold show` loads no search
+    from refold.memory.service import Memory
 
 # Fixed, so that a page is the same part of the text however much room is left when it is asked for.
 PAGE_TOKENS = 6_000
@@ -27,7 +29,7 @@ class OriginalPage(NamedTuple):
     attachments: tuple[Attachment, ...] = ()
 
 
-def read_page(memory: Memory, caller: Caller, ref: object, page: int = 1) -> OriginalPage:
+def read_page(memory: "Memory", caller: Caller, ref: object, page: int = 1) -> OriginalPage:
     inputs.check_count(page, "page")
     tokens = max(min(caller.room - _FRAME_TOKENS, PAGE_TOKENS), _SMALLEST_PAGE)
     with memory.database.read() as connection:
