@@ -17,6 +17,7 @@ from refold.reports import session_reports
 from refold.store.database import Database
 from refold.window.policy import Policy
 from tests.audit.logs import RULE, Claude, audited, forgetful, refold
+from tests.exchange.support import Agent
 from tests.replay.recordings import CODEX, long_session, read_json, write_lines
 
 HOSTILE = "<script>alert(1)</script> \x1b]0;owned\x07 [bold]never[/bold] \u202e"
@@ -181,3 +182,12 @@ def test_a_terminal_without_unicode_gets_the_report_too(tmp_path, form):
     path = Claude().say("Keep the café menu as it is.").reply().compact("Nothing.").reply().save(tmp_path)
     run = CliRunner(charset="ascii").invoke(app, ["audit", str(path), *form], catch_exceptions=False)
     assert b"Keep the caf" in run.stdout_bytes
+
+
+@pytest.mark.parametrize(("ceiling", "is_advised"), [(6_000, True), (150_000, False)])
+def test_a_ceiling_that_forces_folds_which_never_pay_is_named(tmp_path, ceiling, is_advised):
+    agent = Agent(tmp_path / "store.db", Policy(ceiling=ceiling))
+    agent.work(12)
+    agent.refold.close()
+    screen = refold("audit", "--ledger", "--store", tmp_path / "store.db").stdout
+    assert ("Raise refold's ceiling" in screen) is is_advised

@@ -60,7 +60,7 @@ def test_every_call_answers_as_it_is_described(post, refold, standin):
     assert post("forget", ref=new["id"])["records"] == 2
     assert post("forget_session", session=post("recall", query="Leeds")[0]["session"])["entries"] == 1
     post("remember", text="One more.")
-    assert post("forget_scope")["records"] == 1
+    assert post("forget_scope", scope="acme/ann")["records"] == 1
     assert (refold.scopes(), standin.calls) == ([], [])
 
 
@@ -75,7 +75,7 @@ def test_a_token_reaches_only_its_own_scopes(post, refold):
         post(name, AGENT, scope="zeta", status=403, **arguments)
         post(name, "unknown", status=401, **arguments)
     for name, arguments in (("export", {}), ("prune", {"older_than": 0}), ("forget_scope", {"nested": True})):
-        post(name, status=403, **arguments)
+        post(name, scope="acme/ann", status=403, **arguments)
     post("read", ref=secrets[0].id, status=404)
     post("forget", ref=secrets[0].id, status=404)
     assert post("scopes") == ["acme/ann"]
@@ -106,6 +106,16 @@ def test_without_tokens_nobody_reads_or_erases(start_proxy, refold, name):
     refold.remember("Ships to York.", scope="acme")
     refused = http.post(f"{start_proxy()}/refold/v1/{name}", params={"scope": "acme"})
     assert (refused.status_code, "--tokens" in refused.text, refold.scopes()) == (403, True, ["acme"])
+
+
+def test_no_scope_is_erased_by_default_or_by_a_guess(url, post, refold):
+    for scope in ("acme", "acme/a+b", "acme/a b"):
+        refold.remember("Ships to York.", scope=scope)
+    assert "name the scope" in post("forget_scope", ACME, status=400)["error"]
+    unclear = http.post(f"{url}/forget_scope?scope=acme/a+b", headers={"x-refold-token": ACME})
+    assert (unclear.status_code, len(refold.scopes())) == (400, 3)
+    post("forget_scope", ACME, "acme/a+b")
+    assert refold.scopes() == ["acme", "acme/a b"]
 
 
 def test_a_call_names_its_scope_and_no_web_page_can_make_one(start_proxy):

@@ -72,6 +72,10 @@ class MemoryApi:
         if request.method != "POST":
             raise ProxyError(405, "use POST")
         asked = request.query_params.get("scope", asked_scope(request.headers))
+        if "+" in request.url.query:
+            raise InvalidInput("a + in ?scope= may mean itself or a space: write %2B or %20")
+        if name == "forget_scope" and asked is None:
+            raise InvalidInput(f"name the scope to erase, in ?scope= or the header {SCOPE_HEADER}")
         if name == "mcp":
             return await self._speak_mcp(request, self._scope(grant, asked), send)
         # Without a scope, the list is of all that the token may use.

@@ -23,7 +23,7 @@ def advise(audit: Audit, bill: Bill, losses: CompactionTotals) -> list[Advice]:
     least = _WORTH_SAYING * bill.total.dollars
     costly = [each for each in _about_money(audit, hosts, bill) if each.dollars > least]
     costly.sort(key=lambda each: -each.dollars)
-    found = [*_about_need(audit, hosts, losses), *_about_losses(losses), *costly]
+    found = [*_about_need(audit, hosts, losses), *_about_losses(losses), *_about_folds(audit), *costly]
     return found or [Advice("Nothing to change.", "No loss and no avoidable cost stands out.")]
 
 
@@ -48,6 +48,17 @@ def _about_losses(losses: CompactionTotals) -> Iterator[Advice]:
         yield Advice("Put rules in CLAUDE.md or AGENTS.md.", reason)
     if losses.sentences or losses.failures or losses.names:
         yield Advice("Keep the originals.", "`refold import` makes what was dropped searchable.")
+
+
+def _about_folds(audit: Audit) -> Iterator[Advice]:
+    folds = [each for session in audit.sessions for each in session.compactions if each.is_fold]
+    unpaid = [each for each in folds if each.paid_back is False and "ceiling" in (each.trigger or "")]
+    if 2 * len(unpaid) > len(folds):
+        cost = sum(each.cost or 0 for each in unpaid)
+        reason = (
+            f"It forced {counted(len(unpaid), 'fold')} that never paid back, at a cost of {dollars(cost)}."
+        )
+        yield Advice("Raise refold's ceiling, if the model has the room.", reason, cost)
 
 
 def _about_money(audit: Audit, hosts: list[AuditedSession], bill: Bill) -> Iterator[Advice]:
