@@ -1,6 +1,6 @@
 """Every memory call, command and MCP tool, on a usual store and on one of ten times its size.
 
-python benchmarks/memory_speed.py TRANSCRIPTS... [--only python|tool|mcp|command]
+python benchmarks/memory_speed.py TRANSCRIPTS... [--only python|tool|mcp|command|start]
 
 The published stores have 10 recorded sessions and 200 records, and ten times as many. They have no
 checkpoints, which forgetting a record would also rewrite.
@@ -127,7 +127,7 @@ def over_mcp(call: Callable[..., None], rf: Refold, material: Material) -> Cases
     yield "refold_forget", partial(call, "refold_forget", id=record)
 
 
-def by_command(rf: Refold, material: Material) -> Cases:
+def by_command(rf: Refold, material: Material, only: Sequence[str] = ()) -> Cases:
     store = rf.engine.database.path
     assert store
     record, export, copy = rf.remember(material.sentence()).id, f"{store}.jsonl", store.with_suffix(".copy")
@@ -148,8 +148,8 @@ def by_command(rf: Refold, material: Material) -> Cases:
         "prune --compact": [],
     }
     settings = {**os.environ, "REFOLD_STORE": str(store), "REFOLD_SCOPE": SCOPE}
-    for name, arguments in commands.items():
-        command = [REFOLD, *name.split(), *arguments]
+    for name in only or commands:
+        command = [REFOLD, *name.split(), *commands[name]]
         yield name, partial(subprocess.run, command, env=settings, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -171,6 +171,7 @@ def measure(store: Path, material: Material, only: Sequence[str]) -> dict[str, f
             "tool": (by_the_memory_tool, 5),
             "mcp": (partial(over_mcp, call), 5),
             "command": (by_command, 1),
+            "start": (partial(by_command, only=("--help", "recall", "remember", "show")), 11),
         }
         for way in only or ways:
             cases, rounds = ways[way]
@@ -183,7 +184,8 @@ def measure(store: Path, material: Material, only: Sequence[str]) -> dict[str, f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transcripts", type=Path, nargs="+", help="files or folders")
-    parser.add_argument("--only", action="append", choices=["python", "tool", "mcp", "command"], default=[])
+    ways = ["python", "tool", "mcp", "command", "start"]
+    parser.add_argument("--only", action="append", choices=ways, default=[])
     parser.add_argument("--keep", type=Path, help="a folder that keeps the filled stores between runs")
     options = parser.parse_args()
     material = Material(options.transcripts)
