@@ -9,7 +9,8 @@ and the upstream refuses a request that holds another's. Twice a minute a newcom
 which is archived, folded and searched in one call. A few more sessions bypass the proxies, to show how much
 of any delay is the machine's.
 
-Each reply is 40 events, and each round adds 3 KB to a history that never ends.
+Each reply is 40 events, and each round adds 3 KB to a history that never ends. An open call holds its
+history, so that much memory must grow. The rest is caches, which `--newcomer-pause 0` fills to their limits.
 """
 
 import argparse
@@ -32,7 +33,6 @@ from proxy_upstream import Conversation, upstream
 DELTAS = 40
 CEILING = 12_000  # tokens, so that a session folds every minute or two
 DIRECT_SESSIONS = 10
-NEWCOMER_SECONDS = 30
 
 
 async def converse(ports, number, conversation, start_after, until, tally):
@@ -46,22 +46,22 @@ async def converse(ports, number, conversation, start_after, until, tally):
                 conversation.add_round(reply, next(excerpts))
 
 
-async def bring_long_histories(ports, until, tally):
+async def bring_long_histories(ports, pause, until, tally):
     async with new_client() as client:
-        while time.monotonic() + NEWCOMER_SECONDS < until:
-            await asyncio.sleep(NEWCOMER_SECONDS)
+        while time.monotonic() + pause < until:
+            await asyncio.sleep(pause)
             port = ports[tally.calls % len(ports)]
             await call(client, port, long_history(f"marker00{tally.calls}x"), tally)
 
 
 async def watch(seconds, proxies, store, conversations):
-    print("Second  Mean history, KB  Connections  Each proxy's memory, MB")
+    print("Second  All histories, MB  Connections  Each proxy's memory, MB")
     for tenth in range(1, 11):
         await asyncio.sleep(seconds / 10)
-        history = sum(each.size for each in conversations) / len(conversations) / 1e3
+        history = sum(each.size for each in conversations) / 1e6
         memory = "  ".join(f"{proxy.memory_info().rss / 1e6:.0f}" for proxy in proxies)
         connections = await asyncio.to_thread(store.connections)
-        print(f"{seconds * tenth / 10:6.0f}  {history:16.0f}  {connections:11}  {memory}", flush=True)
+        print(f"{seconds * tenth / 10:6.0f}  {history:17.1f}  {connections:11}  {memory}", flush=True)
 
 
 async def load(arguments, proxies, direct_port, store):
@@ -74,7 +74,7 @@ async def load(arguments, proxies, direct_port, store):
     )
     async with asyncio.TaskGroup() as group:
         group.create_task(watch(arguments.seconds, proxies.values(), store, proxied))
-        group.create_task(bring_long_histories(ports, until, tallies["Newcomers"]))
+        group.create_task(bring_long_histories(ports, arguments.newcomer_pause, until, tallies["Newcomers"]))
         for targets, conversations, name in (
             (ports, proxied, "Through refold"),
             ([direct_port], direct, "Direct"),
@@ -102,6 +102,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=300)
     parser.add_argument("--proxies", type=int, default=2)
     parser.add_argument("--reply-seconds", type=float, default=8)
+    parser.add_argument("--newcomer-pause", type=float, default=30, help="In seconds.")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
