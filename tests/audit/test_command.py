@@ -184,7 +184,7 @@ def test_a_terminal_without_unicode_gets_the_report_too(tmp_path, form):
     assert b"Keep the caf" in run.stdout_bytes
 
 
-@pytest.mark.parametrize(("ceiling", "is_advised"), [(6_000, True), (150_000, False)])
+@pytest.mark.parametrize(("ceiling", "is_advised"), [(3_500, True), (150_000, False)])
 def test_a_ceiling_that_forces_folds_which_never_pay_is_named(tmp_path, ceiling, is_advised):
     agent = Agent(tmp_path / "store.db", Policy(ceiling=ceiling))
     agent.work(12)
