@@ -10,7 +10,7 @@ which is archived, folded and searched in one call. A few more sessions bypass t
 of any delay is the machine's.
 
 Each reply is 40 events, and each round adds 3 KB to a history that never ends. An open call holds its
-history, so that much memory must grow. The rest is caches, which `--newcomer-pause 0` fills to their limits.
+history, so that much memory must grow. The rest is caches, which `--start-megabytes 1` fills to their limits.
 """
 
 import argparse
@@ -72,6 +72,8 @@ async def load(arguments, proxies, direct_port, store):
         [Conversation(f"marker{number}x", DELTAS, pause) for number in range(count)]
         for count in (arguments.sessions, DIRECT_SESSIONS)
     )
+    for conversation in proxied:
+        conversation.grow_to(arguments.start_megabytes * 1e6, marked_excerpts(conversation.marker))
     async with asyncio.TaskGroup() as group:
         group.create_task(watch(arguments.seconds, proxies.values(), store, proxied))
         group.create_task(bring_long_histories(ports, arguments.newcomer_pause, until, tallies["Newcomers"]))
@@ -103,6 +105,7 @@ def main():
     parser.add_argument("--proxies", type=int, default=2)
     parser.add_argument("--reply-seconds", type=float, default=8)
     parser.add_argument("--newcomer-pause", type=float, default=30, help="In seconds.")
+    parser.add_argument("--start-megabytes", type=float, default=0, help="Of each history.")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -106,8 +106,9 @@ class Planner:
                 self._take(
                     Applied(invited, plan.declined("the agent was invited to choose the moment").decision)
                 )
-                # A fold that pays for itself in one call will hardly be put off again.
-                self.turn = changed(self.turn, folds_next=plan.decision.price <= plan.decision.saving)
+                # A fold that pays in one call will hardly be put off. But the first one's price is a guess.
+                is_sure = bool(invited.layers) and plan.decision.price <= plan.decision.saving
+                self.turn = changed(self.turn, folds_next=is_sure)
             else:
                 self.decision = plan.decision
                 self._take(self._way.fold(self.turn, plan, headers))
