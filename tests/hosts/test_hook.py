@@ -74,9 +74,11 @@ def test_after_a_compaction_the_words_failures_and_briefing_come_back(fire, stor
 
 def test_what_is_redacted_reaches_neither_the_store_nor_the_spool(fire, store, project):
     (project / "rules.py").write_text("def redact(text): return text.replace('export_77_3', 'GONE')")
-    fire("PreCompact", "--redact", "rules.py:redact")
-    assert "export_77_3" not in context_of(fire("SessionStart", source="compact"))
-    kept = readable_in(store.parent.glob("store.db*"))
+    with Refold(store) as rf:  # or the job, which outlasts its handover, would remove the log as it is read
+        rf.scopes()
+        fire("PreCompact", "--redact", "rules.py:redact")
+        assert "export_77_3" not in context_of(fire("SessionStart", source="compact"))
+        kept = readable_in(store.parent.glob("store.db*"))
     assert b"GONE" in kept and b"export_77_3" not in kept
 
 

@@ -10,6 +10,7 @@ from mcp import Client
 
 from refold.hosts.wiring import TOKEN_PATH
 from refold.proxy.access import Grant
+from refold.proxy.memory_api.calls import CALLS
 from refold.reports import session_reports
 from tests.proxy.support import http
 
@@ -106,6 +107,14 @@ def test_without_tokens_nobody_reads_or_erases(start_proxy, refold, name):
     refold.remember("Ships to York.", scope="acme")
     refused = http.post(f"{start_proxy()}/refold/v1/{name}", params={"scope": "acme"})
     assert (refused.status_code, "--tokens" in refused.text, refold.scopes()) == (403, True, ["acme"])
+
+
+def test_a_token_with_no_scope_of_its_own_makes_every_call_in_one_that_it_names(start_proxy):
+    url = f"{start_proxy(grants=[Grant(ACME, ('acme/*',))])}/refold/v1"
+    headers = {"x-refold-token": ACME, "x-refold-scope": "acme/ann"}
+    statuses = {name: http.post(f"{url}/{name}", headers=headers).status_code for name in CALLS}
+    assert {name: status for name, status in statuses.items() if status not in (200, 400)} == {}
+    assert http.post(f"{url}/price", headers={"x-refold-token": ACME}).status_code == 403
 
 
 def test_no_scope_is_erased_by_default_or_by_a_guess(url, post, refold):

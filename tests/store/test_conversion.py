@@ -22,10 +22,10 @@ from refold.store.database import Database
 
 pack, packed = packing.pack, itertools.count()
 
-def pack_or_die(plain):
+def pack_or_die(plain, **options):
     if next(packed) == int(sys.argv[2]):
         os.kill(os.getpid(), signal.SIGKILL)
-    return pack(plain)
+    return pack(plain, **options)
 
 packing.pack = pack_or_die
 with Database(sys.argv[1]).read():

@@ -79,8 +79,10 @@ class MemoryApi:
         if name == "mcp":
             return await self._speak_mcp(request, self._scope(grant, asked), send)
         # Without a scope, the list is of all that the token may use.
-        unscoped = name == "scopes" or (name in ("outcome", "price") and not self._has_scope(grant))
-        scope = None if unscoped and asked is None else self._scope(grant, asked)
+        is_unscoped = asked is None and (
+            name == "scopes" or (name in ("outcome", "price") and not self._has_scope(grant))
+        )
+        scope = None if is_unscoped else self._scope(grant, asked)
         body = ClientBody(request, self._settings.max_body, self._room)
         with ExitStack() as stack:
             stack.callback(body.release)
