@@ -31,6 +31,7 @@ _STORED = (
 
 # Columns for a query on `entries`. A key that leads nowhere stays, so the entry is damaged, not forgotten.
 BODY = sa.type_coerce(sa.func.coalesce(_STORED, entries.c.body), Packed).label("body")
+WITHOUT_FILES = sa.select(bodies.c.data).where(_OF_THE_ENTRY).correlate(entries).scalar_subquery()  # packed
 SIZE = sa.func.coalesce(sa.select(bodies.c.size).where(_OF_THE_ENTRY).correlate(entries).scalar_subquery(), 0)
 
 

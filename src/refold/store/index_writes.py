@@ -1,7 +1,7 @@
 """Adding to the search index and removing from it. Every writer locks its shelf first."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import sqlalchemy as sa
@@ -12,6 +12,7 @@ from refold.store.index_lists import among, list_named
 from refold.store.index_postings import Postings, Shelf, rewrite_tables
 from refold.store.index_schema import indexed_entries, indexed_records, passages, shelves, unindexed, vectors
 from refold.store.log import SELECT_ENTRIES, Entry
+from refold.store.packing import unpack
 from refold.store.prepared import prepared, with_all_columns
 from refold.store.schema import entries
 
@@ -114,12 +115,11 @@ def still_waiting(connection: sa.Connection, seqs: Collection[int]) -> Sequence[
 
 def waiting_bodies(
     connection: sa.Connection, scope: str, among_ids: Collection[str] | None
-) -> Iterator[Sequence[Any]]:
-    """Rows of a `seq` and a body, a few at a time."""
-    query = (_QUEUED if among_ids is None else _QUEUED_AMONG).add_columns(bodies.BODY)
-    return connection.execute(
-        query.execution_options(yield_per=100), {"scope": scope, "ids": among_ids}
-    ).partitions()
+) -> Iterator[list[tuple[int, bytes]]]:
+    """Each `seq` with its body, less its images and documents, a few at a time."""
+    query = (_QUEUED if among_ids is None else _QUEUED_AMONG).add_columns(bodies.WITHOUT_FILES)
+    rows = connection.execute(query.execution_options(yield_per=100), {"scope": scope, "ids": among_ids})
+    return ([(seq, unpack(packed)) for seq, packed in some if packed] for some in rows.partitions())
 
 
 def entries_at(connection: sa.Connection, seqs: Collection[int]) -> dict[int, Entry]:

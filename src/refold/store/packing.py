@@ -50,14 +50,14 @@ _STEMS = (
 # reads it faster. A long one is a Zstandard frame, which is many times quicker to write.
 _FOR_JSON, _FOR_TERMS = b"\xfd\x01", b"\xfd\x02"
 DICTIONARIES = {_FOR_JSON: _JSON, _FOR_TERMS: _STEMS}
-_LONGEST_DEFLATED, _LONGEST_IN_HASTE = 4_096, 1_024
+_LONGEST_DEFLATED = 4_096
 _GAP = b"\0"  # which no JSON holds
 
 
 def pack(plain: bytes, mark: bytes = _FOR_JSON, *, in_haste: bool = False) -> bytes:
-    if len(plain) > (_LONGEST_IN_HASTE if in_haste else _LONGEST_DEFLATED):
+    if len(plain) > _LONGEST_DEFLATED:
         return zstd.compress(plain)
-    deflater = zlib.compressobj(wbits=-13, memLevel=5, zdict=DICTIONARIES[mark])
+    deflater = zlib.compressobj(1 if in_haste else 6, wbits=-13, memLevel=5, zdict=DICTIONARIES[mark])
     return mark + deflater.compress(plain) + deflater.flush()
 
 

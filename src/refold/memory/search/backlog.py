@@ -33,7 +33,7 @@ def most_promising(
     holders: dict[str, list[int]] = {word: [] for word in spellings}
     with database.read() as connection:
         for batch in index_writes.waiting_bodies(connection, scope, branch):
-            lowered = [(seq, body.lower()) for seq, body in batch if body]
+            lowered = [(seq, body.lower()) for seq, body in batch]
             sizes |= {seq: len(body) for seq, body in lowered}
             for word, forms in spellings.items():
                 holders[word] += {seq for form in forms for seq, body in lowered if form in body}
