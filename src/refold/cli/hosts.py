@@ -104,6 +104,9 @@ def handover(
                 tip = latest_tip(connection, named_or_repository(scope), checkout_of(Path.cwd()))
             else:
                 tip = named_tip(connection, name, named_or_any(scope))
+        if not (as_json or verbatim):
+            # Masking takes seconds the first time, and a host gives up on a pipe that stays silent for three.
+            print(flush=True)
         text = write_handover(memory, tip, budget, can_recall=False, masked=not verbatim)
     if as_json:
         print_json({"session": tip.session, "ref": ref_of(tip.id), "scope": tip.scope, "text": text})
