@@ -165,3 +165,12 @@ def test_the_upstream_is_reached_through_the_environments_http_proxy(start_proxy
 
         with gateway.accept()[0] as connection:
             assert connection.recv(100).startswith(b"POST http://provider.invalid/v1/messages ")
+
+
+def test_the_log_does_not_name_the_person_in_a_scope(start_proxy, visits, caplog):
+    with caplog.at_level("INFO", "refold.proxy"):
+        post_message(start_proxy(), {"x-refold-scope": "shop/ann@example.com"})
+        eventually(lambda: visits)
+
+    assert "scope shop/…" in caplog.text
+    assert "ann@" not in caplog.text

@@ -65,7 +65,8 @@ def _facts(logged: RequestRecord) -> list[str]:
     report, tokens = logged.report, logged.tokens
     if report is None:
         return [f"{logged.method} {logged.path[:200]}"]
-    facts = [report.model[:80], f"session {report.session}", report.scope and f"scope {report.scope}"]
+    outer, _, inner = report.scope.partition("/")  # the rest often names a person, and a log cannot be erased
+    facts = [report.model[:80], f"session {report.session}", outer and f"scope {outer}{'/…' * bool(inner)}"]
     if tokens.prompt:
         facts.append(
             f"{tokens.prompt:,} in ({tokens.cache_read / tokens.prompt:.0%} cached), {tokens.output:,} out"
