@@ -69,6 +69,7 @@ def _pages(raw):
 
 def _chain(pages, number):
     parts = {}
-    while number in pages and number not in parts and pages[number][0] == 0:
+    # A page is empty if the indexer was just writing its frame.
+    while number in pages and number not in parts and pages[number].startswith(b"\0"):
         parts[number], number = pages[number][4:], int.from_bytes(pages[number][:4])
     return b"".join(parts.values())
